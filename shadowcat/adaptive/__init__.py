@@ -1,0 +1,1 @@
+"""The adaptive session: selection, exposure control and stopping."""

@@ -1,0 +1,1 @@
+"""Fixed and parallel forms, and rotating pools."""

@@ -1,0 +1,1 @@
+"""Rules, their condition language, and the audit of finished tests."""

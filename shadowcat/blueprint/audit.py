@@ -1,0 +1,106 @@
+"""The check of finished tests. It reads the delivered items and never the solver's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shadowcat.arrays import Floats
+from shadowcat.blueprint.blueprint import Blueprint
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SPREAD = ("least", "total", "most", "applied", "outside", "shortfall")
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """What some tests did with each clause, and which hard rules they broke."""
+
+    blueprint: Blueprint
+    broken: tuple[tuple[str, ...], ...]
+    """For each test, the names of the hard rules that it breaks."""
+    spread: Floats
+    """Clauses × the statistics of `_SPREAD`."""
+
+    @property
+    def failures(self) -> int:
+        """How many tests break a hard rule."""
+        return sum(map(bool, self.broken))
+
+    @classmethod
+    def joined(
+        cls, blueprint: Blueprint, parts: Sequence[tuple[Sequence[tuple[str, ...]], Floats]]
+    ) -> Audit:
+        """One audit from the `broken` and `spread` of several."""
+        spreads = np.array([spread for _, spread in parts])
+        spread = spreads.sum(axis=0)
+        spread[:, 0], spread[:, 2] = spreads[:, :, 0].min(axis=0), spreads[:, :, 2].max(axis=0)
+        return cls(blueprint, tuple(names for broken, _ in parts for names in broken), spread)
+
+    def table(self) -> pd.DataFrame:
+        """Each clause's bounds, its use, and how many tests fell outside and by how much."""
+        import pandas as pd
+
+        clauses = self.blueprint.clauses
+        least, total, most, applied, outside, shortfall = self.spread.T
+        table = pd.DataFrame(
+            {
+                "rule": [clause.origin.name for clause in clauses],
+                "subject": [clause.subject for clause in clauses],
+                "lower": [clause.lower for clause in clauses],
+                "upper": [clause.upper for clause in clauses],
+                "weight": [clause.weight or np.nan for clause in clauses],
+                "least": least,
+                "mean": total / np.where(applied, applied, np.nan),
+                "most": most,
+                "tests_outside": outside.astype(int),
+                "mean_shortfall": shortfall / max(len(self.broken), 1),
+            }
+        )
+        return table.replace([np.inf, -np.inf], np.nan)
+
+
+def audit(blueprint: Blueprint, tests: Sequence[Sequence[int]]) -> Audit:
+    """Check tests, each given as item positions in the order of delivery."""
+    chosen = blueprint.chosen(tests)
+    broken = [_delivery_faults(blueprint, test) for test in tests]
+    spread = np.empty((len(blueprint.clauses), len(_SPREAD)))
+    for at, clause in enumerate(blueprint.clauses):
+        measured = clause.measure(chosen)
+        shortfall, applied = clause.shortfall(measured), measured[~np.isnan(measured)]
+        outside = np.flatnonzero(shortfall)
+        spread[at] = (
+            applied.min(initial=np.inf), applied.sum(), applied.max(initial=-np.inf),
+            len(applied), len(outside), shortfall.sum(),
+        )  # fmt: skip
+        for test in outside if clause.weight is None else ():
+            broken[test].append(clause.origin.name)
+    return Audit(blueprint, tuple(tuple(dict.fromkeys(names)) for names in broken), spread)
+
+
+def _delivery_faults(blueprint: Blueprint, test: Sequence[int]) -> list[str]:
+    """Faults of sequence. A block is a passage's run of items, or one stand-alone item."""
+    faults = [] if len(set(test)) == len(test) else ["no item twice"]
+    if not (blueprint.has_passages or blueprint.item_order):
+        return faults
+    passages = blueprint.passage_of[list(test)].tolist()
+    owners = [
+        passage if passage >= 0 else item for item, passage in zip(test, passages, strict=True)
+    ]
+    blocks = [[at for at, _ in run] for _, run in groupby(enumerate(owners), lambda pair: pair[1])]
+    if len(blocks) > len(set(owners)) and not faults:
+        faults.append("passages stay together")
+    keys: list[tuple[int, ...]] = [()] * len(test)
+    for ordering in filter(None, [blueprint.stimulus_order, blueprint.item_order]):
+        ranks = ordering.ranks[list(test)].tolist()
+        keys = [(*key, rank) for key, rank in zip(keys, ranks, strict=True)]
+        runs = [*blocks, [block[0] for block in blocks]]
+        if any(keys[one] > keys[later] for run in runs for one, later in pairwise(run)):
+            return [*faults, ordering.rule.name]
+    return faults

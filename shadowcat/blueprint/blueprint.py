@@ -1,0 +1,228 @@
+"""A whole blueprint, resolved against its pool."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from shadowcat.arrays import Bools, Ints
+from shadowcat.blueprint.clauses import Clause, Mean, Origin, Total
+from shadowcat.blueprint.conditions import Scope, numbers_of
+from shadowcat.blueprint.rules import Average, Context, Count, Order, PerStimulus, Rule, Unit
+from shadowcat.errors import InputError, Problems, counted
+from shadowcat.irt.pool import Pool
+
+MOST_RULES = 50_000
+LONGEST_TEST = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ordering:
+    """An Order rule, as a rank for each item."""
+
+    rule: Order
+    ranks: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """What every test must meet. Columns number the items first, then any passages."""
+
+    pool: Pool
+    clauses: tuple[Clause, ...]
+    """The first is the test's length."""
+    has_passages: bool = False
+    stimulus_order: Ordering | None = None
+    item_order: Ordering | None = None
+    notes: tuple[str, ...] = ()
+    """What looked odd without being wrong."""
+
+    @property
+    def lengths(self) -> tuple[int, int]:
+        return int(self.clauses[0].lower), int(self.clauses[0].upper)
+
+    @cached_property
+    def ids(self) -> tuple[str, ...]:
+        """The id of each column."""
+        return self.pool.ids + (self.pool.stimuli.ids if self.has_passages else ())
+
+    @cached_property
+    def passage_of(self) -> Ints:
+        """The column of each item's passage, or -1."""
+        stimulus = self.pool.stimuli.of_item
+        return np.where(self.has_passages & (stimulus >= 0), stimulus + len(self.pool), -1)
+
+    def members(self, passage: int) -> Ints:
+        """The items of the passage in this column."""
+        return self.pool.stimuli.members[passage - len(self.pool)]
+
+    @cached_property
+    def ranks(self) -> Ints:
+        """Each item's place under the Order rules, the stimulus order counting first."""
+        ranks = np.zeros(len(self.pool), dtype=np.intp)
+        for ordering in filter(None, [self.stimulus_order, self.item_order]):
+            ranks = ranks * (ordering.ranks.max() + 1) + ordering.ranks
+        return ranks
+
+    def chosen(self, tests: Sequence[Sequence[int] | Ints]) -> Bools:
+        """Columns × tests: which items each test holds, and so which passages."""
+        items = np.concatenate([np.zeros(0), *tests]).astype(np.intp)
+        owners = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
+        table = np.zeros((len(self.ids) + 1, len(tests)), dtype=bool)
+        table[items, owners] = table[self.passage_of[items], owners] = True
+        return table[:-1]
+
+
+def resolve(
+    pool: Pool,
+    rules: Iterable[Rule],
+    length: tuple[int, int] | None = None,
+    passages: bool = False,
+    incomplete: bool = False,
+) -> Blueprint:
+    """Check the rules against the pool and work out what each asks.
+
+    Items come in passages if `passages` says so, a rule is about stimuli, or the pool has a table
+    of them. Otherwise a stimulus id is an attribute like any other. If the rules are `incomplete`
+    because some could not be read, the want of a length is no fault of its own.
+    """
+    named = [replace(rule, name=rule.name or f"C{at}") for at, rule in enumerate(rules, 1)]
+    if len(named) > MOST_RULES:
+        raise InputError(
+            f"the blueprint has more than {MOST_RULES:,} rules",
+            "list enemies in a column, and count by attribute",
+            named[0].file,
+        )
+    about_stimuli = [r for r in named if r.unit == "stimulus" or isinstance(r, PerStimulus)]
+    if about_stimuli and not len(pool.stimuli):
+        raise InputError(
+            f"{about_stimuli[0].name} is about stimuli, but no item belongs to one",
+            "give the items a STID column that names their stimulus",
+            about_stimuli[0].file,
+            about_stimuli[0].row,
+        )
+    resolver = _Resolver(pool)
+    resolver.failed_length = incomplete
+    for rule in named:
+        resolver.add(rule)
+    if pool.stimuli.declared and not any(isinstance(rule, PerStimulus) for rule in named):
+        resolver.add_sizes_from_stimuli()
+    with resolver.problems.gather():
+        resolver.put_length_first(length)
+    resolver.problems.raise_any()
+    return Blueprint(
+        pool,
+        tuple(resolver.with_stimulus_means()),
+        bool(len(pool.stimuli)) and (passages or bool(about_stimuli) or pool.stimuli.declared),
+        resolver.orders.get("stimulus"),
+        resolver.orders.get("item"),
+        tuple(dict.fromkeys(resolver.notes)),
+    )
+
+
+class _Resolver:
+    def __init__(self, pool: Pool) -> None:
+        self.pool, self.problems = pool, Problems()
+        self.resolved: list[tuple[Rule, Clause]] = []
+        self.orders: dict[Unit, Ordering] = {}
+        self.notes: list[str] = []
+        self.failed_length = False
+
+    def _context(self, unit: str) -> Context:
+        pool = self.pool
+        if unit == "item":
+            return Context(pool, Scope(unit, len(pool), pool.attributes, pool.partial), 0)
+        if unit != "stimulus":
+            raise InputError(f"a rule cannot be about {unit!r}", "use 'item' or 'stimulus'")
+        scope = Scope(unit, len(pool.stimuli), pool.stimuli.attributes, pool.partial)
+        return Context(pool, scope, len(pool))
+
+    def add(self, rule: Rule) -> None:
+        known = len(self.problems.found)
+        with self.problems.gather(rule.file or f"rule {rule.name}", rule.row):
+            context = self._context(rule.unit)
+            self.resolved += [(rule, clause) for clause in rule.clauses(context)]
+            self.notes += [f"{rule.name}: {note}" for note in context.scope.notes]
+            if isinstance(rule, Order):
+                ranks = rule.ranks(context)
+                if rule.unit == "stimulus":  # stand-alone items come last
+                    ranks = np.append(ranks, ranks.max() + 1)[self.pool.stimuli.of_item]
+                self.orders[rule.unit] = Ordering(rule, ranks)
+        self.failed_length |= _is_size(rule, "item") and len(self.problems.found) > known
+
+    def add_sizes_from_stimuli(self) -> None:
+        stimuli = self.pool.stimuli
+        with self.problems.gather("the stimulus table"):
+            sides = [
+                numbers_of(stimuli.attributes[side]).tolist()
+                if side in stimuli.attributes
+                else [math.nan] * len(stimuli)
+                for side in ("LB", "UB")
+            ]
+            for at, bounds in enumerate(zip(*sides, strict=True)):
+                lower, upper = (None if math.isnan(bound) else bound for bound in bounds)
+                if lower is not None or upper is not None:
+                    rule = PerStimulus(lower, upper, name="stimulus LB and UB")
+                    self.resolved.append((rule, rule.clause(self.pool, at)))
+
+    def put_length_first(self, setting: tuple[int, int] | None) -> None:
+        """Merge the model's length and the blueprint's into one clause."""
+        given = [clause for rule, clause in self.resolved if _is_size(rule, "item")]
+        lower = max([1.0, *(clause.lower for clause in given)])
+        upper = min([math.inf, *(clause.upper for clause in given)])
+        origin = given[0].origin if given else Origin("length")
+        if setting and not lower <= setting[0] <= setting[1] <= upper:
+            shown = setting[0] if setting[0] == setting[1] else list(setting)
+            raise InputError(
+                f"the model sets length = {shown}, which disagrees with {given[0]}",
+                "set the length in one place, or make the two agree",
+                *origin[1:],
+            )
+        lower, upper = setting or (lower, upper)
+        if not lower <= upper <= LONGEST_TEST and not self.failed_length:
+            raise InputError(
+                f"the test needs one length, or range of lengths, from 1 to"
+                f" {counted(LONGEST_TEST, 'item')}",
+                "put length = 30, say, at the top of the model file, or give the blueprint one row"
+                " Number, Item with a blank condition and both bounds",
+                *origin[1:],
+            )
+        size = len(self.pool)
+        length = Total(
+            origin=origin, subject="items", lower=lower, upper=upper,
+            columns=np.arange(size), values=np.ones(size),
+        )  # fmt: skip
+        others = [pair for pair in self.resolved if not _is_size(pair[0], "item")]
+        self.resolved = [(Count(), length), *others]
+
+    def with_stimulus_means(self) -> list[Clause]:
+        """The clauses, a mean over a varying number of stimuli read as TestDesign reads it.
+
+        That is a total which keeps the mean in bounds for the fewest and the most stimuli alike.
+        Where no total can, it stays the plain mean.
+        """
+        counts = [clause for rule, clause in self.resolved if _is_size(rule, "stimulus")]
+        clauses = [clause for _, clause in self.resolved]
+        if not counts or not 0 < counts[0].lower < counts[0].upper < math.inf:
+            return clauses
+        for at, (rule, mean) in enumerate(self.resolved):
+            plain = isinstance(rule, Average) and rule.unit == "stimulus" and not rule.where
+            lower, upper = mean.lower * counts[0].upper, mean.upper * counts[0].lower
+            if plain and isinstance(mean, Mean) and 0 <= lower <= upper < math.inf:
+                clauses[at] = Total(
+                    origin=mean.origin, subject=mean.subject.replace("mean", "total", 1),
+                    lower=lower, upper=upper, weight=mean.weight,
+                    columns=mean.columns, values=mean.values,
+                )  # fmt: skip
+        return clauses
+
+
+def _is_size(rule: Rule, unit: Unit) -> bool:
+    """Whether a rule is a hard count of all the items, or all the stimuli."""
+    return (
+        isinstance(rule, Count) and rule.unit == unit and not rule.where.strip() and not rule.weight
+    )

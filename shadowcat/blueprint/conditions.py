@@ -1,0 +1,269 @@
+"""The meaning of conditions: which items or stimuli match.
+
+Numbers and truth values are both floats, with NaN for missing, which gives R's three-valued logic.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shadowcat.arrays import Bools, Floats
+from shadowcat.blueprint.grammar import parse, shortened
+from shadowcat.errors import InputError, nearest, suggest
+from shadowcat.irt.attributes import Attribute, column_key, number_text
+
+Literal: TypeAlias = float | str
+Value: TypeAlias = "Floats | Attribute | Literal | list[Literal]"
+
+_LONGEST_RANGE = 100_000
+_CONSTANTS = {"TRUE": 1.0, "T": 1.0, "FALSE": 0.0, "F": 0.0, "NA": np.nan, "INF": np.inf}
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
+    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide,
+}  # fmt: skip
+_TEXT_TESTS = {"startswith": str.startswith, "endswith": str.endswith}
+
+
+@dataclass
+class Scope:
+    """The items, or the stimuli, as conditions see them."""
+
+    unit: str
+    size: int
+    attributes: Mapping[str, Attribute]
+    partial: bool = False
+    """Whether values may be named that only a larger pool has."""
+    notes: list[str] = field(default_factory=list)
+
+    def attribute(self, name: str) -> Attribute:
+        key = column_key(name.strip("`"))
+        if key not in self.attributes:
+            raise InputError(
+                f"no {self.unit} attribute is called {shortened(name)!r}",
+                suggest(key, self.attributes),
+            )
+        return self.attributes[key]
+
+    def matches(self, condition: str) -> Bools:
+        """Where the condition is true. A blank condition is true everywhere."""
+        if not condition.strip():
+            return np.ones(self.size, dtype=bool)
+        evaluation = _Evaluation(self)
+        with np.errstate(all="ignore"):
+            truth = evaluation.truth(parse(condition))
+        matched = np.broadcast_to(truth == 1, self.size)
+        for attribute, value in [] if self.partial else evaluation.absent:
+            self._report_absent(attribute, value, useless=matched.sum() in (0, self.size))
+        return matched
+
+    def _report_absent(self, attribute: Attribute, value: str, useless: bool) -> None:
+        """A list may name a category that the pool happens to lack, but a slip must not pass."""
+        cause = f"no {self.unit} has {attribute.name} {value!r}"
+        if not (attribute.is_id or useless):
+            near = nearest(value, attribute.by_tag, cutoff=0.65) if len(value) > 2 else None
+            if near is None or re.sub(r"\d", "", near) == re.sub(r"\d", "", value):
+                self.notes.append(cause)
+                return
+        raise InputError(cause, suggest(value, attribute.by_tag))
+
+
+def numbers_of(value: Value) -> Floats:
+    """A value that must be numeric."""
+    if isinstance(value, Attribute):
+        if value.numbers is not None:
+            return value.numbers
+        texts = (cell for cell in value.by_cell if not re.fullmatch(r"[-+]?\d*\.?\d*", cell))
+        raise InputError(
+            f"{value.name} is used as a number, but it holds text such as"
+            f" {next(texts, next(iter(value.by_cell), ''))!r}",
+            "write plain numbers in that column, with no units or thousands separators, or"
+            " compare it with quoted text",
+        )
+    if isinstance(value, str | list):
+        raise InputError(
+            f"{shortened(repr(value))} stands where a single number is needed",
+            "test against several values with %in%, and against text with ==",
+        )
+    return np.asarray(value, dtype=float)
+
+
+class _Evaluation:
+    """One pass over a parsed condition; each method is named after a rule of the grammar."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.absent: list[tuple[Attribute, str]] = []
+
+    def value(self, tree: Any) -> Value:
+        result: Value = getattr(self, f"_{tree.data}")(*tree.children)
+        return result
+
+    def truth(self, tree: Any) -> Floats:
+        numbers = numbers_of(self.value(tree))
+        if ((numbers != 0) & (numbers != 1) & ~np.isnan(numbers)).any():
+            raise InputError(
+                "a part of the condition is a number and not true or false",
+                "compare it with something, as in DOK == 2 | DOK == 3",
+            )
+        return numbers
+
+    def _number(self, token: str) -> Value:
+        return float(token.rstrip("L"))
+
+    def _text(self, token: str) -> Value:
+        return re.sub(r"\\(.)", r"\1", token[1:-1]).strip()
+
+    def _name(self, token: str) -> Value:
+        key = column_key(token)
+        if key in _CONSTANTS and key not in self.scope.attributes:
+            return _CONSTANTS[key]
+        return self.scope.attribute(str(token))
+
+    def _either(self, *parts: Any) -> Value:
+        def either(one: Floats, other: Floats) -> Floats:
+            return np.where((one == 1) | (other == 1), 1.0, one + other)
+
+        return reduce(either, map(self.truth, parts))
+
+    def _both(self, *parts: Any) -> Value:
+        def both(one: Floats, other: Floats) -> Floats:
+            return np.where((one == 0) | (other == 0), 0.0, one * other)
+
+        return reduce(both, map(self.truth, parts))
+
+    def _negate(self, part: Any) -> Value:
+        return 1 - self.truth(part)
+
+    def _minus(self, sign: str, part: Any) -> Value:
+        return _plain(-numbers_of(self.value(part)))
+
+    def _plus(self, sign: str, part: Any) -> Value:
+        return _plain(numbers_of(self.value(part)))
+
+    def _sum(self, first: Any, *rest: Any) -> Value:
+        total = numbers_of(self.value(first))
+        for sign, part in zip(rest[::2], rest[1::2], strict=True):
+            total = _OPERATORS[sign](total, numbers_of(self.value(part)))
+        return _plain(total)
+
+    _product = _sum
+
+    def _span(self, first: Any, last: Any) -> Value:
+        low, high = self.value(first), self.value(last)
+        if not (isinstance(low, float) and isinstance(high, float)) or not (
+            abs(high - low) <= _LONGEST_RANGE
+        ):
+            raise InputError(
+                f"a range needs two numbers at most {_LONGEST_RANGE:,} apart", "write it like 1:5"
+            )
+        step = 1 if high >= low else -1
+        return [low + step * offset for offset in range(int(abs(high - low)) + 1)]
+
+    def _member(self, left: Any, right: Any) -> Value:
+        subject, choices = self.value(left), self.value(right)
+        if isinstance(choices, Attribute) and isinstance(subject, str | float):
+            subject, choices = choices, subject  # "algebra" %in% TAGS
+        return self._among(subject, _literals([choices]))
+
+    def _among(self, subject: Value, choices: list[Literal]) -> Floats:
+        if not isinstance(subject, Attribute):
+            return np.isin(numbers_of(subject), [numbers_of(x) for x in choices]).astype(float)
+        found = np.zeros(self.scope.size)
+        numbers = [x for x in choices if isinstance(x, float)]
+        if subject.numbers is not None and numbers:
+            found[np.isin(subject.numbers, numbers)] = 1
+        for choice in choices:
+            if isinstance(choice, str) or subject.numbers is None:
+                found[self._places(subject, choice)] = 1
+            elif subject.is_id and len(numbers) < 1000 and choice not in subject.numbers:
+                self.absent.append((subject, number_text(choice)))
+        return found
+
+    def _places(self, attribute: Attribute, choice: Literal) -> list[int]:
+        text = choice if isinstance(choice, str) else number_text(choice)
+        places = attribute.by_tag.get(text) or attribute.by_cell.get(text)
+        if places is None:
+            folded = text.casefold()
+            tags = [tag for tag in attribute.by_tag if tag.casefold() == folded]
+            if attribute.numbers is not None:
+                tags += [key for key, at in attribute.by_cell.items()
+                         if str(attribute.cells[at[0]]).casefold() == folded]  # fmt: skip
+            places = [at for tag in tags for at in attribute.by_tag[tag]]
+        if not places and text:
+            self.absent.append((attribute, text))
+        return places
+
+    def _comparison(self, left: Any, sign: str, right: Any) -> Value:
+        one, other = self.value(left), self.value(right)
+        if sign in ("!=", "<>"):
+            return 1 - self._compared(one, "==", other)
+        return self._compared(one, "==" if sign == "=" else sign, other)
+
+    def _compared(self, one: Value, sign: str, other: Value) -> Floats:
+        if sign == "==" and isinstance(other, Attribute) and isinstance(one, str | float):
+            one, other = other, one
+        if sign == "==" and isinstance(one, Attribute) and isinstance(other, str | float):
+            return np.where(one.missing, np.nan, self._among(one, [other]))
+        if _is_text(one) and _is_text(other):
+            return self._on_text(_OPERATORS[sign], one, other)
+        left, right = numbers_of(one), numbers_of(other)
+        return np.where(np.isnan(left) | np.isnan(right), np.nan, _OPERATORS[sign](left, right))
+
+    def _on_text(self, test: Callable[[str, str], bool], *values: Value) -> Floats:
+        if not all(isinstance(value, str | Attribute) for value in values):
+            raise InputError("this function takes an attribute and quoted text", "give it those")
+        size = self.scope.size
+        columns = [v.cells if isinstance(v, Attribute) else [str(v)] * size for v in values]
+        pairs = zip(*columns, strict=True)
+        return np.array([np.nan if a is None or b is None else test(a, b) for a, b in pairs], float)
+
+    def _call(self, name: str, *arguments: Any) -> Value:
+        function, values = name.lower(), [self.value(argument) for argument in arguments]
+        match function, values:
+            case "c", _:
+                return _literals(values)
+            case "is.na", [Attribute() as attribute]:
+                return attribute.missing.astype(float)
+            case "is.na", [value]:
+                return np.isnan(numbers_of(value)).astype(float)
+            case "abs", [value]:
+                return _plain(np.abs(numbers_of(value)))
+            case (("startswith" | "endswith"), [_, _]):
+                return self._on_text(_TEXT_TESTS[function], *values)
+            case "grepl", [str() as text, value] if not re.search(r"[][\\^$.*+?(){}]", text):
+                return np.nan_to_num(
+                    self._on_text(lambda a, b: any(x in a for x in b.split("|")), value, text)
+                )
+        raise InputError(
+            f"{shortened(name)}(...) with these arguments is not part of the condition language",
+            'use c(...), is.na(X), abs(X), startsWith(X, "a"), endsWith(X, "a") or grepl("a|b", X)'
+            " with plain text; or work the value out in an attribute column",
+        )
+
+
+def _plain(numbers: Floats) -> Value:
+    return float(numbers) if np.ndim(numbers) == 0 else numbers
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, str) or (isinstance(value, Attribute) and value.numbers is None)
+
+
+def _literals(values: list[Value]) -> list[Literal]:
+    flat: list[Literal] = []
+    for value in values:
+        if not isinstance(value, float | str | list):
+            raise InputError(
+                "a list of values holds an attribute", 'put text in quotes, as in c("MC", "CR")'
+            )
+        flat += value if isinstance(value, list) else [value]
+        if len(flat) > 2 * _LONGEST_RANGE:
+            raise InputError("a list holds too many values", "compare with < and > instead")
+    return flat

@@ -1,0 +1,315 @@
+"""The rules that users write. Each resolves against a pool into clauses."""
+
+from __future__ import annotations
+
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from shadowcat.arrays import Floats, Ints
+from shadowcat.blueprint.clauses import Clause, Mean, Origin, Pairs, Size, Together, Total
+from shadowcat.blueprint.conditions import Scope, numbers_of
+from shadowcat.blueprint.grammar import shortened
+from shadowcat.errors import InputError, counted, listing, suggest
+from shadowcat.irt.attributes import Attribute
+from shadowcat.irt.pool import Pool
+
+Unit = Literal["item", "stimulus"]
+
+_LARGEST = 1e9
+_BARE_NAME = re.compile(r"(?!\d)[\w.]+|`[^`]+`")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a rule resolves against: the pool, and its items or stimuli as the rule's unit asks."""
+
+    pool: Pool
+    scope: Scope
+    first_column: int
+
+    def columns(self, where: str) -> Ints:
+        return np.flatnonzero(self.scope.matches(where)) + self.first_column
+
+    def ids(self, columns: Ints) -> list[str]:
+        ids = self.pool.stimuli.ids if self.scope.unit == "stimulus" else self.pool.ids
+        return [ids[at] for at in columns - self.first_column]
+
+    def values(self, attribute: str, columns: Ints) -> Floats:
+        values = numbers_of(self.scope.attribute(attribute))[columns - self.first_column]
+        unusable = ~(np.abs(values) <= _LARGEST)
+        if unusable.any():
+            raise InputError(
+                f"{attribute} is missing or extreme for {listing(self.ids(columns[unusable]))}",
+                f"fill it in, or leave those out with the condition !is.na({attribute})",
+            )
+        return values
+
+    def bare_attribute(self, text: str) -> Attribute | None:
+        """The attribute, if the text is nothing but a name."""
+        return self.scope.attribute(text.strip()) if _BARE_NAME.fullmatch(text.strip()) else None
+
+
+@dataclass(frozen=True)
+class Rule(ABC):
+    """A rule of the blueprint. A `weight` makes it soft: each unit of shortfall costs that much."""
+
+    _: KW_ONLY
+    name: str = ""
+    unit: Unit = "item"
+    weight: float | None = None
+    file: str | None = field(default=None, repr=False, compare=False)
+    row: int | None = field(default=None, repr=False, compare=False)
+
+    @abstractmethod
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        """What the rule asks of this pool."""
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.name, self.file, self.row)
+
+    def _common(self, subject: str) -> dict[str, Any]:
+        if self.weight is not None and not 0 < self.weight <= 1e6:
+            raise InputError(
+                f"the weight is {self.weight:g}",
+                "give a weight above 0 and up to a million, or none for a hard rule",
+            )
+        return {"origin": self.origin, "subject": subject, "weight": self.weight}
+
+    def _units(self, where: str = "") -> str:
+        units = "items" if self.unit == "item" else "stimuli"
+        return f"{units} with {shortened(where.strip())}" if where.strip() else units
+
+    def _count(self, subject: str, columns: Ints, **bounds: Any) -> Total:
+        common = self._common(subject)
+        return Total(columns=columns, values=np.ones(len(columns)), **common, **bounds)
+
+    def _group(self, context: Context, where: str, least: int) -> Ints:
+        """The columns that a rule without bounds is about."""
+        if not where.strip():
+            raise InputError(
+                f"the rule does not say which {self._units()} it is about",
+                'give a condition such as ID %in% c("A1", "A2")',
+            )
+        columns = context.columns(where)
+        if len(columns) < least and not context.scope.partial:
+            raise InputError(
+                f"{shortened(where)} matches {counted(len(columns), self.unit)}",
+                f"write a condition that matches at least {least}, or switch the rule off",
+            )
+        return columns
+
+
+def _bounds(lower: float | None, upper: float | None) -> dict[str, float]:
+    if lower is None and upper is None:
+        raise InputError("the rule has neither bound", "give LB, UB or both")
+    low, high = -math.inf if lower is None else lower, math.inf if upper is None else upper
+    if not low <= high or low > _LARGEST or high < -_LARGEST:
+        raise InputError(
+            f"no value lies between the lower bound {low:g} and the upper bound {high:g}",
+            "give a lower bound that is no more than the upper one",
+        )
+    return {"lower": float(low), "upper": float(high)}
+
+
+def _whole_bounds(lower: float | None, upper: float | None) -> dict[str, float]:
+    """Bounds on a size, which are rounded."""
+    return {side: float(np.round(bound)) for side, bound in _bounds(lower, upper).items()}
+
+
+@dataclass(frozen=True)
+class Count(Rule):
+    """How many match. With no condition, the test's length; with a bare attribute, each value."""
+
+    where: str = ""
+    lower: float | None = None
+    upper: float | None = None
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        bounds = _bounds(self.lower, self.upper)
+        if not self.where.strip():
+            bounds = _whole_bounds(self.lower, self.upper)
+        elif 0 < bounds["upper"] < 1:
+            raise InputError(
+                f"a count cannot be at most {bounds['upper']:g}",
+                "give whole numbers, or use the type Share for a fraction of the test",
+            )
+        attribute = context.bare_attribute(self.where)
+        if attribute is None:
+            yield self._count(self._units(self.where), context.columns(self.where), **bounds)
+            return
+        for subject, columns in _each_value(attribute, context):
+            yield self._count(self._units(subject), columns, **bounds)
+
+
+def _each_value(attribute: Attribute, context: Context) -> Iterator[tuple[str, Ints]]:
+    numeric = attribute.numbers is not None and not attribute.is_id
+    for value in sorted(attribute.by_tag, key=float if numeric else str):
+        shown = value if numeric else f'"{value}"'
+        columns = np.sort(attribute.by_tag[value]) + context.first_column
+        yield f"{attribute.name} == {shown}", columns
+
+
+@dataclass(frozen=True)
+class Share(Rule):
+    """The fraction of the test that matches, at any length. A bare attribute bounds each value."""
+
+    where: str
+    lower: float | None = None
+    upper: float | None = None
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        bounds = _bounds(self.lower, self.upper)
+        if any(bound is not None and not 0 <= bound <= 1 for bound in (self.lower, self.upper)):
+            raise InputError("a share lies between 0 and 1", "write 25% as 0.25")
+        attribute, everything = context.bare_attribute(self.where), context.columns("")
+        groups = _each_value(attribute, context) if attribute else None
+        for subject, columns in groups or [(self.where, self._group(context, self.where, 0))]:
+            values = np.isin(everything, columns).astype(float)
+            common = self._common(f"share of {self._units(subject)}")
+            yield Mean(columns=everything, values=values, **common, **bounds)
+
+
+@dataclass(frozen=True)
+class Sum(Rule):
+    """The total of an attribute over the chosen that match."""
+
+    attribute: str
+    lower: float | None = None
+    upper: float | None = None
+    where: str = ""
+
+    def _parts(self, context: Context, word: str) -> dict[str, Any]:
+        columns = context.columns(self.where)
+        subject = f"{word} {self.attribute} of {self._units(self.where)}"
+        values = context.values(self.attribute, columns)
+        bounds = _bounds(self.lower, self.upper)
+        return {"columns": columns, "values": values, **self._common(subject), **bounds}
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        yield Total(**self._parts(context, "total"))
+
+
+@dataclass(frozen=True)
+class Average(Sum):
+    """The mean of an attribute over the chosen that match. It holds if none is chosen."""
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        yield Mean(**self._parts(context, "mean"))
+
+
+@dataclass(frozen=True)
+class PerStimulus(Rule):
+    """How many items each chosen stimulus gives."""
+
+    lower: float | None = None
+    upper: float | None = None
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        for stimulus in range(len(context.pool.stimuli)):
+            yield self.clause(context.pool, stimulus)
+
+    def clause(self, pool: Pool, stimulus: int) -> Size:
+        common = self._common(f"items from {pool.stimuli.ids[stimulus]}, if chosen")
+        common |= _whole_bounds(self.lower, self.upper)
+        return Size(stimulus=len(pool) + stimulus, items=pool.stimuli.members[stimulus], **common)
+
+
+@dataclass(frozen=True)
+class Include(Rule):
+    """All that match are in every test."""
+
+    where: str
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        columns = self._group(context, self.where, 1)
+        yield self._count(f"included {self._units(self.where)}", columns, lower=len(columns))
+
+
+@dataclass(frozen=True)
+class Exclude(Rule):
+    """None that match is in any test."""
+
+    where: str
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        columns = self._group(context, self.where, 0)
+        yield self._count(f"excluded {self._units(self.where)}", columns, upper=0)
+
+
+@dataclass(frozen=True)
+class AllOrNone(Rule):
+    """Those that match come together or not at all."""
+
+    where: str
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        columns = self._group(context, self.where, 2)
+        yield Together(columns=columns, **self._common(self._units(self.where)))
+
+
+@dataclass(frozen=True)
+class Enemies(Rule):
+    """At most one of those that match. A bare attribute lists each one's enemies by id."""
+
+    where: str
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        lists = context.bare_attribute(self.where)
+        if lists is None or (not lists.is_id and set(lists.cells) == {"TRUE", "FALSE"}):
+            columns = self._group(context, self.where, 2)
+            yield self._count(f"enemy {self._units(self.where)}", columns, upper=1)
+            return
+        subject = f"pairs of enemies listed in {lists.name}"
+        yield Pairs(pairs=self._pairs(context, lists), **self._common(subject))
+
+    def _pairs(self, context: Context, lists: Attribute) -> Ints:
+        ids = context.ids(context.columns(""))
+        position = {name: at for at, name in enumerate(ids)}
+        pairs, unknown = set(), []
+        for at, cell in enumerate(lists.cells):
+            parts = [cell] if cell in position else map(str.strip, re.split("[,;|]", cell or ""))
+            for name in (
+                n for part in parts for n in ([part] if part in position else part.split())
+            ):
+                if name not in position:
+                    unknown.append((ids[at], name))
+                elif position[name] != at:
+                    pairs.add((min(at, position[name]), max(at, position[name])))
+        if unknown and not context.scope.partial:
+            raise InputError(
+                f"{lists.name} lists unknown ids: "
+                + listing(f"{name!r} beside {owner}" for owner, name in unknown),
+                suggest(unknown[0][1], ids),
+            )
+        return np.array(sorted(pairs), dtype=np.intp).reshape(-1, 2) + context.first_column
+
+
+@dataclass(frozen=True)
+class Order(Rule):
+    """Delivery in ascending order of an attribute. It adds no clause to the programme."""
+
+    attribute: str
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        if self.weight is not None:
+            raise InputError("an Order rule cannot be soft", "leave its WEIGHT blank")
+        return iter(())
+
+    def ranks(self, context: Context) -> Ints:
+        attribute = context.scope.attribute(self.attribute)
+        if attribute.missing.any():
+            lacking = context.ids(np.flatnonzero(attribute.missing) + context.first_column)
+            raise InputError(
+                f"{attribute.name} sets the order but is missing for {listing(lacking)}",
+                "give each a value",
+            )
+        texts = [f"{str(cell).casefold()} {cell}" for cell in attribute.cells]
+        keys = np.array(texts) if attribute.numbers is None else attribute.numbers
+        return np.unique(keys, return_inverse=True)[1]

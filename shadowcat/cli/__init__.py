@@ -1,0 +1,37 @@
+"""The command line. Each module here that defines `command` is one command.
+
+They import the library only when run, so that help comes at once.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+import click
+
+from shadowcat.errors import ShadowcatError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ShadowcatError as error:
+            click.echo(str(error), err=True)
+            ctx.exit(error.exit_status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="shadowcat-irt")
+def main() -> None:
+    """Adaptive tests, fixed forms and rotating pools that always meet the blueprint.
+
+    Start with: shadowcat init mine && shadowcat simulate mine
+    """
+
+
+for _module in pkgutil.iter_modules(__path__):
+    if _command := getattr(import_module(f"{__name__}.{_module.name}"), "command", None):
+        main.add_command(_command)

@@ -1,0 +1,95 @@
+"""The options, the progress bar and the summary that commands share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from shadowcat.model.core import Model
+    from shadowcat.model.saving import Result
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+set_option = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE",
+    help="Change a setting of the model file, as in exposure.max_rate=0.2. May be repeated.",
+)  # fmt: skip
+out_option = click.option(
+    "--out", type=click.Path(path_type=Path), metavar="DIR",
+    help="Where to write.  [default: results/NAME-COMMAND]",
+)  # fmt: skip
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), help="Makes the run repeatable.  [default: a fresh one]"
+)
+workers_option = click.option(
+    "--workers", type=click.IntRange(1), help="Processes to use.  [default: one a core]"
+)
+
+
+def model_options(function: Command) -> Command:
+    """Adds the argument MODEL as `path`, and --set as `overrides`."""
+    return click.argument("path", metavar="MODEL")(set_option(function))
+
+
+def load_model(path: str, overrides: Iterable[str]) -> Model:
+    from shadowcat.files.settings import parse_override
+    from shadowcat.model.core import load
+
+    return load(path, dict(map(parse_override, overrides)))
+
+
+def out_folder(out: Path | None, name: str, tables: Iterable[str] = ()) -> Path:
+    """The folder for this command's results, checked before any work is done."""
+    from shadowcat.files.output import SUMMARY, check_writable
+
+    stem = re.sub(r"[^\w-]+", "-", name)
+    folder = out or Path("results") / f"{stem}-{click.get_current_context().command.name}"
+    check_writable(folder, [SUMMARY, "report.html", *(f"{table}.csv" for table in tables)])
+    return folder
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on the terminal, moved by calls with how much is done and how much there is."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = ()) -> None:
+    """Print a short table, then any notes."""
+    from rich.console import Console
+    from rich.table import Table
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    table = Table(show_header=False, box=None, padding=(0, 0, 0, 2))
+    for fact in facts.items():
+        table.add_row(*fact)
+    console.print(title, style="bold")
+    console.print(table)
+    for note in notes:
+        console.print(note, style="yellow", soft_wrap=True)
+
+
+def finish(result: Result, folder: Path) -> None:
+    """Write a result, and print its headline."""
+    from shadowcat.model.saving import write
+    from shadowcat.report.page import page_of
+
+    page = page_of(result)
+    report = write(result, page, folder)
+    show(page.title, page.facts, page.notes)
+    click.echo(f"Report and tables: {report}")

@@ -1,0 +1,120 @@
+"""Errors that carry file, row, cause and fix as fields, so every interface reports alike."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+MOST_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing wrong, where it is, and what to do about it."""
+
+    cause: str
+    fix: str
+    file: str | None = None
+    row: int | None = None
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.file, f"row {self.row}" if self.row else None]))
+        return f"{place}{': ' if place else ''}{self.cause}.\n  Fix: {self.fix}."
+
+
+class ShadowcatError(Exception):
+    """One or more problems that the user can mend."""
+
+    exit_status = 1
+
+    def __init__(
+        self, cause: str, fix: str, file: str | None = None, row: int | None = None
+    ) -> None:
+        super().__init__(cause, fix, file, row)
+        self.problems: tuple[Problem, ...] = (Problem(cause, fix, file, row),)
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem]) -> Any:
+        """The error that reports all of these problems."""
+        error = cls(problems[0].cause, problems[0].fix)
+        error.problems = tuple(problems)
+        return error
+
+    def __str__(self) -> str:
+        lines = [str(problem) for problem in self.problems[:MOST_SHOWN]]
+        if len(self.problems) > MOST_SHOWN:
+            lines.append(f"... and {len(self.problems) - MOST_SHOWN} more.")
+        return "\n".join(lines)
+
+
+class InputError(ShadowcatError, ValueError):
+    """A file, setting or argument is wrong."""
+
+    exit_status = 2
+
+
+class InfeasibleError(ShadowcatError):
+    """No test can meet the blueprint."""
+
+    exit_status = 3
+
+
+class TimeLimitError(ShadowcatError):
+    """The time limit passed before any solution was found."""
+
+    exit_status = 4
+
+
+class Problems:
+    """Gathers bad input, so that one run reports all of it."""
+
+    def __init__(self) -> None:
+        self.found: list[Problem] = []
+
+    def add(self, cause: str, fix: str, file: str | None = None, row: int | None = None) -> None:
+        self.found.append(Problem(cause, fix, file, row))
+
+    @contextmanager
+    def gather(self, file: str | None = None, row: int | None = None) -> Iterator[None]:
+        """Keep the block's InputError, placing at `file` and `row` what has no place yet."""
+        try:
+            yield
+        except InputError as error:
+            self.found += [
+                problem if problem.file else replace(problem, file=file, row=problem.row or row)
+                for problem in error.problems
+            ]
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise InputError.of(list(dict.fromkeys(self.found)))
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    folded = {choice.casefold(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.casefold()[:100], folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A fix for an unknown word: the nearest choice, or else what there is to choose from."""
+    options = list(choices)
+    match = nearest(word, options)
+    return f"write {match!r} if you meant that" if match else f"use one of {listing(options, 20)}"
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names joined by commas, cut short when there are many."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def counted(number: float, noun: str) -> str:
+    """'1 item', '3 items', '2 stimuli'."""
+    plural = {"stimulus": "stimuli", "match": "matches"}.get(noun, f"{noun}s")
+    return f"{number:,.10g} {noun if number == 1 else plural}"

@@ -1,0 +1,104 @@
+"""Examinees from a table: their true abilities, their own priors, their responses."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shadowcat.arrays import Floats
+from shadowcat.errors import InputError, Problems, listing, suggest
+from shadowcat.files.reading import Source, read_table
+from shadowcat.files.responses import EXAMINEE_KEYS, RESPONSE_KEYS, read_responses
+from shadowcat.files.table import Table
+from shadowcat.irt.attributes import column_key
+from shadowcat.irt.pool import Pool
+from shadowcat.irt.priors import FARTHEST, Prior
+from shadowcat.simulation.people import People
+
+_STEMS = ("true_theta", "prior_mean", "prior_sd")
+
+
+def read_people(
+    pool: Pool, population: Prior, examinees: Source | None, responses: Source | None
+) -> People:
+    """From either table or both. With both, the responses say who is tested and in what order."""
+    problems, tables, scores = Problems(), [], None
+    if responses is not None:
+        expected = RESPONSE_KEYS | {column_key(item) for item in pool.ids}
+        answered = read_responses(read_table(responses, expected, "responses"), pool)
+        ids, scores = answered.examinees, answered.scores
+        tables.append(answered.about)
+    if examinees is not None:
+        table = read_table(examinees, {*EXAMINEE_KEYS, *map(str.upper, _STEMS)}, "examinees")
+        key = table.find(*EXAMINEE_KEYS)
+        numbered = tuple(str(at + 1) for at in range(len(table)))
+        own = table.ids(key, problems, "examinee") if key else numbered
+        _check_header(table, pool, problems)
+        tables.append(table if scores is None else _matched(table, own, ids))
+        ids = own if scores is None else ids
+    true_theta, means, deviations = (_values(tables, pool, stem, problems) for stem in _STEMS)
+    if true_theta is not None:
+        for at in np.flatnonzero(~(np.abs(true_theta) <= FARTHEST).all(axis=1))[:50]:
+            cause, fix = "the true ability is missing or extreme", "give every examinee one"
+            problems.add(cause, fix, tables[-1].name, tables[-1].lines[at])
+    priors = _priors(tables[-1], population, means, deviations, problems)
+    problems.raise_any()
+    return People(ids, true_theta, priors, scores)
+
+
+def _check_header(table: Table, pool: Pool, problems: Problems) -> None:
+    """Other columns may be covariates, but one that is nearly ours would be ignored in silence."""
+    if not len(table):
+        raise InputError("there are no examinees", "give a row for each", table.name)
+    ours = [name for stem in _STEMS for name in pool.columns(stem)]
+    known = {column_key(name).replace("_", ".") for name in [*ours, "true_theta_composite"]}
+    has_truth = table.find(column_key(ours[0]))
+    for key in table.keys:
+        stem = key.replace("_", "").replace(".", "")
+        nearly = stem.startswith(("TRUETH", "PRIORM", "PRIORS", "PRIORV"))
+        if key.replace("_", ".") not in known and (nearly or (key == "THETA" and not has_truth)):
+            header = table.header(key)
+            problems.add(f"the column {header} is not known", suggest(header, ours), table.name)
+
+
+def _matched(table: Table, own: tuple[str, ...], ids: tuple[str, ...]) -> Table:
+    row_of = {name: at for at, name in enumerate(own)}
+    lacking = [name for name in ids if name not in row_of]
+    if lacking:
+        raise InputError(
+            f"there is no row for {listing(lacking)}, who have responses",
+            "give every examinee a row",
+            table.name,
+        )
+    return table.take([row_of[name] for name in ids])
+
+
+def _values(tables: list[Table], pool: Pool, stem: str, problems: Problems) -> Floats | None:
+    """Examinees × dimensions, from the last table that has these columns."""
+    keys = [column_key(name) for name in pool.columns(stem)]
+    for table in reversed(tables):
+        if table.find(*keys):
+            return np.column_stack([table.numbers(table.require(key), problems) for key in keys])
+    return None
+
+
+def _priors(
+    table: Table, population: Prior, means: Floats | None, deviations: Floats | None,
+    problems: Problems,
+) -> list[Prior | None] | None:  # fmt: skip
+    """Each examinee's own prior. What is blank, and the correlations, are the population's."""
+    if means is None and deviations is None:
+        return None
+    blank = np.full((len(table), len(population.mean)), np.nan)
+    rows = zip(blank if means is None else means, blank if deviations is None else deviations,
+               table.lines, strict=True)  # fmt: skip
+    priors: list[Prior | None] = []
+    for mean, deviation, line in rows:
+        with problems.gather(table.name, line):
+            if (deviation <= 0).any():
+                raise InputError("the prior's deviation is not above 0", "give a positive one")
+            stretch = np.nan_to_num(deviation / population.deviations, nan=1.0)
+            centre = np.where(np.isnan(mean), population.mean, mean)
+            known = not (np.isnan(mean).all() and np.isnan(deviation).all())
+            covariance = population.covariance * np.outer(stretch, stretch)
+            priors.append(Prior(centre, covariance) if known else None)
+    return priors

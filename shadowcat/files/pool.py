@@ -1,0 +1,108 @@
+"""A pool from its tables of items, attributes and stimuli."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shadowcat.errors import InputError, Problems, listing, suggest
+from shadowcat.files.items import ID_KEYS, read_items
+from shadowcat.files.reading import ROW_NAMES
+from shadowcat.files.table import MISSING, Table
+from shadowcat.irt.attributes import Attribute
+from shadowcat.irt.pool import Pool, Stimuli
+
+MOST_ITEMS = 200_000
+STIMULUS_KEYS = ("STID", "STIMULUS_ID", "PASSAGE_ID", "STIMULUS", "PASSAGE")
+
+
+def build_pool(
+    items: Table,
+    attributes: Table | None = None,
+    stimuli: Table | None = None,
+    *,
+    scaling: float = 1.0,
+    partial: bool = False,
+    problems: Problems,
+) -> Pool:
+    """The pool, as far as it can be read; whatever is wrong with it is added to `problems`."""
+    if not 0 < len(items) <= MOST_ITEMS:
+        raise InputError(
+            f"the table has {len(items):,} items", f"give from 1 to {MOST_ITEMS:,}", items.name
+        )
+    read = read_items(items, scaling, problems)
+    numbered = tuple(str(at + 1) for at in range(len(items)))
+    ids = items.ids(read.id_key, problems) if read.id_key else numbered
+    columns, holder = read.parameters | _attributes(items), items
+    if attributes is not None:
+        joined = _joined(attributes, ids, problems)
+        columns |= _attributes(joined)
+        holder = joined if joined.find(*STIMULUS_KEYS) else items
+    columns |= _identity("ID", "INDEX", ids)
+    passages = _stimuli(holder, stimuli, problems)
+    for key, column in passages.attributes.items():
+        seen = columns[f"STIMULUS.{key}"] = column.take(passages.of_item)
+        if key == "STID" or key not in columns:
+            columns[key] = seen
+    return Pool(ids, read.bank, columns, passages, read.dimensions, partial)
+
+
+def _attributes(table: Table) -> dict[str, Attribute]:
+    if len(table.keys) < len(table.headers):
+        twins = [h for at, h in enumerate(table.headers) if at not in table.keys.values()]
+        raise InputError(
+            f"the name of the column {twins[0]} differs from another only in case or punctuation",
+            "rename one",
+            table.name,
+        )
+    return {key: table.attribute(key) for key in table.keys}
+
+
+def _identity(id_key: str, index_key: str, ids: Sequence[str]) -> dict[str, Attribute]:
+    """The ids and the row numbers, as attributes."""
+    column = Table("", [id_key], [ids], range(len(ids))).attribute(id_key)
+    return {
+        id_key: replace(column, cells=tuple(ids), is_id=True),
+        index_key: Attribute.of_numbers(index_key, np.arange(1.0, len(ids) + 1)),
+    }
+
+
+def _joined(table: Table, ids: Sequence[str], problems: Problems) -> Table:
+    """The table's rows in the pool's order."""
+    key = table.require(*ID_KEYS, ROW_NAMES.upper())
+    row_of = {name: at for at, name in enumerate(table.ids(key, problems))}
+    lacking, known = [name for name in ids if name not in row_of], set(ids)
+    for name in [name for name in row_of if name and name not in known][:50]:
+        fix = suggest(name, lacking) if lacking else "delete the row, or add the item to the pool"
+        problems.add(f"the pool has no item {name!r}", fix, table.name, table.lines[row_of[name]])
+    if lacking:
+        raise InputError(
+            f"there is no row for {listing(lacking)}", "give every item a row", table.name
+        )
+    return table.take([row_of[name] for name in ids])
+
+
+def _stimuli(items: Table, table: Table | None, problems: Problems) -> Stimuli:
+    owners = items.text(items.find(*STIMULUS_KEYS))
+    ids = tuple(name for name in dict.fromkeys(owners) if name not in MISSING)
+    attributes = {}
+    if table is not None:
+        if not ids:
+            raise InputError(
+                "there is a table of stimuli, but no item belongs to one",
+                "give the items a STID column that names their stimulus",
+                items.name,
+            )
+        ids = table.ids(table.require(*STIMULUS_KEYS, "ID"), problems)
+        attributes = _attributes(table)
+    position = {name: at for at, name in enumerate(ids)}
+    unknown = {name: line for name, line in zip(owners, items.lines, strict=True)
+               if name not in position and name not in MISSING}  # fmt: skip
+    for name, line in list(unknown.items())[:50]:
+        cause = f"the table of stimuli has no {name!r}"
+        problems.add(cause, f"add it there, or {suggest(name, ids)}", items.name, line)
+    of_item = np.array([position.get(name, -1) for name in owners])
+    attributes |= _identity("STID", "STINDEX", ids) if ids else {}
+    return Stimuli(ids, of_item, attributes, declared=table is not None)

@@ -1,0 +1,118 @@
+"""Rules from a blueprint table: TestDesign's constraint file, with our additions."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from shadowcat.blueprint import rules
+from shadowcat.blueprint.rules import Rule
+from shadowcat.errors import InputError, Problems, suggest
+from shadowcat.files.table import MISSING, Table
+
+RULE_KEYS = frozenset({"CONSTRAINT_ID", "TYPE", "WHAT", "CONDITION", "LB", "UB", "ONOFF"})
+
+_STIMULUS = ("stimulus", "passage", "set", "testlet")
+_UNITS = {"item": "item", "items": "item", "stimuli": "stimulus"} | {
+    word + plural: "stimulus" for word in _STIMULUS for plural in ("", "s")
+}
+_SIZES = {f"per{word}" for word in _STIMULUS}
+
+Bound = float | None
+Maker = Callable[..., Rule]
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\s_-]", "", text).lower()
+
+
+def _count(condition: str, lower: Bound, upper: Bound, **common: Any) -> Rule:
+    if _plain(condition) in _SIZES:
+        return rules.PerStimulus(lower, upper, **common)
+    whole = _plain(condition) in ("test", "pertest")
+    return rules.Count("" if whole else condition, lower, upper, **common)
+
+
+def _over_attribute(kind: type[rules.Sum]) -> Maker:
+    """For the forms ATTR, `ATTR, condition` and ATTR[condition]."""
+
+    def make(condition: str, lower: Bound, upper: Bound, **common: Any) -> Rule:
+        parts = re.fullmatch(r"([^,\[]*)(?:,(.*)|\[(.*)\])?", condition, re.DOTALL)
+        if not parts or not parts[1].strip():
+            raise InputError(
+                "the condition does not begin with the attribute to add up",
+                "write it like WORDS, or WORDS[DOK == 1]",
+            )
+        return kind(parts[1].strip(), lower, upper, parts[2] or parts[3] or "", **common)
+
+    return make
+
+
+def _unbounded(kind: Maker) -> Maker:
+    return lambda condition, lower, upper, **common: kind(condition, **common)
+
+
+_TYPES: dict[tuple[str, ...], Maker] = {
+    ("Number", "Count"): _count,
+    ("Share",): rules.Share,
+    ("Sum",): _over_attribute(rules.Sum),
+    ("Average", "Mean"): _over_attribute(rules.Average),
+    ("Include",): _unbounded(rules.Include),
+    ("Exclude", "Not", "NotInclude"): _unbounded(rules.Exclude),
+    ("AllOrNone", "IIF"): _unbounded(rules.AllOrNone),
+    ("Enemy", "Enemies", "MutuallyExclusive", "XOR"): _unbounded(rules.Enemies),
+    ("Order",): _unbounded(rules.Order),
+}
+_MAKERS = {name.lower(): maker for names, maker in _TYPES.items() for name in names}
+
+
+def read_rules(table: Table, problems: Problems) -> tuple[list[Rule], bool]:
+    """The rules that are on, and whether any row, on or off, is about stimuli."""
+    _check_header(table)
+    names = table.text(table.find("CONSTRAINT_ID", "ID", "NAME"))
+    types, units, conditions = (table.text(key) for key in ("TYPE", "WHAT", "CONDITION"))
+    off = [cell.upper() == "OFF" for cell in table.text(table.find("ONOFF", "ON.OFF"))]
+    unread = Problems()
+    numbers = [table.numbers(key, unread).tolist() for key in ("LB", "UB", "WEIGHT")]
+    ignored = {line for line, is_off in zip(table.lines, off, strict=True) if is_off}
+    problems.found += [problem for problem in unread.found if problem.row not in ignored]
+    ignored |= {problem.row or 0 for problem in unread.found}
+    found = []
+    for at, line in enumerate(table.lines):
+        if line in ignored:
+            continue
+        with problems.gather(table.name, line):
+            lower, upper, weight = (None if math.isnan(side[at]) else side[at] for side in numbers)
+            common = {"name": f"C{at + 1}" if names[at] in MISSING else names[at]}
+            rule = _maker(types[at])(
+                "" if conditions[at] in MISSING else conditions[at], lower, upper, **common,
+                unit=_unit(units[at]), weight=weight, file=table.name, row=line,
+            )  # fmt: skip
+            found.append(rule)
+    return found, any(_UNITS.get(_plain(unit)) == "stimulus" for unit in units)
+
+
+def _check_header(table: Table) -> None:
+    """A misspelt column would otherwise drop its bounds, or turn rules on, in silence."""
+    for key in ("TYPE", "CONDITION"):
+        table.require(key)
+    for key in ("LB", "UB", "WHAT", "ONOFF", "WEIGHT"):
+        others = set(table.keys) - RULE_KEYS - {"WEIGHT", "ON.OFF", "ID", "NAME", "CONSTRAINT.ID"}
+        slips = [o for o in others if o[0] == key[0] and len(set(o) ^ set(key)) <= 1]
+        if key not in table and (slips or (key in ("LB", "UB") and others - {"ROW.NAMES"})):
+            table.require(key)
+
+
+def _maker(text: str) -> Maker:
+    if _plain(text) not in _MAKERS:
+        fix = suggest(text, [names[0] for names in _TYPES])
+        raise InputError(f"the rule type {text[:40]!r} is not known", fix)
+    return _MAKERS[_plain(text)]
+
+
+def _unit(text: str) -> str:
+    if text not in MISSING and _plain(text) not in _UNITS:
+        raise InputError(f"WHAT is {text[:40]!r}", suggest(text, ["Item", "Stimulus"]))
+    return _UNITS.get(_plain(text), "item")

@@ -1,0 +1,170 @@
+"""The model file: its keys, its overrides, and what is said when one is wrong."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.assembly.settings import AssemblySettings, RotationSettings
+from shadowcat.errors import InputError, Problem, nearest, suggest
+from shadowcat.files.items import ID_KEYS, ITEM_KEYS
+from shadowcat.files.pool import STIMULUS_KEYS
+from shadowcat.files.rules import RULE_KEYS
+from shadowcat.section import Section, TableOf
+
+_LONGEST = 1_000_000
+
+
+class PoolSettings(Section):
+    items: Annotated[str, TableOf(*ITEM_KEYS)]
+    attributes: Annotated[str | None, TableOf(*ID_KEYS, *STIMULUS_KEYS)] = None
+    stimuli: Annotated[str | None, TableOf("ID", *STIMULUS_KEYS)] = None
+    scaling: float = Field(1.0, gt=0, le=100)
+    partial: bool = False
+
+
+class Settings(AdaptiveSettings):
+    name: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1, max_length=100)] = "model"
+    blueprint: Annotated[str | None, TableOf(*RULE_KEYS)] = None
+    length: tuple[int, int] | None = None
+    pool: PoolSettings
+    assembly: AssemblySettings = AssemblySettings()
+    rotation: RotationSettings = RotationSettings()
+
+    @field_validator("length", mode="before")
+    @classmethod
+    def _as_range(cls, length: Any) -> Any:
+        pair = tuple(length) if isinstance(length, list | tuple) else (length, length)
+        whole = all(hasattr(end, "__index__") and not isinstance(end, bool) for end in pair)
+        if length is not None and not (len(pair) == 2 and whole and 1 <= pair[0] <= pair[1]):
+            raise ValueError("must be a whole number from 1, or a range such as [20, 40]")
+        return None if length is None else pair
+
+
+def fields(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every key, as section.key, with its description."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from fields(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+TABLE_KEYS = {
+    key: mark.keys
+    for key, field in fields()
+    for mark in field.metadata
+    if isinstance(mark, TableOf)
+}
+"""The settings that name a table, each with the keys that its header is known by."""
+
+
+def parse_model_file(text: str, name: str) -> dict[str, Any]:
+    """The file's settings by section.key."""
+    if len(text) > _LONGEST:
+        raise InputError(
+            "the model file is over a megabyte", "check that it is the right file", name
+        )
+    try:
+        return flattened(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"line (\d+)", str(error))
+        raise InputError(
+            f"it is not valid TOML: {error}",
+            'write key = value, with text in straight double quotes ("...") and / in paths',
+            name,
+            int(line[1]) if line else None,
+        ) from None
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """`section.key=value`, the value being TOML or else bare text."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise InputError(f"{text!r} does not set anything", "write it like exposure.max_rate=0.2")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return key, value
+
+
+def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Sections opened out into section.key. Keys may be in any case, with - for _."""
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        key = name.lower().replace("-", "_")
+        if isinstance(value, Mapping) and "." not in key:
+            flat |= flattened({f"{key}.{inner}": part for inner, part in value.items()})
+        else:
+            flat[key] = value
+    return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        if value is not None:
+            (settings.setdefault(section, {}) if section else settings)[name] = value
+    return settings
+
+
+def validated(flat: Mapping[str, Any], file: str | None = None, text: str = "") -> Settings:
+    """The settings, or every problem with them, each placed in the `text` of the `file`."""
+    known = dict(fields())
+    faults = [(key, *_unknown(key, list(known))) for key in flat if key not in known]
+    try:
+        settings = Settings.model_validate(
+            {"pool": {}} | nested({k: flat[k] for k in flat if k in known})
+        )
+    except ValidationError as error:
+        faults += {
+            fault[0]: fault for fault in (_wrong(e, flat) for e in error.errors()[::-1])
+        }.values()
+    if faults:
+        lines = [_line_of(key, text) for key, _, _ in faults]
+        raise InputError.of(
+            [
+                Problem(cause, fix, file if line or key not in flat else None, line)
+                for (key, cause, fix), line in zip(faults, lines, strict=True)
+            ]
+        )
+    return settings
+
+
+def _unknown(key: str, known: list[str]) -> tuple[str, str]:
+    last = key.rpartition(".")[2]
+    misplaced = [other for other in known if other.rpartition(".")[2] == last]
+    if misplaced and not nearest(key, known, cutoff=0.85):
+        section = misplaced[0].rpartition(".")[0]
+        place = f"under [{section}]" if section else "at the top, above the first [section]"
+        return f"there is no setting {key}", f"write {misplaced[0]!r}: put {last} {place}"
+    return f"there is no setting {key}", suggest(key, known)
+
+
+def _wrong(error: Mapping[str, Any], flat: Mapping[str, Any]) -> tuple[str, str, str]:
+    first, *rest = map(str, error["loc"] or [""])
+    key = first if first in flat or not rest else f"{first}.{rest[0]}"
+    message = re.sub(r"^(Value error, |Input |Tuple )", "", error["msg"]).replace("tuple", "list")
+    if key not in flat:
+        missing = error["type"] == "missing"
+        return key, f"{key} is missing" if missing else message, "set it in the model file"
+    fix = f"it {message}" if message.startswith(("must", "should")) else message
+    if error["type"] == "literal_error":
+        fix = suggest(str(error["input"]), re.findall(r"'([^']*)'", error["ctx"]["expected"]))
+    return key, f"{key} cannot be {str(flat[key])[:60]!r}", fix
+
+
+def _line_of(key: str, text: str) -> int | None:
+    section = ""
+    for number, line in enumerate(text.lower().replace("-", "_").splitlines(), 1):
+        if heading := re.match(r"\s*\[(\w+)\]", line):
+            section = f"{heading[1]}."
+        elif section + line.partition("=")[0].strip() == key:
+            return number
+    return None

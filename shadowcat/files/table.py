@@ -1,0 +1,157 @@
+"""A table of text that remembers where each row came from, and how its numbers are written."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from shadowcat.arrays import Floats
+from shadowcat.errors import InputError, Problems, listing, nearest
+from shadowcat.irt.attributes import Attribute, column_key
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "."})
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_COMMA_DECIMAL = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+_WORDS = {"TRUE": 1.0, "FALSE": 0.0, "INF": np.inf, "-INF": -np.inf}
+_FORMULA = re.compile(r"'*(=|[-+@].*[(|!])", re.DOTALL)
+
+
+def guarded(cell: str) -> str:
+    """Text for a CSV file, with an apostrophe in front if a spreadsheet would run it."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of trimmed text. `lines` gives each row's number as a spreadsheet shows it."""
+
+    name: str
+    headers: Sequence[str]
+    columns: Sequence[Sequence[str]]
+    lines: Sequence[int]
+    delimiter: str = ","
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, key: str | None) -> bool:
+        return key in self.keys
+
+    @cached_property
+    def keys(self) -> dict[str, int]:
+        """The position of each column, by its name as conditions write it."""
+        return {column_key(header): at for at, header in enumerate(self.headers)}
+
+    def find(self, *keys: str) -> str | None:
+        """The first of these columns that the table has. Spaces may stand for underscores."""
+        spellings = (form for key in keys for form in (key, key.replace("_", ".")))
+        return next((key for key in spellings if key in self.keys), None)
+
+    def require(self, *keys: str) -> str:
+        key = self.find(*keys)
+        if key is None:
+            near = nearest(keys[0], self.headers)
+            raise InputError(
+                f"there is no column {keys[0].lower()}; the header has {listing(self.headers)}",
+                f"rename {near!r} if you meant that" if near else "add the column",
+                self.name,
+            )
+        return key
+
+    def header(self, key: str) -> str:
+        return self.headers[self.keys[key]]
+
+    def text(self, key: str | None) -> Sequence[str]:
+        """A column's cells; all blank if the table lacks it."""
+        return self.columns[self.keys[key]] if key in self.keys else [""] * len(self)
+
+    def take(self, rows: Sequence[int]) -> Table:
+        columns = [[column[at] for at in rows] for column in self.columns]
+        return replace(self, columns=columns, lines=[self.lines[at] for at in rows])
+
+    def to_csv(self) -> str:
+        """Text that reads back as this table."""
+        text = io.StringIO()
+        rows = [self.headers, *zip(*self.columns, strict=True)]
+        writer = csv.writer(text, delimiter=self.delimiter, lineterminator="\n")
+        writer.writerows([guarded(cell) for cell in row] for row in rows)
+        return text.getvalue()
+
+    @cached_property
+    def _decimal_comma(self) -> bool:
+        """Whether a comma is the decimal mark: never between commas, and only on evidence."""
+        cells = (cell for column in self.columns for cell in column if "," in cell)
+        return self.delimiter != "," and any(
+            _COMMA_DECIMAL.fullmatch(cell)
+            and (self.delimiter == ";" or not _GROUPED.fullmatch(cell))
+            for cell in cells
+        )
+
+    def number(self, cell: str) -> float | None:
+        """The number in a cell: NaN if it is missing, None if it is text or ambiguous."""
+        if cell in MISSING:
+            return np.nan
+        if self._decimal_comma and "." in cell and _GROUPED.fullmatch(cell):
+            return None
+        plain = cell.replace("−", "-").replace(",", "." if self._decimal_comma else ",")
+        return float(plain) if _NUMBER.fullmatch(plain) else _WORDS.get(cell.upper())
+
+    def numbers(self, key: str | None, problems: Problems) -> Floats:
+        """A column that must hold numbers, with NaN where it is blank or absent."""
+        return self.numbers_in(
+            self.header(key) if key in self.keys else "", self.text(key), problems
+        )
+
+    def numbers_in(self, header: str, cells: Sequence[str], problems: Problems) -> Floats:
+        parsed = {cell: self.number(cell) for cell in set(cells)}
+        if None in parsed.values():
+            mark = "comma" if self._decimal_comma else "point"
+            for at in [at for at, cell in enumerate(cells) if parsed[cell] is None][:50]:
+                problems.add(
+                    f"{header} is {cells[at][:40]!r}, which is not a number",
+                    f"write a plain number with a decimal {mark}, and no units or thousands"
+                    " separators",
+                    self.name,
+                    self.lines[at],
+                )
+        return np.array([parsed[cell] for cell in cells], dtype=float)
+
+    def attribute(self, key: str) -> Attribute:
+        """A column as rules see it: numeric if every cell is a number or missing."""
+        cells = self.text(key)
+        parsed = {cell: self.number(cell) for cell in set(cells)}
+        if None in parsed.values():
+            return Attribute(key, tuple(None if cell == "NA" else cell for cell in cells))
+        numbers = np.array([parsed[cell] for cell in cells], dtype=float)
+        return Attribute(key, tuple(None if cell in MISSING else cell for cell in cells), numbers)
+
+    def ids(self, key: str, problems: Problems, what: str = "id") -> tuple[str, ...]:
+        """A column that must name each row once."""
+        ids = tuple(self.text(key))
+        repeated = {name for name, count in Counter(ids).items() if count > 1}
+        first: dict[str, int] = {}
+        for name, line in zip(ids, self.lines, strict=True):
+            if name in ("", "NA", "N/A"):
+                problems.add(
+                    f"the {what} is missing", f"give every row its {what}", self.name, line
+                )
+            elif name in repeated and first.setdefault(name, line) != line:
+                problems.add(
+                    f"the {what} {name!r} is already used in row {first[name]}",
+                    f"give each row its own {what}, or delete the repeat",
+                    self.name,
+                    line,
+                )
+        return ids

@@ -1,0 +1,1 @@
+"""Response functions, the pool, priors and ability estimators."""

@@ -1,0 +1,119 @@
+"""The parameters of a set of items, of any mix of models, and their curves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shadowcat.arrays import Floats, Ints
+from shadowcat.irt.families import FAMILIES, TINY, Family, Kind, Response
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """Item parameters in slope-intercept form, one row an item.
+
+    `theta` is one ability vector, or several with dimensions last. Results have items last.
+    """
+
+    kinds: Ints
+    slopes: Floats
+    """Items × dimensions."""
+    intercepts: Floats
+    """Items × steps; NaN past an item's highest score."""
+    lower: Floats
+    upper: Floats
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bank, tuple(getattr(self, field.name) for field in fields(self))
+
+    def take(self, items: Ints | Sequence[int]) -> Bank:
+        at = np.asarray(items, dtype=np.intp)
+        return Bank(
+            self.kinds[at], self.slopes[at], self.intercepts[at], self.lower[at], self.upper[at]
+        )
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.slopes.shape[1])
+
+    @cached_property
+    def top_scores(self) -> Ints:
+        counts: Ints = (~np.isnan(self.intercepts)).sum(axis=1)
+        return counts
+
+    @cached_property
+    def steepness(self) -> float:
+        """The largest logistic slope: no curve changes much over less than its inverse."""
+        factor = np.where(self.kinds == Kind.PARTIAL_CREDIT, np.sqrt(self.top_scores), 1.0)
+        factor[self.kinds == Kind.NORMAL_OGIVE] = 1.7
+        return float((np.linalg.norm(self.slopes, axis=1) * factor).max(initial=1e-3))
+
+    @cached_property
+    def _families(self) -> list[tuple[Ints | slice, Family]]:
+        kinds = set(self.kinds.tolist())
+        groups: list[tuple[Ints | slice, Family]] = []
+        for kind in kinds:
+            at = slice(None) if len(kinds) == 1 else np.flatnonzero(self.kinds == kind)
+            groups.append((at, FAMILIES[kind](self.intercepts[at], self.lower[at], self.upper[at])))
+        return groups
+
+    def response(self, theta: Floats, scores: Ints) -> Response:
+        """The probability of one score on each item, with its derivatives in z = a·θ."""
+        z = theta @ self.slopes.T
+        if len(self._families) == 1:
+            return self._families[0][1].response(z, scores)
+        parts = np.empty((3, *z.shape))
+        for at, family in self._families:
+            parts[..., at] = family.response(z[..., at], scores[..., at])
+        return Response(*parts)
+
+    def every_response(self, theta: Floats) -> Response:
+        """The same for every score, along a new first axis. Scores an item lacks get TINY."""
+        z = theta @ self.slopes.T
+        parts = np.zeros((3, self.intercepts.shape[1] + 1, *z.shape))
+        parts[0] = TINY
+        for at, family in self._families:
+            parts[:, : family.categories, ..., at] = family.every_response(z[..., at])
+        return Response(*parts)
+
+    def probabilities(self, theta: Floats) -> Floats:
+        """Scores × ... × items."""
+        return self.every_response(theta).probability
+
+    def expected_scores(self, theta: Floats) -> Floats:
+        probabilities = self.probabilities(theta)
+        return np.tensordot(np.arange(len(probabilities), dtype=float), probabilities, axes=1)
+
+    def weights(self, theta: Floats) -> Floats:
+        """Each item's w, where its information matrix is w·aa'."""
+        z = theta @ self.slopes.T
+        weights = np.empty(z.shape)
+        for at, family in self._families:
+            weights[..., at] = family.information(z[..., at])
+        return weights
+
+    def information(self, theta: Floats) -> Floats:
+        """Each item's Fisher information; with several dimensions, the trace of its matrix."""
+        information: Floats = self.weights(theta) * (self.slopes**2).sum(axis=1)
+        return information
+
+    def information_matrix(self, theta: Floats) -> Floats:
+        """The information matrix of all the items together, at one ability."""
+        return (self.slopes.T * self.weights(theta)) @ self.slopes
+
+    def draw_scores(self, theta: Floats, uniforms: Floats) -> Ints:
+        """Scores of an examinee at `theta`, by inverting one uniform number an item."""
+        z = theta @ self.slopes.T
+        scores = np.empty(z.shape, dtype=np.intp)
+        for at, family in self._families:
+            below = family.every_response(z[..., at]).probability.cumsum(axis=0)
+            scores[..., at] = (below[:-1] <= uniforms[..., at]).sum(axis=0)
+        return np.minimum(scores, self.top_scores)

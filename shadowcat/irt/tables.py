@@ -1,0 +1,94 @@
+"""Item curves worked out once and shared by every examinee."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from shadowcat.arrays import Floats
+from shadowcat.irt.bank import Bank
+
+_POWERS = np.arange(9.0)
+_CELL_POINTS = np.cos(np.pi * (_POWERS + 0.5) / len(_POWERS))
+_FIT = np.linalg.inv(_CELL_POINTS[:, None] ** _POWERS)
+_BUDGET = 8_000_000
+"""How many numbers each cache may hold."""
+
+
+class Nodes:
+    """A set of abilities, with the items' curves at them computed on first use."""
+
+    def __init__(self, bank: Bank, points: Floats) -> None:
+        self.bank = bank
+        self.points = points
+        """Nodes × dimensions."""
+        size = _BUDGET // (8 * len(points) * (bank.intercepts.shape[1] + 1))
+        self.log_probabilities = lru_cache(max(size, 1))(self._log_probabilities)
+
+    def _log_probabilities(self, item: int) -> Floats:
+        """Scores × nodes, for one item."""
+        return np.log(self.bank.take([item]).probabilities(self.points)[..., 0])
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """Scores × nodes × items."""
+        return self.bank.probabilities(self.points).copy()
+
+    @cached_property
+    def logarithms(self) -> Floats:
+        """The logarithms of `probabilities`."""
+        return np.log(self.probabilities)
+
+    @cached_property
+    def entropy(self) -> Floats:
+        """Of each item's score, nodes × items."""
+        entropy: Floats = -(self.probabilities * self.logarithms).sum(axis=0)
+        return entropy
+
+    @cached_property
+    def information(self) -> Floats:
+        """Nodes × items."""
+        return self.bank.information(self.points)
+
+    @cached_property
+    def powers(self) -> Floats:
+        """1, t and t² for each node of a line, t measured from the line's middle."""
+        line = self.points[:, 0]
+        return np.vander(line - line[len(line) // 2], 3, increasing=True).T.copy()
+
+
+class Tables:
+    """The caches of one bank."""
+
+    def __init__(self, bank: Bank) -> None:
+        self.bank = bank
+        self.line = lru_cache(16)(self._line)
+        self._width = 1 / bank.steepness
+        self._cell = lru_cache(max(_BUDGET // (len(_POWERS) * len(bank)), 8))(self._fit_cell)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tables, (self.bank,)
+
+    def _line(self, lowest: float, highest: float, count: int) -> Nodes:
+        """Evenly spaced nodes in one dimension."""
+        return Nodes(self.bank, np.linspace(lowest, highest, count)[:, None])
+
+    def information(self, theta: Floats) -> Floats:
+        """`Bank.information` at one ability.
+
+        On a line it is read from polynomials fitted to short cells, which agree with the curves
+        to about nine digits and cost one product whatever the mix of models.
+        """
+        if len(theta) > 1:
+            return self.bank.information(theta)
+        place = theta.item() / self._width
+        cell = math.floor(place)
+        information: Floats = np.dot((2 * (place - cell) - 1) ** _POWERS, self._cell(cell))
+        return information
+
+    def _fit_cell(self, cell: int) -> Floats:
+        points = (cell + (_CELL_POINTS + 1) / 2) * self._width
+        return _FIT @ self.bank.information(points[:, None])

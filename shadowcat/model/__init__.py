@@ -1,0 +1,1 @@
+"""A model, and the jobs that can be done with it."""

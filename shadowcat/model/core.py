@@ -1,0 +1,166 @@
+"""The Model: the library's way in."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.session import Session
+from shadowcat.blueprint.audit import Audit, audit
+from shadowcat.blueprint.blueprint import resolve
+from shadowcat.blueprint.rules import Rule
+from shadowcat.errors import Problems
+from shadowcat.files.people import read_people
+from shadowcat.files.pool import build_pool
+from shadowcat.files.rules import read_rules
+from shadowcat.files.settings import flattened
+from shadowcat.irt.belief import Scorer
+from shadowcat.irt.priors import Prior
+from shadowcat.model import assembling, checking, rotating
+from shadowcat.model.sources import Sources
+from shadowcat.section import checked_seed
+from shadowcat.simulation import runner, scores
+from shadowcat.simulation.results import Simulation
+from shadowcat.simulation.workers import Progress
+
+if TYPE_CHECKING:
+    from shadowcat.files.reading import Source
+
+DEFAULT_EXAMINEES = 1000
+
+
+def load(path: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Model:
+    """The model in this file or folder, with any `settings` such as {"exposure.max_rate": 0.2}."""
+    return Model.of(Sources.read(path, settings or {}))
+
+
+class Model:
+    """A pool, its blueprint and the settings of a test.
+
+    Tables are DataFrames or paths. `blueprint` may instead be a list of rule objects. Other
+    keywords are the keys and sections of the model file: `length=20, exposure={"max_rate": 0.2}`.
+    """
+
+    def __init__(
+        self,
+        items: Source,
+        blueprint: Source | list[Rule] | tuple[Rule, ...] | None = None,
+        *,
+        attributes: Source | None = None,
+        stimuli: Source | None = None,
+        **settings: Any,
+    ) -> None:
+        rules = tuple(blueprint) if isinstance(blueprint, list | tuple) else ()
+        tables = {
+            "pool.items": items,
+            "pool.attributes": attributes,
+            "pool.stimuli": stimuli,
+            "blueprint": None if isinstance(blueprint, list | tuple) else blueprint,
+        }
+        self._build(replace(Sources.of(tables | flattened(settings)), rules=rules))
+
+    @classmethod
+    def of(cls, sources: Sources) -> Model:
+        model = cls.__new__(cls)
+        model._build(sources)
+        return model
+
+    def _build(self, sources: Sources) -> None:
+        self.sources, self.settings, self.name = sources, sources.settings, sources.settings.name
+        tables, problems, pool = sources.tables, Problems(), self.settings.pool
+        rules: list[Rule] = []
+        passages = False
+        with problems.gather():
+            if "blueprint" in tables:
+                rules, passages = read_rules(tables["blueprint"], problems)
+        unread = bool(problems.found)
+        with problems.gather():
+            self.pool = build_pool(
+                tables["pool.items"], tables.get("pool.attributes"), tables.get("pool.stimuli"),
+                scaling=pool.scaling, partial=pool.partial, problems=problems,
+            )  # fmt: skip
+            self.rules = (*rules, *sources.rules)
+            self.blueprint = resolve(self.pool, self.rules, self.settings.length, passages, unread)
+        problems.raise_any()
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {len(self.pool):,} items, {len(self.rules):,} rules>"
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Model:
+        """A copy with some settings changed, and exposure counts of its own."""
+        return Model.of(self.sources.changed(settings))
+
+    def with_rules(self, *rules: Rule) -> Model:
+        """A copy with more rules, and exposure counts of its own."""
+        return Model.of(replace(self.sources, rules=self.sources.rules + rules))
+
+    @cached_property
+    def design(self) -> Design:
+        """The adaptive test, compiled and proven feasible."""
+        return Design(self.blueprint, self.settings)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """The exposure counts that sessions started from this model share."""
+        return self.design.exposure.new_ledger()
+
+    def prior_for(self, covariates: Mapping[str, Any] | None) -> Prior | None:
+        """The prior of an examinee with these covariates; None stands for the population's."""
+        return None
+
+    def start(
+        self,
+        seed: int | None = None,
+        *,
+        prior: Prior | None = None,
+        covariates: Mapping[str, Any] | None = None,
+        exclude: Iterable[str] = (),
+    ) -> Session:
+        """Begin one examinee's test. `exclude` names items they have seen before."""
+        seed = None if seed is None else checked_seed(seed)
+        return Session(self.design, self.ledger, seed, prior or self.prior_for(covariates), exclude)
+
+    def simulate(
+        self,
+        n: int | None = None,
+        *,
+        seed: int | None = None,
+        examinees: Source | None = None,
+        responses: Source | None = None,
+        workers: int | None = None,
+        progress: Progress | None = None,
+    ) -> Simulation:
+        """Test `n` examinees drawn from the prior, or those of the tables, from fresh counts."""
+        design, seed, people = self.design, checked_seed(seed), None
+        if examinees is not None or responses is not None:
+            people = read_people(self.pool, design.scorer.prior, examinees, responses)
+        count = n if n is not None else DEFAULT_EXAMINEES if people is None else len(people)
+        people = runner.draw_people(design, count, seed, people)
+        return runner.simulate(self.name, design, people, seed, workers, progress)
+
+    def score(
+        self,
+        responses: Source,
+        *,
+        examinees: Source | None = None,
+        progress: Progress | None = None,
+    ) -> scores.Scores:
+        """Score answered tests by the final method."""
+        scorer = Scorer(self.pool.bank, self.settings.ability)
+        people = read_people(self.pool, scorer.prior, examinees, responses)
+        return scores.score(self.name, self.pool, scorer, people, None, progress)
+
+    assemble = assembling.assemble
+    rotate = rotating.rotate
+    check = checking.check
+    variables = checking.variables
+    constrain = checking.constrain
+
+    def audit(self, tests: Iterable[Iterable[str]]) -> Audit:
+        """Check tests, each a list of item ids in the order of delivery, against the blueprint."""
+        return audit(self.blueprint, [self.pool.positions(test).tolist() for test in tests])

@@ -1,0 +1,105 @@
+"""A model as the user gave it: settings, tables and rule objects, read once and kept."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from shadowcat.blueprint.rules import Rule
+from shadowcat.errors import InputError, Problems
+from shadowcat.files.output import plain
+from shadowcat.files.reading import parse_table, read_table, read_text
+from shadowcat.files.settings import (
+    TABLE_KEYS,
+    Settings,
+    flattened,
+    nested,
+    parse_model_file,
+    validated,
+)
+from shadowcat.files.table import Table
+
+MODEL_FILE = "model.toml"
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    given: Mapping[str, Any]
+    """The settings that the user gave, by section.key."""
+    settings: Settings
+    tables: Mapping[str, Table]
+    """By the key of the setting that names each, such as `pool.items`."""
+    rules: tuple[Rule, ...] = ()
+    """Rule objects, on top of any blueprint table."""
+    folder: Path = Path()
+
+    @classmethod
+    def of(
+        cls, given: Mapping[str, Any], folder: Path = Path(), file: str | None = None, text: str = "",
+        read: Callable[[str, frozenset[str]], Table] | None = None,
+    ) -> Sources:  # fmt: skip
+        """Check the settings and read the tables, which may be paths, DataFrames or Tables."""
+        named = {key: given[key] for key in TABLE_KEYS if given.get(key) is not None}
+        named = {
+            key: value for key, value in named.items() if not (isinstance(value, str) and not value)
+        }
+        labels = {key: key if hasattr(value, "columns") else value for key, value in named.items()}
+        labels = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in labels.items()}
+        given = {key: value for key, value in given.items() if key not in TABLE_KEYS} | labels
+        settings, problems, tables = validated(given, file, text), Problems(), {}
+        for key, value in named.items():
+            with problems.gather():
+                if hasattr(value, "columns"):
+                    tables[key] = read_table(value, TABLE_KEYS[key], key.rpartition(".")[2])
+                else:
+                    tables[key] = (read or read_table)(str(folder / value), TABLE_KEYS[key])
+        problems.raise_any()
+        return cls(given, settings, tables, (), folder)
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Sources:
+        """From a model file, or the folder that holds one."""
+        file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+        if not file.exists() and file.suffix != ".toml":
+            raise InputError(
+                "there is no such model",
+                "check the path, or make one with shadowcat init",
+                str(path),
+            )
+        text = read_text(file)
+        given = {"name": file.resolve().parent.name or "model"} | parse_model_file(text, str(file))
+        return cls.of(given | flattened(overrides), file.parent, str(file), text)
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, str]) -> Sources:
+        """The reverse of `files`. It never reads the disk."""
+
+        def read(name: str, expected: frozenset[str]) -> Table:
+            if name not in files:
+                raise InputError("the model names this file, which is not there", "add it", name)
+            return parse_table(files[name], expected, name)
+
+        text = files.get(MODEL_FILE, "")
+        return cls.of(parse_model_file(text, MODEL_FILE), Path(), MODEL_FILE, text, read)
+
+    def changed(self, overrides: Mapping[str, Any]) -> Sources:
+        given = {**self.given, **self.tables, **flattened(overrides)}
+        return replace(self.of(given, self.folder), rules=self.rules)
+
+    def files(self) -> dict[str, str]:
+        """The text of each file of a folder that loads as this model."""
+        if self.rules or any(map(callable, self.given.values())):
+            raise InputError(
+                "a model with rule objects or Python functions cannot be written as files",
+                "give the rules as a blueprint table, and name the criterion",
+            )
+        names = {key: f"{key.removeprefix('pool.').replace('.', '_')}.csv" for key in self.tables}
+        settings = tomli_w.dumps(nested(plain({**self.given, **names})))
+        return {MODEL_FILE: settings} | {
+            names[k]: table.to_csv() for k, table in self.tables.items()
+        }

@@ -1,0 +1,138 @@
+"""The figures that reports share, and the style of all of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from shadowcat.arrays import Bools, Floats
+from shadowcat.blueprint.grammar import shortened
+
+BLUE, ORANGE, GREY, RED = "#2166ac", "#d98e04", "#8a94a0", "#b2182b"
+COLOURS = (BLUE, ORANGE, "#1b7837", RED, "#762a83", "#35978f", "#8c510a", GREY)
+MOST_RULES = 45
+
+
+def panels(count: int = 1, height: float = 3.2, across: int = 2) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as the page, with so many plots, each `height` inches high."""
+    across = min(count, across)
+    down = -(-count // across)
+    figure = Figure(figsize=(10, height * down), layout="constrained")
+    plots = [figure.add_subplot(down, across, at + 1) for at in range(count)]
+    for plot in plots:
+        plot.spines[["top", "right"]].set_visible(False)
+        plot.set_prop_cycle(color=COLOURS)
+        plot.grid(color="#e8ebef")
+        plot.set_axisbelow(True)
+    return figure, plots
+
+
+def label(text: object, most: int = 50) -> str:
+    """A user's text for a label: cut short, printable, and never read as mathematics."""
+    printable = "".join(c if c.isprintable() else " " for c in shortened(str(text), most))
+    return printable.replace("$", r"\$")
+
+
+def precision_figure(bands: pd.DataFrame, scale: str = "") -> Figure:
+    """From `along_the_scale`."""
+    known = bands["rmse"].notna().any()
+    figure, plots = panels(2 if known else 1)
+    plots[0].plot(bands["theta"], bands["se"], "o--", color=ORANGE, label="stated standard error")
+    if known:
+        plots[0].plot(bands["theta"], bands["rmse"], "o-", color=BLUE, label="RMSE")
+        margin = 1.96 * bands["rmse"] / np.sqrt(bands["examinees"])
+        plots[1].axhline(0, color=GREY)
+        plots[1].errorbar(bands["theta"], bands["bias"], margin, fmt="o-", color=BLUE)
+        plots[1].set_ylabel("bias, with 95% interval")
+    plots[0].set(ylabel="error", ylim=(0, 1.15 * bands[["se", "rmse"]].max().max()))
+    plots[0].legend(frameon=False)
+    for plot in plots:
+        name = f": {label(scale[1:])}" if scale else ""
+        plot.set_xlabel(("true ability" if known else "estimated ability") + name)
+    return figure
+
+
+def exposure_figure(rates: Floats, cap: float | None, forced: Bools | None = None) -> Figure:
+    figure, (plot,) = panels()
+    order = np.argsort(-rates, kind="stable")
+    ranks = np.arange(1, len(rates) + 1)
+    plot.fill_between(ranks, rates[order], step="mid", color=BLUE, linewidth=0)
+    if forced is not None and forced.any():
+        at = forced[order]
+        plot.plot(ranks[at], rates[order][at], "o", color=ORANGE, label="forced by the blueprint")
+    if cap is not None:
+        plot.axhline(cap, color=RED, linestyle="--", label=f"cap {cap:g}")
+    if plot.get_legend_handles_labels()[0]:
+        plot.legend(frameon=False)
+    plot.set(xlabel="items, most used first", ylabel="share of examinees", ylim=(0, None))
+    return figure
+
+
+def rules_figure(rules: pd.DataFrame) -> Figure:
+    """From `Audit.table`. Each row has its own scale, with its bounds at the edges of the band."""
+    shown = rules[rules["mean"].notna()]
+    ranged = shown["lower"].notna() | (shown["upper"] > 1) | (shown["upper"] % 1 > 0)
+    shown = shown[ranged & ~shown["subject"].str.endswith("if chosen")].head(MOST_RULES)
+    low, high = shown["lower"].fillna(shown["least"]), shown["upper"].fillna(shown["most"])
+    span = (high - low).clip(lower=0)
+
+    def placed(column: str) -> Any:
+        return (0.5 + (shown[column] - (low + high) / 2) / span.where(span > 0, 1)).clip(-0.4, 1.4)
+
+    figure, (plot,) = panels(height=0.6 + 0.22 * len(shown))
+    rows = np.arange(len(shown))
+    plot.barh(rows, np.where(span > 0, 1, 0.03), left=np.where(span > 0, 0, 0.485), color="#dce6f1")
+    plot.hlines(rows, placed("least"), placed("most"), color=BLUE)
+    plot.scatter(placed("mean"), rows, 18, np.where(shown["tests_outside"], RED, BLUE), zorder=3)
+    for row, (lower, upper) in enumerate(zip(shown["lower"], shown["upper"], strict=True)):
+        left, right = (0.48, 0.53) if lower == upper else (-0.01, 1.01)
+        if pd.notna(lower) and lower != upper:
+            plot.text(left, row, f"{lower:g}", ha="right", va="center", size=8, color="#47525f")
+        if pd.notna(upper):
+            plot.text(right, row, f"{upper:g}", va="center", size=8, color="#47525f")
+    names = [label(f"{a}: {b}", 64) for a, b in zip(shown["rule"], shown["subject"], strict=True)]
+    plot.set_yticks(rows, names, size=8)
+    plot.set(xticks=[], ylim=(len(shown) - 0.4, -0.6))
+    plot.use_sticky_edges = False
+    plot.margins(x=0.08)
+    plot.grid(False)
+    plot.spines[["bottom", "left"]].set_visible(False)
+    return figure
+
+
+def path_figure(steps: pd.DataFrame, examinee: pd.Series, scales: list[str]) -> Figure:
+    """One examinee's estimate after each answer."""
+    figure, plots = panels(len(scales), height=3.0)
+    position, scored = steps["position"], steps["score"] > 0
+    for plot, scale in zip(plots, scales, strict=True):
+        theta, se = steps[f"theta{scale}"], steps[f"se{scale}"].clip(upper=3)
+        plot.fill_between(position, theta - se, theta + se, color="#dce6f1", label="± 1 SE")
+        plot.plot(position, theta, color=BLUE)
+        plot.plot(position[scored], theta[scored], "o", color=BLUE, label="score above 0")
+        plot.plot(position[~scored], theta[~scored], "o", color=BLUE, mfc="white", label="score 0")
+        if f"true_theta{scale}" in examinee:
+            plot.axhline(
+                examinee[f"true_theta{scale}"], color=ORANGE, ls="--", label="true ability"
+            )
+        plot.set(xlabel="position", ylabel=label(scale[1:]) or "estimate")
+        plot.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(
+        *plots[0].get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False
+    )
+    return figure
+
+
+def histogram_figure(values: Floats, what: str, counted: str) -> Figure:
+    """Bars for each whole number if the values are a few such, and bins otherwise."""
+    figure, (plot,) = panels(height=2.6)
+    whole = len(values) and (values == values.round()).all() and np.ptp(values) < 100
+    bins = (np.arange(values.min() - 0.5, values.max() + 1)).tolist() if whole else 40
+    plot.hist(values, bins, color=BLUE, rwidth=0.9)
+    plot.xaxis.set_major_locator(MaxNLocator(integer=bool(whole)))
+    plot.set(xlabel=what, ylabel=counted)
+    return figure

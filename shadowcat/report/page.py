@@ -1,0 +1,72 @@
+"""One self-contained HTML page: headline facts, then sections of text, figures and tables."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Part:
+    """A section of a page."""
+
+    title: str
+    text: str = ""
+    figures: Sequence[Figure] = ()
+    table: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    facts: dict[str, str]
+    """Headline figures by label. The command line prints them too."""
+    parts: Sequence[Part] = ()
+    notes: Sequence[str] = ()
+    """What the reader must not miss. The command line prints them too."""
+    attachments: dict[str, str | bytes] = field(default_factory=dict)
+    """Other files to write beside the page, by relative path."""
+
+
+def page_of(result: Any) -> Page:
+    """The page made by the module of this package that the result's `report` names."""
+    page: Page = import_module(f"shadowcat.report.{result.report}").page(result)
+    return page
+
+
+def render(page: Page) -> str:
+    from jinja2 import Environment, PackageLoader
+
+    environment = Environment(loader=PackageLoader("shadowcat.report"), autoescape=True)
+    environment.filters |= {"image": _image, "cell": cell}
+    return environment.get_template("page.html").render(page=page, most_rows=MOST_ROWS)
+
+
+def cell(value: Any) -> str:
+    """A value as a table shows it."""
+    if isinstance(value, float):
+        whole = value.is_integer() or abs(value) >= 1000
+        return "" if math.isnan(value) else f"{value:,.0f}" if whole else f"{value:.3f}"
+    return "" if value is None else str(value)
+
+
+def _image(figure: Figure) -> str:
+    """A figure as a data address. As an image, nothing in its labels can act on the page."""
+    from matplotlib import rc_context
+
+    data = io.BytesIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "shadowcat"}):
+        figure.savefig(data, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(data.getvalue()).decode()

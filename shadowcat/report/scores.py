@@ -1,0 +1,63 @@
+"""The report of scored tests, and the parts of it that a simulation's shares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from shadowcat.errors import counted
+from shadowcat.report import figures
+from shadowcat.report.page import Page, Part
+from shadowcat.simulation.scores import Scores
+from shadowcat.simulation.tables import along_the_scale, scales
+
+
+def precision_facts(examinees: pd.DataFrame, summary: Mapping[str, Any]) -> dict[str, str]:
+    facts = {"Examinees": f"{len(examinees):,}", "Mean length": f"{summary['mean_length']:.4g}"}
+    for scale in scales(examinees):
+        name = f", {scale[1:]}" if scale else ""
+        facts[f"Mean standard error{name}"] = f"{summary[f'mean_se{scale}']:.3f}"
+        if f"rmse{scale}" in summary:
+            figure = f"{summary[f'rmse{scale}']:.3f} ({summary[f'bias{scale}']:+.3f})"
+            facts[f"RMSE (bias){name}"] = figure
+    return facts
+
+
+def precision_part(examinees: pd.DataFrame) -> Part:
+    return Part(
+        "Precision along the scale",
+        "Examinees are grouped by ability. The stated error is the root of their mean variance.",
+        [figures.precision_figure(along_the_scale(examinees, s), s) for s in scales(examinees)],
+    )
+
+
+def unbounded_notes(summary: Mapping[str, Any]) -> list[str]:
+    count = summary["unbounded_estimates"]
+    note = (
+        f"The likelihood has no finite maximum for {counted(count, 'examinee')}. They have a"
+        " stand-in score, marked in the column unbounded."
+    )
+    return [note] if count else []
+
+
+def page(result: Scores) -> Page:
+    examinees, summary = result.examinees, result.summary
+    notes = unbounded_notes(summary)
+    if blank := summary["without_answers"]:
+        notes.append(f"{counted(blank, 'examinee')} answered nothing, and got the prior's mean.")
+    spreads = [
+        figures.histogram_figure(
+            examinees[f"theta{scale}"].to_numpy(),
+            figures.label(scale[1:]) or "estimate",
+            "examinees",
+        )
+        for scale in scales(examinees)
+    ]
+    return Page(
+        f"Scores on {result.name}",
+        precision_facts(examinees, summary) | {"Method": result.method.upper()},
+        [Part("Scores", figures=spreads), precision_part(examinees)],
+        notes,
+    )

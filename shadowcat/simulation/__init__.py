@@ -1,0 +1,1 @@
+"""Simulated examinees, parallel runs and their statistics."""

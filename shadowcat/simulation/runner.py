@@ -1,0 +1,83 @@
+"""A whole simulation, in batches of groups that can be tested at the same time.
+
+The schedule depends on the number of examinees alone, so a seed gives one result however many
+workers there are.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from shadowcat.adaptive.design import Design
+from shadowcat.errors import InputError
+from shadowcat.simulation.people import People
+from shadowcat.simulation.results import Simulation
+from shadowcat.simulation.sitting import Sitting, sit
+from shadowcat.simulation.workers import Progress, spread, worker_count
+
+MOST_EXAMINEES = 10_000_000
+_WORTH_A_PROCESS = 12_000
+"""Steps. Fewer take less time than starting a worker does."""
+
+
+def draw_people(design: Design, count: int, seed: int, people: People | None = None) -> People:
+    """`people`, with abilities drawn from their priors if neither those nor responses are known."""
+    if not 1 <= count <= MOST_EXAMINEES:
+        raise InputError(f"there cannot be {count:,} examinees", f"ask for 1 to {MOST_EXAMINEES:,}")
+    if people is not None and count > len(people):
+        raise InputError(
+            f"{count:,} examinees are asked for, and the table has {len(people):,}",
+            "ask for fewer, or leave the number out",
+        )
+    people = People(range(1, count + 1)) if people is None else people[:count]
+    if people.true_theta is not None or people.responses is not None:
+        return people
+    rng, population = np.random.default_rng([seed, 0]), design.scorer.prior
+    if people.priors is None:
+        return People(people.ids, population.draw(rng, count))
+    drawn = [(prior or population).draw(rng, 1) for prior in people.priors]
+    return People(people.ids, np.vstack(drawn), people.priors)
+
+
+def batches(count: int) -> Iterator[list[slice]]:
+    """The groups of each batch. Batches start small, so that exposure control learns early."""
+    size, start, groups = min(max(-(-count // 8), 50), 250), 0, 4
+    while start < count:
+        end = min(start + groups * size, count)
+        yield [slice(at, min(at + size, end)) for at in range(start, end, size)]
+        start, groups = end, min(end // size, 64)
+
+
+def sittings(
+    design: Design, people: People, seed: int, workers: int | None, progress: Progress | None
+) -> Iterator[Sitting]:
+    workers = worker_count(workers)
+    if len(people) * design.blueprint.lengths[1] < _WORTH_A_PROCESS:
+        workers = 1
+    ledger, report = design.exposure.new_ledger(), progress or (lambda done, total: None)
+    tick = (lambda done: report(done, len(people))) if workers == 1 else None
+    for groups in batches(len(people)):
+        sizes = [group.stop - group.start for group in groups]
+        shares = ledger.shares(sizes, design.exposure.limits(groups[-1].stop))
+        tasks = [
+            (share, people[group], seed, group.start, tick)
+            for share, group in zip(shares, groups, strict=True)
+        ]
+        counted = []
+        for sitting, group in zip(spread(sit, design, tasks, workers), groups, strict=True):
+            counted.append(sitting.ledger)
+            report(group.stop, len(people))
+            yield sitting
+        ledger.absorb(counted)
+
+
+def simulate(
+    name: str, design: Design, people: People, seed: int, workers: int | None = None,
+    progress: Progress | None = None,
+) -> Simulation:  # fmt: skip
+    started = time.perf_counter()
+    parts = list(sittings(design, people, seed, workers, progress))
+    return Simulation(name, design, people, parts, seed, time.perf_counter() - started)

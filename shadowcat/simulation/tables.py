@@ -1,0 +1,87 @@
+"""The columns that every table of scores shares, and statistics of their errors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shadowcat.arrays import Floats
+from shadowcat.irt.estimate import Estimate
+from shadowcat.irt.pool import Pool
+from shadowcat.simulation.people import People
+
+
+def ability_columns(
+    pool: Pool, thetas: Floats, covariances: Floats | None, weights: Floats | None, prefix: str = ""
+) -> dict[str, Floats]:
+    """`theta` and `se` for each dimension, and for the composite if it has `weights`."""
+    columns = dict(zip(pool.columns(f"{prefix}theta"), thetas.T, strict=True))
+    if covariances is not None:
+        errors = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+        columns |= zip(pool.columns("se"), errors.T, strict=True)
+    if weights is not None:
+        columns[f"{prefix}theta_composite"] = thetas @ weights
+        if covariances is not None:
+            columns["se_composite"] = np.sqrt(covariances @ weights @ weights)
+    return columns
+
+
+def examinee_table(
+    pool: Pool, people: People, estimates: Sequence[Estimate], lengths: Sequence[int],
+    weights: Floats | None,
+) -> pd.DataFrame:  # fmt: skip
+    size = len(pool.dimensions)
+    thetas = np.array([estimate.vector for estimate in estimates]).reshape(-1, size)
+    covariances = np.array([estimate.covariance for estimate in estimates]).reshape(-1, size, size)
+    columns: dict[str, Any] = {"examinee": people.ids}
+    if people.true_theta is not None:
+        columns |= ability_columns(pool, people.true_theta, None, weights, "true_")
+    columns |= ability_columns(pool, thetas, covariances, weights)
+    columns |= {"length": lengths, "unbounded": [estimate.unbounded for estimate in estimates]}
+    return pd.DataFrame(columns)
+
+
+def scales(examinees: pd.DataFrame) -> list[str]:
+    """The suffixes of the scores in a table: "" in one dimension, else "_motor" and so on."""
+    return [name.removeprefix("theta") for name in examinees if str(name).startswith("theta")]  # type: ignore[attr-defined]
+
+
+def precision(examinees: pd.DataFrame) -> dict[str, float]:
+    """The mean error that is stated and, where true abilities are known, the error made."""
+    figures: dict[str, Any] = {}
+    for scale in scales(examinees):
+        theta, se = examinees[f"theta{scale}"], examinees[f"se{scale}"]
+        figures |= {f"mean_se{scale}": se.mean(), f"mean_variance{scale}": (se**2).mean()}
+        if f"true_theta{scale}" in examinees:
+            error = theta - examinees[f"true_theta{scale}"]
+            figures |= {f"bias{scale}": error.mean(), f"rmse{scale}": np.sqrt((error**2).mean())}
+    return {name: float(value) for name, value in figures.items()}
+
+
+def along_the_scale(examinees: pd.DataFrame, scale: str = "") -> pd.DataFrame:
+    """Bias, RMSE and stated error in bands of true ability, or of the estimate if that is all."""
+    known = f"true_theta{scale}" in examinees
+    ability = examinees[f"true_theta{scale}" if known else f"theta{scale}"]
+    error = examinees[f"theta{scale}"] - (ability if known else np.nan)
+    bands = ability
+    if ability.nunique() > 15:
+        # Even bands, the sparse tails joined to the last that has enough examinees.
+        tail = min(15 / len(ability), 0.25)
+        inner = ability.clip(*ability.quantile([tail, 1 - tail]))
+        bands = pd.cut(inner, int(np.clip(len(ability) // 60, 3, 15)), labels=False)
+    table = pd.DataFrame(
+        {"theta": ability, "bias": error, "rmse": error**2, "se": examinees[f"se{scale}"] ** 2,
+         "length": examinees["length"]}
+    ).groupby(bands.to_numpy())  # fmt: skip
+    means = table.mean().assign(examinees=table.size())
+    return means.assign(rmse=np.sqrt(means["rmse"]), se=np.sqrt(means["se"])).reset_index(drop=True)
+
+
+def overlap(counts: Floats, examinees: int) -> float:
+    """The share of their items that two examinees have in common, on average over all pairs."""
+    if examinees < 2 or not counts.sum():
+        return float("nan")
+    return float(counts @ (counts - 1) / ((examinees - 1) * counts.sum()))

@@ -1,0 +1,146 @@
+"""The only module that talks to HiGHS. Every problem here is a maximisation."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+from highspy import _core
+
+from shadowcat.arrays import Floats, Ints
+from shadowcat.solver.programme import Programme
+from shadowcat.solver.solution import Solution, Status
+
+_MODEL = _core.HighsModelStatus
+_OK = _core.HighsStatus.kOk
+_ROW_WISE, _MAXIMISE = 2, -1
+_INDICES = np.arange(1 << 19, dtype=np.int32)
+
+
+def _new(**options: bool | float | str) -> Any:
+    highs = _core._Highs()
+    # One thread: a process that forks after HiGHS has started more would hang.
+    for name, value in ({"output_flag": False, "threads": 1} | options).items():
+        highs.setOptionValue(name, value)
+    return highs
+
+
+class Entries(NamedTuple):
+    """Some rows or columns of a matrix, in compressed form."""
+
+    starts: Ints
+    indices: Ints
+    values: Floats
+
+
+class Linear:
+    """A linear programme that is changed in place and solved again from its last basis."""
+
+    def __init__(self) -> None:
+        self._highs = _new(presolve="off", solver="simplex")
+        self._highs.changeObjectiveSense(_core.ObjSense.kMaximize)
+
+    def add_rows(self, lower: Floats, upper: Floats, entries: Entries) -> None:
+        self._highs.addRows(len(lower), lower, upper, len(entries.values), *entries)
+
+    def add_columns(self, costs: Floats, lower: Floats, upper: Floats, entries: Entries) -> None:
+        self._highs.addCols(len(costs), costs, lower, upper, len(entries.values), *entries)
+
+    def delete_columns(self, slots: Ints) -> None:
+        self._highs.deleteCols(len(slots), slots)
+
+    def delete_rows(self, slots: Ints) -> None:
+        self._highs.deleteRows(len(slots), slots)
+
+    def set_costs(self, costs: Floats) -> None:
+        self._highs.changeColsCost(len(costs), _INDICES[: len(costs)], costs)
+
+    def set_bounds(self, lower: Floats, upper: Floats) -> None:
+        self._highs.changeColsBounds(len(lower), _INDICES[: len(lower)], lower, upper)
+
+    def set_column_bounds(self, slot: int, lower: float, upper: float) -> None:
+        self._highs.changeColBounds(slot, lower, upper)
+
+    def set_row_bounds(self, slot: int, lower: float, upper: float) -> None:
+        self._highs.changeRowBounds(slot, lower, upper)
+
+    def solve(self) -> tuple[Floats, list[float]] | None:
+        """The values of the columns and the prices of the rows, if there is an optimum."""
+        self._highs.run()
+        if self._highs.getModelStatus() != _MODEL.kOptimal:
+            return None
+        solution = self._highs.getSolution()
+        return np.array(solution.col_value), solution.row_dual
+
+    def basis_prices(self, costs: Floats) -> Floats | None:
+        """The row prices that the last basis gives for other costs, without solving."""
+        status, basic = self._highs.getBasicVariables()
+        if status != _OK:
+            return None
+        status, prices = self._highs.getBasisTransposeSolve(
+            costs.take(basic, mode="clip") * (basic >= 0)
+        )
+        return np.asarray(prices, dtype=float) if status == _OK else None
+
+    def ray(self) -> Floats | None:
+        """Row prices that show why the last solve was infeasible."""
+        status, found, ray = self._highs.getDualRay()
+        return -np.asarray(ray, dtype=float) if status == _OK and found else None
+
+
+def solve_integer(
+    programme: Programme,
+    costs: Floats,
+    *,
+    gap: float = 0.0,
+    absolute_gap: float = 0.0,
+    time_limit: float = math.inf,
+    start: Floats | None = None,
+) -> Solution:
+    """HiGHS's own branch and bound, with its answer checked against the rows.
+
+    Its presolve has called feasible problems infeasible, so that verdict is confirmed without it.
+    """
+    deadline = time.monotonic() + time_limit
+    # With tiny costs HiGHS calls a wrong answer optimal.
+    scale = 100 / (float(np.abs(costs).max(initial=0)) or 1.0)
+    for presolve in ("on", "off"):
+        highs = _integer_model(programme, costs * scale, presolve, gap, absolute_gap * scale)
+        highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 1e-3))
+        if start is not None:
+            highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
+        highs.run()
+        status, info = highs.getModelStatus(), highs.getInfo()
+        if info.primal_solution_status == _core.kSolutionStatusFeasible:
+            x = np.array(highs.getSolution().col_value)
+            x[: programme.integers] = x[: programme.integers].round()
+            if programme.holds(x):
+                value, proven = float(costs @ x), status == _MODEL.kOptimal
+                bound = max(info.mip_dual_bound / scale, value)
+                return Solution(Status.OPTIMAL if proven else Status.FEASIBLE, x, value, bound)
+        elif status == _MODEL.kTimeLimit:
+            break
+    if status == _MODEL.kInfeasible:
+        return Solution(Status.INFEASIBLE, bound=-math.inf)
+    return Solution(Status.UNKNOWN)
+
+
+def _integer_model(
+    programme: Programme, costs: Floats, presolve: str, gap: float, absolute_gap: float
+) -> Any:
+    highs = _new(
+        presolve=presolve,
+        mip_rel_gap=gap,
+        mip_abs_gap=max(absolute_gap, 1e-7),
+        mip_feasibility_tolerance=1e-7,
+    )
+    matrix = programme.matrix
+    integrality = (np.arange(programme.width) < programme.integers).astype(np.int32)
+    highs.passModel(
+        programme.width, matrix.shape[0], matrix.nnz, _ROW_WISE, _MAXIMISE, 0.0,
+        costs, programme.lower, programme.upper, programme.row_lower, programme.row_upper,
+        matrix.indptr, matrix.indices, matrix.data, integrality,
+    )  # fmt: skip
+    return highs

@@ -1,0 +1,179 @@
+"""A blueprint compiled to a 0-1 programme. It is compiled once; solves change costs and bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.clauses import TOLERANCE, Clause, Row
+from shadowcat.solver.cliques import merge_cliques
+
+_LARGEST_ENEMY_SET = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Programme:
+    """Maximise costs · x with row_lower ≤ matrix · x ≤ row_upper and lower ≤ x ≤ upper.
+
+    Columns are the items, then the passages, then the shortfalls of soft rules. The first
+    `integers` of them are 0 or 1. Row 0 is the test's length. Every bound is finite, so that any
+    prices on the rows give a finite bound on the objective.
+    """
+
+    matrix: sparse.csr_array
+    row_lower: Floats
+    row_upper: Floats
+    lower: Floats
+    upper: Floats
+    costs: Floats
+    """What each column adds besides information: minus the weight, for a shortfall."""
+    items: int
+    integers: int
+    local: Bools
+    """Rows about a few columns that hold when those are 0: enemies and passages."""
+    placed: tuple[int, ...] = ()
+    """The rows of the `extra` rows it was compiled with."""
+
+    @property
+    def width(self) -> int:
+        return len(self.lower)
+
+    @cached_property
+    def by_column(self) -> sparse.csr_array:
+        """The matrix transposed."""
+        return sparse.csr_array(self.matrix.T)
+
+    @cached_property
+    def pricing(self) -> sparse.csr_array:
+        """Turns row prices into the prices of the columns, and then of the rows' activities."""
+        return sparse.csr_array(sparse.vstack([self.by_column, -sparse.eye_array(len(self.local))]))
+
+    def with_row(self, values: Floats, lower: float, upper: float) -> Programme:
+        """The programme with one more row, given as a value for every column."""
+        columns, old = np.flatnonzero(values).astype(np.int32), self.matrix
+        parts = np.append(old.data, values[columns]), np.append(old.indices, columns)
+        starts = np.append(old.indptr, np.int32(len(parts[0])))
+        return replace(
+            self,
+            matrix=sparse.csr_array((*parts, starts), shape=(old.shape[0] + 1, self.width)),
+            row_lower=np.append(self.row_lower, lower),
+            row_upper=np.append(self.row_upper, upper),
+            local=np.append(self.local, False),
+        )
+
+    def holds(self, x: Floats) -> bool:
+        """Whether `x` keeps every row and bound."""
+        activity, slack = self.matrix @ x, 10 * TOLERANCE
+        rows = (activity >= self.row_lower - slack) & (activity <= self.row_upper + slack)
+        return bool(rows.all() and ((x >= self.lower - slack) & (x <= self.upper + slack)).all())
+
+
+def compile_programme(
+    blueprint: Blueprint,
+    clauses: Iterable[Clause] | None = None,
+    extra: Sequence[tuple[Row, float | None]] = (),
+) -> Programme:
+    """The programme of the blueprint, or of its length with just these `clauses`.
+
+    `extra` rows, each with its weight if it is soft, are kept as they are, so that their bounds
+    can be changed later.
+    """
+    length, *others = blueprint.clauses
+    builder = _Builder(len(blueprint.ids))
+    builder.keep(next(length.rows()))
+    placed = tuple(builder.keep(builder.softened(row, weight)) for row, weight in extra)
+    for clause in others if clauses is None else clauses:
+        for row in clause.rows():
+            builder.add(builder.softened(row, clause.weight))
+    for row in _passage_rows(blueprint):
+        builder.add(row)
+    for clique in merge_cliques(builder.enemies):
+        builder.keep(Row(np.array(clique), np.ones(len(clique)), upper=1), local=True)
+    return builder.programme(len(blueprint.pool), placed)
+
+
+def _passage_rows(blueprint: Blueprint) -> Iterator[Row]:
+    """A passage is chosen exactly when one of its items is. A row an item keeps this tight."""
+    for passage in range(len(blueprint.pool), len(blueprint.ids)):
+        items = blueprint.members(passage)
+        yield Row(np.append(items, passage), np.append(np.ones(len(items)), -1), lower=0)
+        for item in items:
+            yield Row(np.array([item, passage]), np.array([1.0, -1.0]), upper=0)
+
+
+class _Builder:
+    def __init__(self, integers: int) -> None:
+        self.integers = integers
+        self.lower, self.upper = np.zeros(integers), np.ones(integers)
+        self.shortfalls: list[tuple[float, float]] = []
+        self.rows: list[Row] = []
+        self.local: list[bool] = []
+        self.enemies: list[list[int]] = []
+
+    def softened(self, row: Row, weight: float | None) -> Row:
+        """The row with a column for the shortfall on each side that has a bound."""
+        columns, values = row.columns, row.values
+        reach = float(np.abs(values).sum())
+        for sign, bound in [(1.0, row.lower), (-1.0, row.upper)] if weight else []:
+            if math.isfinite(bound):
+                columns = np.append(columns, self.integers + len(self.shortfalls))
+                values = np.append(values, sign)
+                self.shortfalls.append((float(weight or 0), reach + abs(bound)))
+        return Row(columns, values, row.lower, row.upper)
+
+    def keep(self, row: Row, local: bool = False) -> int:
+        self.rows.append(row)
+        self.local.append(local)
+        return len(self.rows) - 1
+
+    def add(self, row: Row) -> None:
+        """Keep a row, unless it always holds, only fixes columns, or sets enemies apart."""
+        columns, values, lower, upper = row
+        if len(columns) and columns[-1] >= self.integers:
+            self.keep(row)
+            return
+        if (values == values.round()).all():
+            lower, upper = np.ceil(lower - TOLERANCE), np.floor(upper + TOLERANCE)
+        least, most = values[values < 0].sum(), values[values > 0].sum()
+        counts = bool((values == 1).all())
+        if lower <= least and upper >= most:
+            return
+        if counts and lower <= 0 == upper:
+            self.upper[columns] = 0
+        elif counts and lower == most <= upper:
+            self.lower[columns] = 1
+        elif counts and lower <= 0 and upper == 1 and len(columns) <= _LARGEST_ENEMY_SET:
+            self.enemies.append(columns.tolist())
+        else:
+            local = lower <= 0 <= upper and len(columns) <= _LARGEST_ENEMY_SET and least < 0
+            self.keep(Row(columns, values, lower, upper), local)
+
+    def programme(self, items: int, placed: tuple[int, ...]) -> Programme:
+        weights, reaches = np.array(self.shortfalls).reshape(-1, 2).T
+        upper = np.append(self.upper, reaches)
+        columns: Ints = np.concatenate([row.columns for row in self.rows]).astype(np.int32)
+        values = np.concatenate([row.values for row in self.rows])
+        starts = np.cumsum([0] + [len(row.columns) for row in self.rows]).astype(np.int32)
+        matrix = sparse.csr_array((values, columns, starts), shape=(len(self.rows), len(upper)))
+        matrix.eliminate_zeros()
+        row_lower, row_upper = np.array([row[2:] for row in self.rows], dtype=float).T
+        least, most = matrix.minimum(0) @ upper, matrix.maximum(0) @ upper
+        return Programme(
+            matrix,
+            np.maximum(row_lower, np.minimum(least - 1, row_upper)),
+            np.minimum(row_upper, np.maximum(most + 1, row_lower)),
+            np.append(self.lower, np.zeros(len(reaches))),
+            upper,
+            np.append(np.zeros(self.integers), -weights),
+            items,
+            self.integers,
+            np.array(self.local),
+            placed,
+        )

@@ -1,0 +1,32 @@
+"""What a solve returns."""
+
+from __future__ import annotations
+
+import math
+from enum import StrEnum
+from typing import NamedTuple
+
+from shadowcat.arrays import Floats
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"
+    """Proven to lie within the gap asked for."""
+    FEASIBLE = "feasible"
+    """The time limit came before the proof."""
+    INFEASIBLE = "infeasible"
+    UNKNOWN = "unknown"
+    """The time limit came before any solution."""
+
+
+class Solution(NamedTuple):
+    """The best columns found, if any, their value, and a bound that no solution exceeds."""
+
+    status: Status
+    x: Floats | None = None
+    value: float = -math.inf
+    bound: float = math.inf
+
+    @property
+    def gap(self) -> float:
+        return max(self.bound - self.value, 0.0) / max(abs(self.value), 1e-12)

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from shadowcat.cli import main
+
+MODELS = Path(__file__).parents[1] / "models"
+
+
+@pytest.fixture(scope="session")
+def peer():
+    """The folder of other people's pools and other packages' results."""
+    if "SHADOWCAT_PEER_DATA" not in os.environ:
+        pytest.skip("SHADOWCAT_PEER_DATA does not name a folder of peer data")
+    return Path(os.environ["SHADOWCAT_PEER_DATA"])
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command in an empty folder and checks its exit status. Returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return invoke
