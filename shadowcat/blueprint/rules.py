@@ -106,7 +106,7 @@ class Rule(ABC):
         return columns
 
 
-def _bounds(lower: float | None, upper: float | None) -> dict[str, float]:
+def _bounds(lower: float | None, upper: float | None) -> dict[str, Any]:
     if lower is None and upper is None:
         raise InputError("the rule has neither bound", "give LB, UB or both")
     low, high = -math.inf if lower is None else lower, math.inf if upper is None else upper

@@ -45,10 +45,8 @@ class Sources:
     ) -> Sources:  # fmt: skip
         """Check the settings and read the tables, which may be paths, DataFrames or Tables."""
         named = {key: given[key] for key in TABLE_KEYS if given.get(key) is not None}
-        named = {
-            key: value for key, value in named.items() if not (isinstance(value, str) and not value)
-        }
-        labels = {key: key if hasattr(value, "columns") else value for key, value in named.items()}
+        named = {k: v for k, v in named.items() if not isinstance(v, str) or v}
+        labels = {k: k if hasattr(v, "columns") else v for k, v in named.items()}
         labels = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in labels.items()}
         given = {key: value for key, value in given.items() if key not in TABLE_KEYS} | labels
         settings, problems, tables = validated(given, file, text), Problems(), {}
