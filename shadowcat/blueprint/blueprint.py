@@ -97,7 +97,7 @@ def resolve(
             "list enemies in a column, and count by attribute",
             named[0].file,
         )
-    about_stimuli = [r for r in named if r.unit == "stimulus" or isinstance(r, PerStimulus)]
+    about_stimuli = [rule for rule in named if rule.about_stimuli]
     if about_stimuli and not len(pool.stimuli):
         raise InputError(
             f"{about_stimuli[0].name} is about stimuli, but no item belongs to one",

@@ -46,6 +46,8 @@ class Clause(ABC):
     upper: float = math.inf
     weight: float | None = None
     """What each unit of shortfall costs; None for a hard rule."""
+    adjustable: bool = True
+    """Whether the user wrote the bounds. Those of Include or Enemy, say, come with the type."""
 
     @abstractmethod
     def rows(self) -> Iterator[Row]:
@@ -63,12 +65,12 @@ class Clause(ABC):
     @property
     def bounds(self) -> str:
         if self.lower == self.upper:
-            return f"exactly {self.lower:g}"
+            return f"exactly {self.lower:.10g}"
         if math.isinf(self.lower):
-            return f"at most {self.upper:g}"
+            return f"at most {self.upper:.10g}"
         if math.isinf(self.upper):
-            return f"at least {self.lower:g}"
-        return f"{self.lower:g} to {self.upper:g}"
+            return f"at least {self.lower:.10g}"
+        return f"{self.lower:.10g} to {self.upper:.10g}"
 
     def __str__(self) -> str:
         return f"{self.origin.name} ({self.subject}: {self.bounds})"
@@ -113,6 +115,7 @@ class Together(Clause):
 
     columns: Ints
     upper: float = 0
+    adjustable: bool = False
 
     def rows(self) -> Iterator[Row]:
         for other in self.columns[1:]:
@@ -133,6 +136,7 @@ class Pairs(Clause):
 
     pairs: Ints
     upper: float = 0
+    adjustable: bool = False
 
     def rows(self) -> Iterator[Row]:
         for pair in self.pairs:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
@@ -73,6 +73,11 @@ class Rule(ABC):
     @property
     def origin(self) -> Origin:
         return Origin(self.name, self.file, self.row)
+
+    @property
+    def about_stimuli(self) -> bool:
+        """Whether the rule makes items come in passages."""
+        return self.unit == "stimulus"
 
     def _common(self, subject: str) -> dict[str, Any]:
         if self.weight is not None and not 0 < self.weight <= 1e6:
@@ -205,11 +210,40 @@ class Average(Sum):
 
 
 @dataclass(frozen=True)
+class Linear(Rule):
+    """A weighted count of the items and stimuli with these ids, as `Model.constrain` makes."""
+
+    items: Mapping[str, float]
+    lower: float | None = None
+    upper: float | None = None
+    stimuli: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def about_stimuli(self) -> bool:
+        return bool(self.stimuli)
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        pool, terms = context.pool, [*self.items.items(), *self.stimuli.items()]
+        stimuli = [len(pool) + pool.stimuli.ids.index(name) for name in self.stimuli]
+        columns = np.append(pool.positions(self.items), stimuli).astype(np.intp)
+        values = np.array([value for _, value in terms], dtype=float)
+        if not (np.abs(values) <= _LARGEST).all():
+            raise InputError("a coefficient is missing or extreme", "give each a finite number")
+        text = " ".join(f"{value:+g} {name}" for name, value in terms[:20]).removeprefix("+")
+        common = self._common(shortened(text) or "0") | _bounds(self.lower, self.upper)
+        yield Total(columns=columns, values=values, **common)
+
+
+@dataclass(frozen=True)
 class PerStimulus(Rule):
     """How many items each chosen stimulus gives."""
 
     lower: float | None = None
     upper: float | None = None
+
+    @property
+    def about_stimuli(self) -> bool:
+        return True
 
     def clauses(self, context: Context) -> Iterator[Clause]:
         for stimulus in range(len(context.pool.stimuli)):
@@ -229,7 +263,8 @@ class Include(Rule):
 
     def clauses(self, context: Context) -> Iterator[Clause]:
         columns = self._group(context, self.where, 1)
-        yield self._count(f"included {self._units(self.where)}", columns, lower=len(columns))
+        subject = f"included {self._units(self.where)}"
+        yield self._count(subject, columns, lower=len(columns), adjustable=False)
 
 
 @dataclass(frozen=True)
@@ -240,7 +275,7 @@ class Exclude(Rule):
 
     def clauses(self, context: Context) -> Iterator[Clause]:
         columns = self._group(context, self.where, 0)
-        yield self._count(f"excluded {self._units(self.where)}", columns, upper=0)
+        yield self._count(f"excluded {self._units(self.where)}", columns, upper=0, adjustable=False)
 
 
 @dataclass(frozen=True)
@@ -264,7 +299,9 @@ class Enemies(Rule):
         lists = context.bare_attribute(self.where)
         if lists is None or (not lists.is_id and set(lists.cells) == {"TRUE", "FALSE"}):
             columns = self._group(context, self.where, 2)
-            yield self._count(f"enemy {self._units(self.where)}", columns, upper=1)
+            yield self._count(
+                f"enemy {self._units(self.where)}", columns, upper=1, adjustable=False
+            )
             return
         subject = f"pairs of enemies listed in {lists.name}"
         yield Pairs(pairs=self._pairs(context, lists), **self._common(subject))

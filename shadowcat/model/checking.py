@@ -2,19 +2,155 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.errors import InputError, counted, listing
+from shadowcat.solver.expressions import Variables, rule_of
+from shadowcat.solver.feasibility import any_test
+from shadowcat.solver.forcing import forced_columns, forcing_rules
+from shadowcat.solver.programme import compile_programme
+from shadowcat.solver.supply import Supply, lowest_cap, supplies
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from shadowcat.model.core import Model
 
-
-def check(model: Model) -> Any:
-    raise NotImplementedError("check is not built yet")
-
-
-def variables(model: Model) -> Any:
-    raise NotImplementedError("variables is not built yet")
+_MOST_NOTES = 8
+# Kept beside the models, which must pickle. PuLP 4 will not mix the variables of two problems.
+_VARIABLES: WeakKeyDictionary[Model, Variables] = WeakKeyDictionary()
 
 
-def constrain(model: Model) -> Any:
-    raise NotImplementedError("constrain is not built yet")
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """What is known of a model that can be met."""
+
+    name: str
+    blueprint: Blueprint
+    forced: dict[str, tuple[str, ...]]
+    """The items in every test, each with the rules that put it there."""
+    forced_stimuli: dict[str, tuple[str, ...]]
+    lowest_cap: float
+    """No exposure cap below this can hold for all that is not forced."""
+    limiting_rules: tuple[str, ...]
+    """The rules that set the lowest cap."""
+    cap: float | None
+    """The model's exposure cap, if it has one."""
+    _supplies: list[Supply]
+
+    @property
+    def supply(self) -> pd.DataFrame:
+        """For each rule with a minimum, scarcest first: what it needs and what the pool has."""
+        import pandas as pd
+
+        rows = [
+            (s.clause.origin.name, s.clause.subject, *s[1:], s.exposure, s.lacking(self.cap or 1))
+            for s in self._supplies
+        ]
+        columns = ["rule", "subject", "needed", "available", "mean_exposure", "lacking"]
+        return pd.DataFrame(rows, columns=columns)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}: the blueprint can be met"
+
+    @property
+    def facts(self) -> dict[str, str]:
+        blueprint, pool = self.blueprint, self.blueprint.pool
+        held = [counted(len(pool), "item")]
+        held += [counted(len(pool.stimuli), "stimulus")] if blueprint.has_passages else []
+        held += [counted(len(pool.dimensions), "dimension")] if len(pool.dimensions) > 1 else []
+        held += ["no IRT parameters"] if pool.parameters is None else []
+        cause = f", set by {listing(self.limiting_rules)}" if self.limiting_rules else ""
+        facts = {
+            "Pool": ", ".join(held),
+            "Length": blueprint.clauses[0].bounds.removeprefix("exactly "),
+            "In every test": listing([*self.forced, *self.forced_stimuli]) or "nothing",
+            "Lowest exposure cap": f"{_rounded_up(self.lowest_cap)}{cause}",
+        }
+        return facts | ({"Scarcest": _words(self._supplies[0])} if self._supplies else {})
+
+    @property
+    def notes(self) -> list[str]:
+        by_reason: dict[tuple[str, ...], list[str]] = {}
+        for name, rules in [*self.forced.items(), *self.forced_stimuli.items()]:
+            by_reason.setdefault(rules, []).append(name)
+        notes = _cut([
+            f"Every test holds {listing(names)}"
+            + (f", by {listing(rules)}" + " together" * (len(rules) > 1) if rules else "")
+            + ("; the exposure cap cannot apply there." if self.cap else ".")
+            for rules, names in by_reason.items()
+        ])  # fmt: skip
+        if self.cap and self.lowest_cap > self.cap + 1e-6:
+            notes.append(
+                f"The exposure cap of {self.cap:g} cannot hold. Set exposure.max_rate to"
+                f" {_rounded_up(self.lowest_cap)} or more, loosen the rules, or add to the pool."
+            )
+            notes += _cut([
+                f"Scarce: {_words(supply)}; the cap takes {supply.lacking(self.cap):,} more."
+                for supply in self._supplies
+                if supply.lacking(self.cap)
+            ])  # fmt: skip
+        return [*notes, *self.blueprint.notes]
+
+    def __repr__(self) -> str:
+        facts = (f"  {label}: {fact}" for label, fact in self.facts.items())
+        return "\n".join([self.title, *facts, *self.notes])
+
+
+def _rounded_up(rate: float) -> str:
+    return f"{math.ceil(rate * 1000 - 1e-6) / 1000:g}"
+
+
+def _words(supply: Supply) -> str:
+    clause = supply.clause
+    subject = clause.subject.removeprefix("share of ")
+    return f"{clause.origin.name} needs {supply.needed:,} of the {supply.available:,} {subject}"
+
+
+def _cut(notes: list[str]) -> list[str]:
+    rest = len(notes) - _MOST_NOTES
+    return notes[:_MOST_NOTES] + ([f"... and {rest:,} more like these."] if rest > 0 else [])
+
+
+def check(model: Model) -> Check:
+    """Prove that the blueprint can be met, and find what it forces and what it runs short of.
+
+    Raises InfeasibleError, which names the rules in conflict, if it cannot be met.
+    """
+    blueprint, adaptive = model.blueprint, model.pool.parameters is not None
+    capped = adaptive and model.design.exposure.active  # the design checks the adaptive settings
+    programme = compile_programme(blueprint)
+    forced = forced_columns(programme, any_test(blueprint, programme), time_limit=10.0)
+    reasons: tuple[dict[str, tuple[str, ...]], ...] = {}, {}
+    for column, rules in forcing_rules(blueprint, forced).items():
+        reasons[column >= len(model.pool)][blueprint.ids[column]] = tuple(r.name for r in rules)
+    lowest, clauses = lowest_cap(programme, forced)
+    return Check(
+        model.name,
+        blueprint,
+        reasons[0],
+        reasons[1],
+        lowest,
+        tuple(dict.fromkeys(clause.origin.name for clause in clauses)),
+        model.settings.exposure.max_rate if capped else None,
+        supplies(blueprint, programme, forced),
+    )
+
+
+def variables(model: Model, unit: str = "item") -> dict[str, Any]:
+    """A PuLP variable for each item by id, 1 if the test holds it; or for each "stimulus"."""
+    if unit not in ("item", "stimulus"):
+        raise InputError(f"there are no variables for {unit!r}", "use 'item' or 'stimulus'")
+    if model not in _VARIABLES:
+        _VARIABLES[model] = Variables(model.pool)
+    return dict(_VARIABLES[model].items if unit == "item" else _VARIABLES[model].stimuli)
+
+
+def constrain(model: Model, expression: Any, name: str = "", weight: float | None = None) -> Model:
+    """A copy with one more rule: a PuLP constraint over `variables`. A `weight` makes it soft."""
+    return model.with_rules(rule_of(expression, model.pool, name, weight))

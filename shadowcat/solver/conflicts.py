@@ -1,25 +1,179 @@
-"""Why a blueprint cannot be met."""
+"""Why a blueprint cannot be met: the rules that conflict, and the least change that mends it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Total
-from shadowcat.errors import InfeasibleError, Problem, counted
+from shadowcat.blueprint.clauses import Clause, Origin, Size, Total
+from shadowcat.errors import InfeasibleError, Problem, counted, listing
+from shadowcat.solver.forcing import forced_columns
+from shadowcat.solver.irreducible import find_conflict, narrowed
+from shadowcat.solver.mending import Change, Mend, looser_limits, smallest_changes
+from shadowcat.solver.trials import Demand, HardRule, Trials, UseLimit, clauses_of, hard_rules
+
+MOST_CONFLICTS = 10
+_MOST_LINES = 25
 
 
-def explain(blueprint: Blueprint) -> InfeasibleError:
-    """Why no test meets the blueprint."""
-    problems = [
-        Problem(
-            f"{clause} cannot be met: the pool has only {counted(len(clause.columns), 'match')}",
-            f"set the minimum to {len(clause.columns)} or less, or add to the pool",
-            *clause.origin[1:],
-        )
-        for clause in blueprint.clauses
-        if isinstance(clause, Total)
-        and not clause.weight
-        and clause.lower > clause.values.clip(0).sum()
-    ]
-    together = Problem("no test can meet all the rules together", "loosen or switch off some")
-    error: InfeasibleError = InfeasibleError.of(problems or [together])
+@dataclass(frozen=True)
+class Conflict:
+    """Rules that cannot all be met."""
+
+    rules: tuple[Origin, ...]
+    irreducible: bool
+    """Whether it was proven in time that any one of them may be left out to meet the others."""
+
+
+class ConflictError(InfeasibleError):
+    """An InfeasibleError with its findings as data."""
+
+    conflicts: tuple[Conflict, ...] = ()
+    changes: tuple[Change, ...] = ()
+    """Changes to the rules that together let the whole blueprint be met, if some were found."""
+
+
+def explain(
+    blueprint: Blueprint,
+    forms: int = 1,
+    max_item_use: int | None = None,
+    max_stimulus_use: int | None = None,
+    exempt: Iterable[int] = (),
+    time_limit: float = 30.0,
+) -> InfeasibleError:
+    """Why no test, or no set of `forms`, meets the blueprint. `exempt` columns have no limit."""
+    error = diagnose(blueprint, forms, max_item_use, max_stimulus_use, exempt, time_limit)
+    return error or ConflictError(
+        f"no {'test' if forms == 1 else f'set of {forms} forms'} can meet all that is asked,"
+        " but the rules at fault could not be singled out",
+        "widen the narrowest rules and limits, or switch some off",
+    )
+
+
+def diagnose(
+    blueprint: Blueprint,
+    forms: int = 1,
+    max_item_use: int | None = None,
+    max_stimulus_use: int | None = None,
+    exempt: Iterable[int] = (),
+    time_limit: float = 30.0,
+) -> ConflictError | None:
+    """As `explain`, but None if no conflict is proven."""
+    given = {"item": max_item_use, "stimulus": max_stimulus_use if blueprint.has_passages else None}
+    limits = [UseLimit(unit, most) for unit, most in given.items() if most and most < forms]
+    trials, rules = Trials(blueprint, time_limit, forms, exempt), hard_rules(blueprint)
+    # Rules that not even one test can meet come first: no limit on use is to blame for those.
+    error = _diagnosis(trials, [*rules])
+    return error or (_diagnosis(trials, [*rules, *limits]) if limits else None)
+
+
+def _diagnosis(trials: Trials, demands: list[Demand]) -> ConflictError | None:
+    """Conflicts that share no rule, until changing their rules is enough to meet all demands."""
+    found: list[tuple[list[Demand], bool]] = []
+    loose: list[HardRule] = []
+    mend = None
+    while mend is None and len(found) < MOST_CONFLICTS:
+        undecided = trials.undecided
+        conflict = find_conflict(trials, [demand for demand in demands if demand not in loose])
+        if not conflict:
+            break
+        found.append((conflict, trials.undecided == undecided))
+        loose += _rules(conflict)
+        mend = smallest_changes(trials, demands, loose)
+    if not found:
+        return None
+    limits = [d for d in demands if isinstance(d, UseLimit) and any(d in c for c, _ in found)]
+    ways = looser_limits(trials, demands, limits) if limits else []
+    problems = []
+    for conflict, sure in found:
+        own = mend or smallest_changes(trials, conflict, _rules(conflict))
+        problems.append(_problem(trials, conflict, sure, _fix(conflict, own, ways)))
+    error: ConflictError = ConflictError.of(problems)
+    error.conflicts = tuple(Conflict(tuple(map(_origin, some)), sure) for some, sure in found)
+    error.changes = tuple(c for some in mend.changes.values() for c in some) if mend else ()
     return error
+
+
+def _rules(demands: Sequence[Demand]) -> list[HardRule]:
+    return [demand for demand in demands if isinstance(demand, HardRule)]
+
+
+def _origin(demand: Demand) -> Origin:
+    return demand.origin if isinstance(demand, HardRule) else Origin(demand.name)
+
+
+def _fix(conflict: list[Demand], mend: Mend | None, looser: list[str]) -> str:
+    ways = list(looser) if len(_rules(conflict)) < len(conflict) else []
+    if mend and (own := [c.text for rule in _rules(conflict) for c in mend.changes[rule]]):
+        ways.append(" and ".join(own) + ("" if mend.least else " (less may do)"))
+    vague = f"loosen {'one of them' if len(conflict) > 1 else 'it'}, or switch it off"
+    return "; or ".join(ways) or vague
+
+
+def _problem(trials: Trials, conflict: list[Demand], sure: bool, fix: str) -> Problem:
+    parts, limited = narrowed(trials, conflict), len(_rules(conflict)) < len(conflict)
+    if len(parts) == 1 and isinstance(parts[0], HardRule):
+        clauses, origin = parts[0].clauses, parts[0].origin
+        cause = f"no test can meet {describe(parts[0])}{_shortage(trials.blueprint, clauses)}"
+        return Problem(cause, fix, origin.file, origin.row)
+    who = f"{trials.forms} forms cannot" if limited else "no test can"
+    doubt = "" if sure else " (time ran out before each was proven to take part)"
+    lines = [f"{who} meet these {len(parts)} rules together{doubt}:"]
+    lines += [_line(demand) for demand in parts[:_MOST_LINES]]
+    lines += [f"... and {len(parts) - _MOST_LINES} more"] if len(parts) > _MOST_LINES else []
+    return Problem("\n    ".join(lines) + (_overuse(trials, parts) if limited else ""), fix)
+
+
+def describe(rule: HardRule) -> str:
+    """A rule in plain words, as far as these clauses of it go."""
+    first, name = rule.clauses[0], rule.origin.name
+    if len(rule.clauses) == 1:
+        subject = "the test's length" if first.subject == "items" else first.subject
+        return f"{name} ({subject}: {first.bounds})"
+    bounds = {clause.bounds for clause in rule.clauses}
+    if isinstance(first, Size):
+        return f"{name} (items from each chosen stimulus: {listing(sorted(bounds), 3)})"
+    return f"{name} ({listing([c.subject for c in rule.clauses], 3)}: {first.bounds} each)"
+
+
+def _line(demand: Demand) -> str:
+    if isinstance(demand, UseLimit):
+        return f"{demand.name} (each {demand.unit} in at most {counted(demand.most, 'form')})"
+    _, file, row = demand.origin
+    place = ", ".join(filter(None, [file, f"row {row}" if row else None]))
+    return f"{place}: {describe(demand)}" if place else describe(demand)
+
+
+def _is_count(clause: Clause) -> bool:
+    return isinstance(clause, Total) and bool((clause.values == 1).all())
+
+
+def _shortage(blueprint: Blueprint, clauses: Sequence[Clause]) -> str:
+    """Why a rule fails by itself, where that is plain."""
+    clause = clauses[0]
+    if isinstance(clause, Total) and clause.lower > (most := clause.values.clip(0).sum()):
+        noun = "item" if clause is blueprint.clauses[0] else "match"
+        held = counted(most, noun) if _is_count(clause) else f"{most:.10g} in all"
+        return f": the pool has only {held}"
+    return ""
+
+
+def _overuse(trials: Trials, conflict: list[Demand]) -> str:
+    """Why the forms run out of items, where that is plain."""
+    programme, uses = trials.programme(conflict), trials.uses(conflict)
+    x = trials.one(programme).x
+    forced = [] if x is None else forced_columns(programme, x).tolist()
+    if names := [trials.blueprint.ids[at] for at in forced if uses[at] < trials.forms]:
+        return f"\n  Without the limit, these rules put {listing(names)} in every form"
+    for clause in clauses_of(conflict):
+        if isinstance(clause, Total) and _is_count(clause):
+            needed = trials.forms * np.ceil(clause.lower)
+            if needed > (supply := uses[clause.columns].sum()):
+                return (
+                    f"\n  The forms need {needed:,.0f} {clause.subject}, and the pool's"
+                    f" {len(clause.columns):,} can fill only {supply:,.0f} places"
+                )
+    return ""

@@ -40,6 +40,8 @@ class Programme:
     """Rows about a few columns that hold when those are 0: enemies and passages."""
     placed: tuple[int, ...] = ()
     """The rows of the `extra` rows it was compiled with."""
+    origins: tuple[Clause | None, ...] = ()
+    """The clause behind each compiled row; None for `extra`, passage and merged enemy rows."""
 
     @property
     def width(self) -> int:
@@ -87,11 +89,11 @@ def compile_programme(
     """
     length, *others = blueprint.clauses
     builder = _Builder(len(blueprint.ids))
-    builder.keep(next(length.rows()))
+    builder.keep(next(length.rows()), origin=length)
     placed = tuple(builder.keep(builder.softened(row, weight)) for row, weight in extra)
     for clause in others if clauses is None else clauses:
         for row in clause.rows():
-            builder.add(builder.softened(row, clause.weight))
+            builder.add(builder.softened(row, clause.weight), clause)
     for row in _passage_rows(blueprint):
         builder.add(row)
     for clique in merge_cliques(builder.enemies):
@@ -115,6 +117,7 @@ class _Builder:
         self.shortfalls: list[tuple[float, float]] = []
         self.rows: list[Row] = []
         self.local: list[bool] = []
+        self.origins: list[Clause | None] = []
         self.enemies: list[list[int]] = []
 
     def softened(self, row: Row, weight: float | None) -> Row:
@@ -128,16 +131,17 @@ class _Builder:
                 self.shortfalls.append((float(weight or 0), reach + abs(bound)))
         return Row(columns, values, row.lower, row.upper)
 
-    def keep(self, row: Row, local: bool = False) -> int:
+    def keep(self, row: Row, local: bool = False, origin: Clause | None = None) -> int:
+        self.origins.append(origin)
         self.rows.append(row)
         self.local.append(local)
         return len(self.rows) - 1
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row, origin: Clause | None = None) -> None:
         """Keep a row, unless it always holds, only fixes columns, or sets enemies apart."""
         columns, values, lower, upper = row
         if len(columns) and columns[-1] >= self.integers:
-            self.keep(row)
+            self.keep(row, origin=origin)
             return
         if (values == values.round()).all():
             lower, upper = np.ceil(lower - TOLERANCE), np.floor(upper + TOLERANCE)
@@ -153,7 +157,7 @@ class _Builder:
             self.enemies.append(columns.tolist())
         else:
             local = lower <= 0 <= upper and len(columns) <= _LARGEST_ENEMY_SET and least < 0
-            self.keep(Row(columns, values, lower, upper), local)
+            self.keep(Row(columns, values, lower, upper), local, origin)
 
     def programme(self, items: int, placed: tuple[int, ...]) -> Programme:
         weights, reaches = np.array(self.shortfalls).reshape(-1, 2).T
@@ -176,4 +180,5 @@ class _Builder:
             self.integers,
             np.array(self.local),
             placed,
+            tuple(self.origins),
         )

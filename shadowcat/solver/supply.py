@@ -1,0 +1,89 @@
+"""How thinly a blueprint stretches its pool."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shadowcat.arrays import Floats, Ints
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.clauses import TOLERANCE, Clause, Mean, Total
+from shadowcat.solver.elastic import solve_linear
+from shadowcat.solver.programme import Programme
+
+_MOST_TESTS = 1e6
+
+
+class Supply(NamedTuple):
+    """What a rule needs in each test besides the forced, and what the pool has for it."""
+
+    clause: Clause
+    needed: int
+    available: int
+
+    @property
+    def exposure(self) -> float:
+        """The mean exposure of the available, at the least."""
+        return self.needed / self.available
+
+    def lacking(self, cap: float) -> int:
+        """How many more it takes for that mean to meet the cap."""
+        return max(math.ceil(self.needed / cap - TOLERANCE) - self.available, 0)
+
+
+def supplies(blueprint: Blueprint, programme: Programme, forced: Ints) -> list[Supply]:
+    """The supply for each hard rule that asks for some of a kind, the scarcest first."""
+    is_forced, usable, found = np.zeros(programme.width, dtype=bool), programme.upper > 0, []
+    is_forced[forced] = True
+    for clause, columns, lower in _minimums(blueprint):
+        needed = math.ceil(lower - TOLERANCE) - int(is_forced[columns].sum())
+        if needed > 0:
+            found.append(Supply(clause, needed, int((usable & ~is_forced)[columns].sum())))
+    return sorted(found, key=lambda supply: -supply.exposure)
+
+
+def _minimums(blueprint: Blueprint) -> Iterator[tuple[Clause, Ints, float]]:
+    for clause in blueprint.clauses:
+        if isinstance(clause, Total | Mean) and clause.weight is None and clause.lower > 0:
+            ones = clause.values == 1
+            of_test = np.array_equal(clause.columns, blueprint.clauses[0].columns)  # type: ignore[attr-defined]
+            if (ones | (clause.values == 0)).all() and (isinstance(clause, Total) or of_test):
+                scale = blueprint.lengths[0] if isinstance(clause, Mean) else 1
+                yield clause, clause.columns[ones], clause.lower * scale
+
+
+def lowest_cap(programme: Programme, forced: Ints) -> tuple[float, list[Clause]]:
+    """A rate that some item or passage besides the `forced` must reach, and the clauses at work.
+
+    Exposure rates are the mean of many tests, so they meet the programme's rows. With s = 1 / cap,
+    s times the rates lie between 0 and 1, and the largest such s is one linear programme.
+    """
+    matrix, whole = programme.matrix, programme.integers
+    fixed = matrix[:, forced].sum(axis=1)
+    ends = [programme.row_lower - fixed, programme.row_upper - fixed]
+    blocks = [[matrix, sparse.csr_array(-end[:, None])] for end in ends]
+    upper = np.append(programme.upper, _MOST_TESTS)
+    upper[forced], upper[whole:-1] = 0, np.inf
+    rows = len(fixed)
+    solved = solve_linear(
+        Programme(
+            sparse.csr_array(sparse.block_array(blocks)),
+            np.repeat([0, -np.inf], rows),
+            np.repeat([np.inf, 0], rows),
+            np.zeros(len(upper)),
+            upper,
+            np.append(np.zeros(programme.width), 1.0),
+            programme.items,
+            whole,
+            np.zeros(2 * rows, dtype=bool),
+        )
+    )
+    if solved is None or solved[0][-1] >= _MOST_TESTS:
+        return 0.0, []
+    prices: Floats = np.abs(solved[1]).reshape(2, rows).max(axis=0)
+    priced = (programme.origins[row] for row in np.flatnonzero(prices > 1e-9))
+    return 1 / max(float(solved[0][-1]), 1.0), list(dict.fromkeys(filter(None, priced)))

@@ -1,0 +1,183 @@
+"""Whether some of a blueprint's rules can be met, by one test or by forms that share a pool."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from shadowcat.arrays import Floats
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.clauses import Clause, Origin
+from shadowcat.solver.highs import solve_integer
+from shadowcat.solver.programme import Programme, compile_programme
+from shadowcat.solver.search import Search
+from shadowcat.solver.solution import Solution, Status
+
+ANY_GAP = 1e9
+"""A gap that every solution meets."""
+LARGEST_JOINT = 60_000
+"""The most columns that all forms together may have in one programme."""
+
+
+@dataclass(frozen=True, eq=False)
+class HardRule:
+    """The clauses of one of the user's hard rules."""
+
+    clauses: tuple[Clause, ...]
+
+    @property
+    def origin(self) -> Origin:
+        return self.clauses[0].origin
+
+
+@dataclass(frozen=True)
+class UseLimit:
+    """In how many forms each item, or each stimulus, may stand."""
+
+    unit: str
+    most: int
+
+    @property
+    def name(self) -> str:
+        return f"max_{self.unit}_use"
+
+
+Demand = HardRule | UseLimit
+
+
+def hard_rules(blueprint: Blueprint) -> list[HardRule]:
+    """The blueprint's hard rules, the length first."""
+    length, *others = blueprint.clauses
+    groups: dict[Origin, list[Clause]] = {}
+    for clause in others:
+        if clause.weight is None:
+            groups.setdefault(clause.origin, []).append(clause)
+    return [HardRule((length,)), *(HardRule(tuple(group)) for group in groups.values())]
+
+
+def clauses_of(demands: Iterable[Demand]) -> list[Clause]:
+    return [c for demand in demands if isinstance(demand, HardRule) for c in demand.clauses]
+
+
+class Trials:
+    """Tries sets of demands, giving each `patience` seconds until the `deadline`."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        time_limit: float,
+        forms: int = 1,
+        exempt: Iterable[int] = (),
+    ) -> None:
+        self.blueprint, self.forms, self.exempt = blueprint, forms, list(exempt)
+        self.deadline, self.patience = time.monotonic() + time_limit, time_limit / 5
+        self.undecided = 0
+        """How many trials have run out of time."""
+
+    @property
+    def seconds(self) -> float:
+        """What the next solve may take."""
+        return max(min(self.patience, self.deadline - time.monotonic()), 0.0)
+
+    def programme(self, demands: Sequence[Demand]) -> Programme:
+        """One form's programme. Without the length among the demands, one item or more will do."""
+        length, clauses = self.blueprint.clauses[0], clauses_of(demands)
+        others = [clause for clause in clauses if clause is not length]
+        if len(others) == len(clauses):
+            length = replace(length, lower=1.0, upper=float(len(self.blueprint.pool)))
+        return compile_programme(replace(self.blueprint, clauses=(length, *others)))
+
+    def uses(self, demands: Sequence[Demand]) -> Floats:
+        """In how many of the forms each item and passage may stand."""
+        uses, items = np.full(len(self.blueprint.ids), float(self.forms)), len(self.blueprint.pool)
+        for limit in demands:
+            if isinstance(limit, UseLimit):
+                part = slice(items) if limit.unit == "item" else slice(items, None)
+                uses[part] = min(limit.most, self.forms)
+        uses[self.exempt] = self.forms
+        return uses
+
+    def impossible(self, demands: Sequence[Demand]) -> bool:
+        """Whether it is proven that the demands cannot be met."""
+        return self.verdict(demands) is Status.INFEASIBLE
+
+    def possible(self, demands: Sequence[Demand]) -> bool:
+        """Whether it is proven that they can."""
+        return self.verdict(demands) in (Status.OPTIMAL, Status.FEASIBLE)
+
+    def verdict(self, demands: Sequence[Demand]) -> Status:
+        status = Status.UNKNOWN
+        if self.seconds:
+            programme, uses = self.programme(demands), self.uses(demands)
+            alone = (uses == self.forms).all()
+            status = self.one(programme).status if alone else self._several(programme, uses)
+        self.undecided += status is Status.UNKNOWN
+        return status
+
+    def one(self, programme: Programme, gains: Floats | None = None) -> Solution:
+        """Any solution of one form's programme."""
+        gains = np.ones(programme.items) if gains is None else gains
+        return Search(programme, ANY_GAP, self.seconds, strict=True).best(gains)
+
+    def _several(self, programme: Programme, uses: Floats) -> Status:
+        """The forms' sum refutes most cases, and one form after another settles most others."""
+        total = summed(programme, self.forms, uses)
+        status = solve_integer(total, np.zeros(total.width), time_limit=self.seconds).status
+        if status is Status.INFEASIBLE:
+            return status
+        left = uses.copy()
+        for _ in range(self.forms):
+            open_ = replace(programme, upper=programme.upper * (left > 0))
+            x = self.one(open_, left[: programme.items]).x if self.seconds else None
+            if x is None:
+                break
+            left -= x
+        else:
+            return Status.FEASIBLE
+        if self.forms * programme.width > LARGEST_JOINT:
+            return Status.UNKNOWN
+        together = joint(programme, self.forms, uses)
+        return solve_integer(together, np.zeros(together.width), time_limit=self.seconds).status
+
+
+def summed(programme: Programme, forms: int, uses: Floats) -> Programme:
+    """The programme of the forms' sum, whose columns count uses. Any set of forms meets it."""
+    upper = programme.upper * forms
+    upper[: len(uses)] = np.minimum(upper[: len(uses)], uses)
+    return replace(
+        programme,
+        row_lower=programme.row_lower * forms,
+        row_upper=programme.row_upper * forms,
+        lower=programme.lower * forms,
+        upper=upper,
+    )
+
+
+def joint(programme: Programme, forms: int, uses: Floats) -> Programme:
+    """All the forms in one programme. They share the columns that are not whole numbers."""
+    whole, limited = programme.integers, np.flatnonzero(uses < forms)
+    own, shared = programme.matrix[:, :whole], programme.matrix[:, whole:]
+    counts = sparse.eye_array(whole, format="csr")[limited]
+    blocks = [
+        [sparse.block_diag([own] * forms), sparse.vstack([shared] * forms)],
+        [sparse.hstack([counts] * forms), None],
+    ]
+
+    def columns(values: Floats) -> Floats:
+        return np.append(np.tile(values[:whole], forms), values[whole:])
+
+    return Programme(
+        sparse.csr_array(sparse.block_array(blocks)),
+        np.append(np.tile(programme.row_lower, forms), np.zeros(len(limited))),
+        np.append(np.tile(programme.row_upper, forms), uses[limited]),
+        columns(programme.lower),
+        columns(programme.upper),
+        columns(programme.costs),
+        whole * forms,
+        whole * forms,
+        np.zeros(forms * len(programme.local) + len(limited), dtype=bool),
+    )
