@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.errors import InputError, counted, listing
-from shadowcat.solver.expressions import Variables, rule_of
+from shadowcat.solver.expressions import rule_of, variable
 from shadowcat.solver.feasibility import any_test
 from shadowcat.solver.forcing import forced_columns, forcing_rules
 from shadowcat.solver.programme import compile_programme
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
     from shadowcat.model.core import Model
 
 _MOST_NOTES = 8
-# Kept beside the models, which must pickle. PuLP 4 will not mix the variables of two problems.
-_VARIABLES: WeakKeyDictionary[Model, Variables] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,7 +126,7 @@ def check(model: Model) -> Check:
     reasons: tuple[dict[str, tuple[str, ...]], ...] = {}, {}
     for column, rules in forcing_rules(blueprint, forced).items():
         reasons[column >= len(model.pool)][blueprint.ids[column]] = tuple(r.name for r in rules)
-    lowest, clauses = lowest_cap(programme, forced)
+    lowest, clauses = lowest_cap(blueprint, programme, forced)
     return Check(
         model.name,
         blueprint,
@@ -146,9 +143,8 @@ def variables(model: Model, unit: str = "item") -> dict[str, Any]:
     """A PuLP variable for each item by id, 1 if the test holds it; or for each "stimulus"."""
     if unit not in ("item", "stimulus"):
         raise InputError(f"there are no variables for {unit!r}", "use 'item' or 'stimulus'")
-    if model not in _VARIABLES:
-        _VARIABLES[model] = Variables(model.pool)
-    return dict(_VARIABLES[model].items if unit == "item" else _VARIABLES[model].stimuli)
+    ids = model.pool.ids if unit == "item" else model.pool.stimuli.ids
+    return {id: variable(unit, id) for id in ids}
 
 
 def constrain(model: Model, expression: Any, name: str = "", weight: float | None = None) -> Model:

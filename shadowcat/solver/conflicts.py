@@ -16,6 +16,8 @@ from shadowcat.solver.mending import Change, Mend, looser_limits, smallest_chang
 from shadowcat.solver.trials import Demand, HardRule, Trials, UseLimit, clauses_of, hard_rules
 
 MOST_CONFLICTS = 10
+MOST_CONFLICTS_OF_USE = 3
+"""Fewer, since one change to the limit mends them all."""
 _MOST_LINES = 25
 
 
@@ -67,7 +69,10 @@ def diagnose(
     trials, rules = Trials(blueprint, time_limit, forms, exempt), hard_rules(blueprint)
     # Rules that not even one test can meet come first: no limit on use is to blame for those.
     error = _diagnosis(trials, [*rules])
-    return error or (_diagnosis(trials, [*rules, *limits]) if limits else None)
+    if error or not limits:
+        return error
+    trials.patience /= 4  # a close call among many forms is seldom settled by waiting
+    return _diagnosis(trials, [*rules, *limits])
 
 
 def _diagnosis(trials: Trials, demands: list[Demand]) -> ConflictError | None:
@@ -75,7 +80,8 @@ def _diagnosis(trials: Trials, demands: list[Demand]) -> ConflictError | None:
     found: list[tuple[list[Demand], bool]] = []
     loose: list[HardRule] = []
     mend = None
-    while mend is None and len(found) < MOST_CONFLICTS:
+    limited = len(_rules(demands)) < len(demands)
+    while mend is None and len(found) < (MOST_CONFLICTS_OF_USE if limited else MOST_CONFLICTS):
         undecided = trials.undecided
         conflict = find_conflict(trials, [demand for demand in demands if demand not in loose])
         if not conflict:

@@ -18,6 +18,8 @@ from shadowcat.solver.solution import Status
 from shadowcat.solver.trials import LARGEST_JOINT, Demand, HardRule, Trials, joint, summed
 
 _PRICED = 1e-7
+_NEAR_ENOUGH = 0.02
+"""How far a change may lie from the least, in items."""
 
 
 class _Side(NamedTuple):
@@ -127,7 +129,8 @@ def nearest(trials: Trials, demands: Sequence[Demand], loose: Sequence[HardRule]
         slack = programme.matrix.indices[programme.matrix.indptr[row + 1] - 1]
         programme.costs[slack] = -1.01 if dearer else -1.0
     programme = joint(programme, forms, uses) if forms > 1 else programme
-    found = solve_integer(programme, programme.costs, gap=1e-3, time_limit=trials.seconds)
+    seconds = min(trials.seconds, trials.patience / (3 if forms == 1 else 1))
+    found = solve_integer(programme, programme.costs, absolute_gap=_NEAR_ENOUGH, time_limit=seconds)
     if found.x is None:
         return None
     chosen = found.x[: forms * base.width].reshape(forms, -1)[:, : base.items]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import Any
 
 from shadowcat.blueprint.rules import Linear
@@ -15,17 +16,18 @@ def _name(unit: str, id: str) -> str:
     return f"{unit}_" + re.sub(r"\W", lambda mark: f".{ord(mark[0]):x}.", id, flags=re.ASCII)
 
 
-class Variables:
-    """The variables of a pool's items and stimuli, by id."""
+@cache
+def _problem() -> Any:
+    """One for all models: PuLP 4's variables die with their problem, and mix with no other's."""
+    import pulp
 
-    def __init__(self, pool: Pool) -> None:
-        import pulp
+    return pulp.LpProblem("test")
 
-        self._problem = problem = pulp.LpProblem("test")
-        self.items, self.stimuli = (
-            {id: problem.add_variable(_name(unit, id), cat="Binary") for id in ids}
-            for unit, ids in [("item", pool.ids), ("stimulus", pool.stimuli.ids)]
-        )
+
+@cache
+def variable(unit: str, id: str) -> Any:
+    """The variable that is 1 if the test holds this item or stimulus."""
+    return _problem().add_variable(_name(unit, id), cat="Binary")
 
 
 def rule_of(constraint: Any, pool: Pool, name: str, weight: float | None) -> Linear:
@@ -34,9 +36,10 @@ def rule_of(constraint: Any, pool: Pool, name: str, weight: float | None) -> Lin
     if sense not in (-1, 0, 1):
         raise InputError(
             f"the constraint is a {type(constraint).__name__}, and not a PuLP comparison",
-            'compare with <=, >= or ==, as in x["A1"] + x["A2"] <= 1 where x = model.variables()',
+            'write it like x["A"] + x["B"] <= 1 or x["A"] - x["B"] == 0, with'
+            " x = model.variables()",
         )
-    terms = {variable.name: float(value) for variable, value in constraint.items()}
+    terms = {term.name: float(value) for term, value in constraint.items()}
     items, stimuli = (
         {id: terms.pop(key) for id in ids if (key := _name(unit, id)) in terms}
         for unit, ids in [("item", pool.ids), ("stimulus", pool.stimuli.ids)]

@@ -21,9 +21,12 @@ def find_conflict(
     suspects = strained(trials, [*given, *demands])
     if suspects is None or not trials.impossible([*given, *suspects]):
         # Whole items are the trouble, and then narrow rules are the likely cause.
-        if not trials.impossible([*given, *demands]):
-            return None
-        suspects = sorted(demands, key=_room)
+        narrow_first, count = sorted(demands, key=_room), 4
+        while not trials.impossible([*given, *narrow_first[:count]]):
+            if count >= len(demands):
+                return None
+            count *= 2
+        suspects = narrow_first[:count]
     suspects = [demand for demand in suspects if demand not in given]
     needed = _irreducible(suspects, lambda some: trials.impossible([*given, *some]))
     return [demand for demand in demands if demand in needed]

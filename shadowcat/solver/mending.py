@@ -101,8 +101,6 @@ def _exception(blueprint: Blueprint, clause: Clause, chosen: Bools) -> str:
 def looser_limits(trials: Trials, demands: Sequence[Demand], limits: list[UseLimit]) -> list[str]:
     """The least use, and the most forms, with which the demands are proven possible."""
     others, ways = [demand for demand in demands if demand not in limits], []
-    trials = copy(trials)
-    trials.patience /= 4  # the closest call is seldom settled, and the next will serve
 
     def raised(most: int) -> list[UseLimit]:
         return [replace(limit, most=max(limit.most, most)) for limit in limits]

@@ -50,13 +50,15 @@ def _minimums(blueprint: Blueprint) -> Iterator[tuple[Clause, Ints, float]]:
     for clause in blueprint.clauses:
         if isinstance(clause, Total | Mean) and clause.weight is None and clause.lower > 0:
             ones = clause.values == 1
-            of_test = np.array_equal(clause.columns, blueprint.clauses[0].columns)  # type: ignore[attr-defined]
+            of_test = np.array_equal(clause.columns, np.arange(len(blueprint.pool)))
             if (ones | (clause.values == 0)).all() and (isinstance(clause, Total) or of_test):
                 scale = blueprint.lengths[0] if isinstance(clause, Mean) else 1
                 yield clause, clause.columns[ones], clause.lower * scale
 
 
-def lowest_cap(programme: Programme, forced: Ints) -> tuple[float, list[Clause]]:
+def lowest_cap(
+    blueprint: Blueprint, programme: Programme, forced: Ints
+) -> tuple[float, list[Clause]]:
     """A rate that some item or passage besides the `forced` must reach, and the clauses at work.
 
     Exposure rates are the mean of many tests, so they meet the programme's rows. With s = 1 / cap,
@@ -85,5 +87,18 @@ def lowest_cap(programme: Programme, forced: Ints) -> tuple[float, list[Clause]]
     if solved is None or solved[0][-1] >= _MOST_TESTS:
         return 0.0, []
     prices: Floats = np.abs(solved[1]).reshape(2, rows).max(axis=0)
-    priced = (programme.origins[row] for row in np.flatnonzero(prices > 1e-9))
-    return 1 / max(float(solved[0][-1]), 1.0), list(dict.fromkeys(filter(None, priced)))
+    clauses = _clauses_behind(blueprint, programme, np.flatnonzero(prices > 1e-9))
+    return 1 / max(float(solved[0][-1]), 1.0), clauses
+
+
+def _clauses_behind(blueprint: Blueprint, programme: Programme, rows: Ints) -> list[Clause]:
+    """A row of merged enemies has no one origin, so it stands for the clauses that lie in it."""
+    named = {programme.origins[row] for row in rows}
+    merged = [row for row in rows if not programme.origins[row] and programme.row_upper[row] == 1]
+    cliques = programme.matrix[merged].tocsc()
+
+    def lies_in_one(clause: Clause) -> bool:
+        enemies = (row.columns for row in clause.rows() if row.upper == 1 < len(row.columns))
+        return any((cliques[:, some].sum(axis=1) == len(some)).any() for some in enemies)
+
+    return [c for c in blueprint.clauses if c in named or (merged and lies_in_one(c))]

@@ -21,6 +21,7 @@ ANY_GAP = 1e9
 """A gap that every solution meets."""
 LARGEST_JOINT = 60_000
 """The most columns that all forms together may have in one programme."""
+_FEW_KINDS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +115,7 @@ class Trials:
         if self.seconds:
             programme, uses = self.programme(demands), self.uses(demands)
             alone = (uses == self.forms).all()
-            status = self.one(programme).status if alone else self._several(programme, uses)
+            status = self._single(programme) if alone else self._several(programme, uses)
         self.undecided += status is Status.UNKNOWN
         return status
 
@@ -123,12 +124,17 @@ class Trials:
         gains = np.ones(programme.items) if gains is None else gains
         return Search(programme, ANY_GAP, self.seconds, strict=True).best(gains)
 
+    def _single(self, programme: Programme) -> Status:
+        kinds = merged(programme)
+        return self._whole(kinds) if kinds.width <= _FEW_KINDS else self.one(programme).status
+
+    def _whole(self, programme: Programme) -> Status:
+        return solve_integer(programme, np.zeros(programme.width), time_limit=self.seconds).status
+
     def _several(self, programme: Programme, uses: Floats) -> Status:
         """The forms' sum refutes most cases, and one form after another settles most others."""
-        total = summed(programme, self.forms, uses)
-        status = solve_integer(total, np.zeros(total.width), time_limit=self.seconds).status
-        if status is Status.INFEASIBLE:
-            return status
+        if self._whole(merged(summed(programme, self.forms, uses))) is Status.INFEASIBLE:
+            return Status.INFEASIBLE
         left = uses.copy()
         for _ in range(self.forms):
             open_ = replace(programme, upper=programme.upper * (left > 0))
@@ -140,8 +146,26 @@ class Trials:
             return Status.FEASIBLE
         if self.forms * programme.width > LARGEST_JOINT:
             return Status.UNKNOWN
-        together = joint(programme, self.forms, uses)
-        return solve_integer(together, np.zeros(together.width), time_limit=self.seconds).status
+        return self._whole(joint(programme, self.forms, uses))
+
+
+def merged(programme: Programme) -> Programme:
+    """The programme with one column to count each kind of item that its rows cannot tell apart.
+
+    A few rules know few kinds, and branching on those is spared the choice among equals.
+    """
+    marks = programme.by_column @ np.random.default_rng(0).random((len(programme.local), 2))
+    marks[:, 1] += programme.lower > programme.upper  # a sum would hide that these cannot be
+    _, first, kind = np.unique(marks @ [1, 1j], return_index=True, return_inverse=True)
+    return replace(
+        programme,
+        matrix=programme.matrix[:, first],
+        lower=np.bincount(kind, programme.lower).astype(float),
+        upper=np.bincount(kind, programme.upper).astype(float),
+        costs=np.zeros(len(first)),
+        items=len(first),
+        integers=len(first),
+    )
 
 
 def summed(programme: Programme, forms: int, uses: Floats) -> Programme:
