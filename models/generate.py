@@ -1,6 +1,6 @@
 """Makes the generated pools of the bundled models, the tests and the benchmarks.
 
-`python -m models.generate` writes the item tables of `science` and `reading` again.
+`python -m models.generate` writes the item tables of the bundled models again.
 """
 
 from pathlib import Path
@@ -77,8 +77,39 @@ def reading(passages: int = 48, seed: int = 2) -> tuple[pd.DataFrame, pd.DataFra
     return items, stimuli
 
 
+def abilities(count: int = 450, seed: int = 3) -> pd.DataFrame:
+    """Items on three dimensions. Most load on one; a third also load weakly on another."""
+    rng, names = np.random.default_rng(seed), ["verbal", "numerical", "spatial"]
+    main, rows = np.resize(np.arange(3), count), np.arange(count)
+    slopes = np.zeros((count, 3))
+    slopes[rows, (main + rng.integers(1, 3, count)) % 3] = rng.uniform(0.3, 0.9, count)
+    slopes[rng.random(count) > 1 / 3] = 0
+    slopes[rows, main] = np.exp(rng.normal(0.25, 0.3, count))
+    graded = rng.random(count) < 0.15
+    centre = -rng.normal(0, 1.1, count) * np.linalg.norm(slopes, axis=1)
+    items = pd.DataFrame(slopes, columns=[f"a_{name}" for name in names])
+    items.insert(0, "id", [f"AB{at + 1:04d}" for at in rows])
+    items.insert(1, "model", np.where(graded, "GR", "3PL"))
+    items["d"] = np.where(graded, np.nan, centre)
+    items["c"] = np.where(graded, np.nan, rng.beta(6, 34, count))
+    for step, offset in enumerate([1.2, 0, -1.2], 1):
+        items[f"d{step}"] = np.where(graded, centre + offset * rng.uniform(0.7, 1.3, count), np.nan)
+    items["domain"] = np.array(names)[main]
+    items["format"] = np.where(graded, "open", draw(rng, {"text": 0.6, "figure": 0.4}, count))
+    return items.round(3)
+
+
+def crossed(count: int, seed: int) -> tuple[pd.DataFrame, np.random.Generator]:
+    """Ids with three crossed classifications and a fine one, for benchmarks to add to."""
+    rng = np.random.default_rng(seed)
+    sizes = {"area": 5, "format": 4, "depth": 3, "objective": 37}
+    columns = {name: rng.integers(1, size + 1, count) for name, size in sizes.items()}
+    return pd.DataFrame({"id": [f"I{at + 1}" for at in range(count)], **columns}), rng
+
+
 if __name__ == "__main__":
     here = Path(__file__).parent
     science().to_csv(here / "science/items.csv", index=False)
+    abilities().to_csv(here / "abilities/items.csv", index=False)
     for table, name in zip(reading(), ["items", "stimuli"], strict=True):
         table.to_csv(here / f"reading/{name}.csv", index=False)

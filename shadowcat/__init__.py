@@ -20,6 +20,7 @@ _HOMES = {
     "irt.priors": "Prior",
     "blueprint.rules": "AllOrNone Average Count Enemies Exclude Include Order PerStimulus Share"
     " Sum",
+    "solver.linear": "Linear",
     "errors": "InfeasibleError InputError ShadowcatError TimeLimitError",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -2,25 +2,183 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import TypeGuard
+
+import numpy as np
+
 from shadowcat.adaptive.criteria import make_criterion
+from shadowcat.adaptive.delivery import Delivery
 from shadowcat.adaptive.exposure import Exposure
+from shadowcat.adaptive.field_test import FieldItems, Seeding
+from shadowcat.adaptive.lifting import LIFTS
 from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.adaptive.stopping import Stopping
+from shadowcat.adaptive.timing import Timing
+from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.irt.belief import Scorer
+from shadowcat.blueprint.clauses import TOLERANCE, Clause, Mean, Row
+from shadowcat.blueprint.conditions import Scope
+from shadowcat.errors import InfeasibleError, Problems, listing
+from shadowcat.irt.belief import Belief, Scorer
+from shadowcat.irt.estimate import Estimate
 from shadowcat.solver.feasibility import any_test, forced_columns
-from shadowcat.solver.programme import compile_programme
+from shadowcat.solver.programme import Programme, compile_programme
+from shadowcat.solver.search import Search
+
+_LATENESS = 0.2
+"""What a second over the time budget costs: a few of them outweigh any item."""
 
 
 class Design:
-    """A blueprint and its settings, compiled and proven feasible. It never changes."""
+    """A blueprint and its settings, compiled and proven feasible. It never changes.
 
-    def __init__(self, blueprint: Blueprint, settings: AdaptiveSettings) -> None:
+    `probabilities` are Sympson and Hetter's, segments × columns.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        settings: AdaptiveSettings,
+        field_items: FieldItems | None = None,
+        probabilities: Floats | None = None,
+    ) -> None:
         self.blueprint, self.pool, self.settings = blueprint, blueprint.pool, settings
-        self.scorer = Scorer(self.pool.bank, settings.ability)
-        self.criterion = make_criterion(self.pool, settings.selection)
-        self.programme = compile_programme(blueprint)
-        self.forced = forced_columns(self.programme, any_test(blueprint, self.programme))
-        """The columns that every test holds."""
-        self.exposure = Exposure(blueprint, settings.exposure, self.forced)
-        self.ids = blueprint.ids
+        self.ids = blueprint.ids + (field_items.ids if field_items else ())
         """The id of each count in a ledger's `given`."""
+        self.scorer = Scorer(self.pool.bank, settings.ability)
+        self.weights = settings.selection.composite(self.pool)
+        """Those of the composite score, if there is one."""
+        size = len(self.pool.dimensions)
+        self.direction = np.full(size, 1 / size) if self.weights is None else self.weights
+        """What makes one number of an ability: the composite, or else the dimensions' mean."""
+        self._read_settings(field_items)
+        self.paced = self.timing is not None and settings.time.pace
+        self._means = [clause for clause in blueprint.clauses if _is_whole_mean(clause, blueprint)]
+        totals = [(Row(mean.columns, mean.values), None) for mean in self._means]
+        programme = compile_programme(blueprint, extra=[*self._time_row(), *totals])
+        self._mean_rows = programme.placed[self.paced :]
+        x = any_test(blueprint, programme)
+        if len(self.first_items):
+            programme, x = self._with_start(programme)
+        self.forced = forced_columns(programme, x)
+        """The columns that every test holds."""
+        self.lengths, self.programme = self._with_length(programme)
+        """The length of the first shadow test, and of the longest there can be."""
+        self.exposure = Exposure(
+            blueprint, settings.exposure, self.forced, len(self.ids) - len(blueprint.ids),
+            probabilities,
+        )  # fmt: skip
+
+    def _read_settings(self, field_items: FieldItems | None) -> None:
+        pool, settings, problems = self.pool, self.settings, Problems()
+        selection, methods = settings.selection, settings.exposure.method
+        with problems.gather():
+            self.criterion = make_criterion(pool, selection)
+        with problems.gather():
+            self.stopping = Stopping(
+                settings.stop, self.blueprint.lengths, len(pool.dimensions),
+                selection.intended(pool), self.weights,
+            )  # fmt: skip
+        with problems.gather():
+            self.timing = Timing.of(pool, settings.time)
+        with problems.gather():
+            self.seeding = field_items and Seeding(field_items, settings.field_test, self.blueprint)
+        with problems.gather("selection.first_items"):
+            self.first_items = pool.positions(selection.first_items)
+        with problems.gather("selection.rotate"):
+            self.areas = self._areas(selection.rotate) if selection.rotate else None
+        problems.raise_any()
+        lifts = dict.fromkeys(lift for name, lift in LIFTS.items() if name in methods)
+        self.lifts = [lift(pool.bank, settings.exposure) for lift in lifts]
+        self.candidates = settings.exposure.candidates if "randomesque" in methods else 1
+
+    def _areas(self, name: str) -> Ints:
+        attribute = Scope("item", len(self.pool), self.pool.attributes).attribute(name)
+        return np.unique([str(cell) for cell in attribute.cells], return_inverse=True)[1]
+
+    def _time_row(self) -> list[tuple[Row, float | None]]:
+        """A soft row, so that a shadow test exists however late it is."""
+        if not (self.timing and self.paced):
+            return []
+        seconds = self.timing.expected[:-1]
+        return [(Row(np.arange(len(seconds)), seconds, upper=float(seconds.sum())), _LATENESS)]
+
+    def _with_start(self, programme: Programme) -> tuple[Programme, Floats]:
+        """The programme after the fixed start, and a solution of it."""
+        lower, upper, delivery = (
+            programme.lower.copy(),
+            programme.upper.copy(),
+            Delivery(self.blueprint),
+        )
+        for item in self.first_items.tolist():
+            lower[[item, max(self.blueprint.passage_of.item(item), item)]] = 1
+            for barred in delivery.give(item, closes=False):
+                upper[barred] = 0
+        started, x = replace(programme, lower=lower, upper=upper), None
+        if (lower <= upper).all() and len(set(self.first_items.tolist())) == len(self.first_items):
+            x = _some_test(started)
+        if x is None:
+            raise InfeasibleError(
+                f"no test that begins with {listing(self.settings.selection.first_items)} meets the"
+                " blueprint, which can be met otherwise",
+                "choose selection.first_items that keep the rules, the order and each passage"
+                " together, with no item twice",
+            )
+        return started, x
+
+    def _with_length(self, programme: Programme) -> tuple[tuple[int, int], Programme]:
+        """Fix the length: at the shortest possible if tests can stop early, else the longest."""
+        shortest, longest = self.blueprint.lengths
+        lengths = range(shortest, longest + 1)
+        for length in lengths if self.stopping.varies else reversed(lengths):
+            lower, upper = programme.row_lower.copy(), programme.row_upper.copy()
+            bounds = self.length_bounds(length, length)
+            for row, low, high in bounds:
+                lower[row], upper[row] = low, high
+            fixed = replace(programme, row_lower=lower, row_upper=upper)
+            if bounds and (shortest == longest or _some_test(fixed) is not None):
+                break
+        return (length, longest if self.stopping.varies else length), fixed
+
+    def length_bounds(self, shortest: int, longest: int) -> list[tuple[int, float, float]]:
+        """Rows, each with the bounds that these lengths give it; none if a share rules them out.
+
+        Rounding a share to whole items at a known length spares the solver finding that out.
+        """
+        bounds, lengths = [(0, float(shortest), float(longest))], np.array([shortest, longest])
+        for row, mean in zip(self._mean_rows, self._means, strict=True):
+            low = np.ceil((max(mean.lower, mean.values.min()) * lengths).min() - TOLERANCE)
+            high = np.floor((min(mean.upper, mean.values.max()) * lengths).max() + TOLERANCE)
+            bounds.append((row, float(low), float(high)))
+        return bounds if all(low <= high for _, low, high in bounds) else []
+
+    def column(self, item: str) -> int:
+        """Where an item, of the pool or on trial, stands among `ids`."""
+        known = self.pool.position.get(item)
+        return self.ids.index(item, len(self.blueprint.ids)) if known is None else known
+
+    def gains(self, belief: Belief) -> Floats:
+        """What each item is worth now."""
+        gains = self.criterion(self.pool, belief)
+        for lift in self.lifts:
+            gains = lift(gains, belief, min(len(belief.items) / self.lengths[0], 1.0))
+        return gains
+
+    def ability(self, estimate: Estimate) -> tuple[float, float]:
+        """An estimate along `direction`, with its error."""
+        return estimate.composite(self.direction)
+
+
+def _is_whole_mean(clause: Clause, blueprint: Blueprint) -> TypeGuard[Mean]:
+    """Whether a clause is a hard mean of whole numbers over the whole test, as a share is."""
+    return (
+        isinstance(clause, Mean)
+        and clause.weight is None
+        and np.array_equal(clause.columns, np.arange(len(blueprint.pool)))
+        and bool((clause.values % 1 == 0).all())
+    )
+
+
+def _some_test(programme: Programme) -> Floats | None:
+    return Search(programme, gap=1e9).best(np.ones(programme.items)).x

@@ -1,78 +1,198 @@
-"""Exposure control: the eligibility lottery, and the ceiling that makes the cap a guarantee."""
+"""Exposure control: a lottery for eligibility, and a ceiling that makes the cap a guarantee.
+
+Rates are controlled within contexts: each segment of ability (one, unless the model cuts the scale)
+and each stage of the test that has a lower cap of its own.
+"""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.special import ndtr
 
 from shadowcat.adaptive.ledger import Ledger
 from shadowcat.adaptive.settings import ExposureSettings
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.conditions import Scope, numbers_of
+from shadowcat.errors import InputError
 
 SPARE = 2
 """How many examinees beyond the cap may see an item. Without a few, the first could see none."""
 _GRADE = 0.02
-"""Items over the ceiling weigh one step more for each such step of excess rate."""
+"""An item over the ceiling weighs one step more for each such step of excess rate."""
+_ELIGIBLE, _USED, _COUNT = range(3)
+"""The layers of `Ledger.learned`. The first two fade. A last column counts the tests."""
+
+
+class Place(NamedTuple):
+    """The contexts that a test is in."""
+
+    segment: int
+    stage: int
 
 
 class Exposure:
-    """Which columns an examinee's tests should avoid, as penalties for the search."""
+    """Which columns an examinee's shadow tests should avoid, as penalties for the search.
 
-    def __init__(self, blueprint: Blueprint, settings: ExposureSettings, forced: Ints) -> None:
-        self.active = settings.method != "none" and settings.max_rate < 1
-        self.caps = np.full(len(blueprint.ids), settings.max_rate if self.active else 1.0)
+    `fixed` gives Sympson and Hetter's probabilities, segments × columns, in place of learned ones.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        settings: ExposureSettings,
+        forced: Ints,
+        field_items: int = 0,
+        fixed: Floats | None = None,
+    ) -> None:
+        methods, self.settings, self.fixed = set(settings.method), settings, fixed
+        _check(settings)
+        self.width = len(blueprint.ids)
+        self.active = "none" not in methods
+        self._learns = "eligibility" in methods
+        self._has_ceiling = self.active and settings.ceiling
+        self.caps = np.ones(self.width + field_items)
+        """The highest rate of each count in a ledger; 1 where there is no cap."""
+        if self.active:
+            self.caps[: self.width] = _caps(blueprint, settings)
         self.caps[forced] = 1.0
-        self._heavy = 2.0 * blueprint.lengths[1] + 1
+        self.heavy = 2.0 * blueprint.lengths[1] + 1
+        """The least penalty at the ceiling: more than a whole test of lottery losers."""
+        self.cuts = np.array(settings.segments if self.active else ())
+        self.segments = len(self.cuts) + 1
+        rates = settings.position_rates if self.active else ()
+        stages = {rate: position for position, rate in enumerate(rates, 1)}
+        self._stage_ends = list(stages.values())
+        self._caps = np.tile(self.caps[: self.width], (self.segments + len(stages), 1))
+        self._caps[self.segments :] = self._caps[self.segments :].clip(max=np.c_[list(stages)])
+        self._caps[:, forced] = 1.0
         # An item cannot be seen more often than its passage, so the passage's draw is enough.
-        self._drawn = self.caps < 1
+        self.drawn = self._caps < 1
         inside = np.flatnonzero(blueprint.passage_of >= 0)
-        self._drawn[inside] = self.caps[inside] < self.caps[blueprint.passage_of[inside]]
+        self.drawn[:, inside] = self._caps[:, inside] < self._caps[:, blueprint.passage_of[inside]]
+        self.has_contexts = len(self._caps) > 1
 
     def new_ledger(self) -> Ledger:
-        return Ledger(np.zeros(len(self.caps)), np.zeros((2, len(self.caps))))
+        return Ledger(np.zeros(len(self.caps)), np.zeros((3, len(self._caps), self.width + 1)))
 
     def limits(self, examinees: int) -> Floats:
-        """The count that each column may have reached after so many examinees."""
+        """The count that each may have reached after so many examinees."""
         limits: Floats = self.caps * examinees + SPARE
         return limits
 
-    def draw(self, ledger: Ledger, rng: np.random.Generator) -> Bools:
-        """The columns that lose the lottery (van der Linden and Veldkamp, 2004).
+    def place(self, ability: float, position: int) -> Place:
+        stage = sum(end < position for end in self._stage_ends)
+        return Place(int(self.cuts.searchsorted(ability)), stage)
 
-        Each is eligible with probability cap ÷ its rate of use when eligible.
+    def draw(self, ledger: Ledger, rng: np.random.Generator) -> Bools:
+        """Contexts × columns: the losers of one examinee's lottery.
+
+        Each is eligible with probability cap ÷ its rate of use when eligible (van der Linden and
+        Veldkamp, 2004, 2007). One number a column serves every context, so that an examinee who
+        moves between segments does not get several chances at a popular item.
         """
-        eligible, used = ledger.learned
-        losers: Bools = (rng.random(len(used)) * used > self.caps * eligible) & self._drawn
+        eligible, used, counts = ledger.learned[:, :, :-1]
+        luck, losers = rng.random(self.width), np.zeros(self._caps.shape, dtype=bool)
+        if self._learns:
+            losers = luck * used > self._caps * eligible
+        elif self.fixed is not None:
+            losers[: self.segments] = luck > self.fixed
+        losers &= self.drawn
+        if self.has_contexts and self._has_ceiling:
+            losers |= counts + 1 > self._caps * (ledger.learned[_COUNT, :, -1:] + 1) + SPARE
         return losers
 
     def is_full(self, ledger: Ledger, column: int) -> bool:
-        """Whether showing this column once more would pass the ceiling."""
-        if column in ledger.withdrawn:
-            return True
+        """Whether the column is withdrawn, or showing it once more would pass the ceiling."""
         count, cap = ledger.given.item(column) + 1, self.caps.item(column)
-        shared_out = ledger.allowance is not None and cap < 1 and count > ledger.allowance[column]
-        return bool(shared_out or count > cap * ledger.examinees + SPARE)
+        if column in ledger.withdrawn or cap == 1 or not self._has_ceiling:
+            return column in ledger.withdrawn
+        shared_out = ledger.allowance is not None and count > ledger.allowance.item(column)
+        return shared_out or count > cap * ledger.examinees + SPARE
 
-    def penalties(self, ledger: Ledger, ineligible: Bools, unwanted: Ints) -> Floats:
-        """1 for losing the lottery, and more than a whole test of those at the ceiling.
+    def penalties(self, ledger: Ledger, losers: Bools, place: Place, unwanted: Ints) -> Floats:
+        """From least to most: losing the lottery, the ceiling, being unwanted, being withdrawn.
 
-        Where the blueprint leaves no way round the ceiling, the grading spreads the excess.
+        Where the blueprint leaves no way round the ceiling, its grading spreads the excess.
         """
-        excess = ledger.given + 1 - self.limits(ledger.examinees)
-        full = excess > 0
-        if ledger.allowance is not None:
-            full |= (ledger.given >= ledger.allowance) & (self.caps < 1)
-        penalties = ineligible.astype(float)
-        grades = np.floor(excess[full].clip(0) / max(_GRADE * ledger.examinees, 1))
-        penalties[full] = self._heavy * (1 + grades)
+        stages = losers[self.segments + place.stage :]
+        penalties = np.zeros(len(self.caps))
+        penalties[: self.width] = losers[place.segment] | stages.any(axis=0)
+        if self._has_ceiling:
+            excess = ledger.given + 1 - self.limits(ledger.examinees)
+            full = excess > 0
+            if ledger.allowance is not None:
+                full |= (ledger.given >= ledger.allowance) & (self.caps < 1)
+            grades = np.floor(excess[full].clip(0) / max(_GRADE * ledger.examinees, 1))
+            penalties[full] = self.heavy * (1 + grades)
         if len(unwanted) or ledger.withdrawn:
-            penalties[unwanted] += self._heavy * 64
-            penalties[list(ledger.withdrawn)] += self._heavy * 4096
-        return penalties
+            penalties[unwanted] += self.heavy * 64
+            penalties[list(ledger.withdrawn)] += self.heavy * 4096
+        return penalties[: self.width]
 
-    def learn(self, ledger: Ledger, ineligible: Bools, used: Ints) -> None:
-        """Count a finished test. What it used was in effect eligible."""
-        eligible = ~ineligible
-        eligible[used] = True
-        ledger.learned[0] += eligible
-        ledger.learned[1, used] += 1
+    def learn(
+        self, ledger: Ledger, losers: Bools, used: dict[int, int], ability: tuple[float, float]
+    ) -> None:
+        """Count a finished test, which `used` these columns at these positions.
+
+        It counts toward each segment by the probability that the `ability` (an estimate and its
+        error) lies there, so that rates are held by true ability and not only by the estimate.
+        """
+        below = ndtr((self.cuts - ability[0]) / max(ability[1], 1e-6))
+        weights = np.ones((len(self._caps), 1))
+        weights[: self.segments, 0] = np.diff([0, *below, 1])
+        shown = np.zeros(ledger.learned.shape[1:])
+        shown[:, [*used, -1]] = 1
+        for context, end in enumerate(self._stage_ends, self.segments):
+            shown[context, [column for column, at in used.items() if at > end]] = 0
+        ledger.learned[:_COUNT] *= self.settings.fading**weights
+        # What a test used was in effect eligible, even if it had lost.
+        ledger.learned[_ELIGIBLE, :, :-1] += weights * np.maximum(~losers, shown[:, :-1])
+        ledger.learned[_USED:] += weights * shown
+
+    def probabilities(self, ledger: Ledger) -> Floats:
+        """Segments × columns: the chance of being eligible that a ledger has learned."""
+        eligible, used, _ = ledger.learned[:, : self.segments, :-1]
+        chances = self._caps[: self.segments] * (eligible + 1e-9) / used.clip(1e-12)
+        return np.where(self.drawn[: self.segments], chances.clip(max=1), 1.0)
+
+    def merge(self, ledger: Ledger, shares: list[Ledger]) -> None:
+        """Add to a ledger what was counted in each of its shares."""
+        before, kept, added = ledger.copy(), np.ones((3, len(self._caps), 1)), 0.0
+        for share in shares:
+            ledger.examinees += share.examinees - before.examinees
+            ledger.given += share.given - before.given
+            faded = np.ones_like(kept)
+            faded[:_COUNT] = (
+                self.settings.fading ** (share.learned - before.learned)[_COUNT, :, -1:]
+            )
+            kept, added = kept * faded, added + share.learned - faded * before.learned  # type: ignore[assignment]
+        ledger.learned = kept * before.learned + added
+
+
+def _check(settings: ExposureSettings) -> None:
+    methods = set(settings.method)
+    if not methods or ("none" in methods and len(methods) > 1):
+        raise InputError("exposure.method is empty, or has none beside another", "name what to use")
+    if {"eligibility", "sympson-hetter"} <= methods:
+        raise InputError("eligibility and sympson-hetter are two lotteries", "choose one")
+
+
+def _caps(blueprint: Blueprint, settings: ExposureSettings) -> Floats:
+    """The cap of each column. A passage has its own, or else the highest of its items'."""
+    pool, caps = blueprint.pool, np.full(len(blueprint.ids), settings.max_rate)
+    if settings.rate_column is None:
+        return caps
+    attribute = Scope("item", len(pool), pool.attributes).attribute(settings.rate_column)
+    rates = numbers_of(attribute)
+    if len(wrong := np.flatnonzero((rates <= 0) | (rates > 1))):
+        raise InputError(
+            f"{settings.rate_column} of {pool.ids[wrong[0]]} is {rates[wrong[0]]:g}",
+            "give a rate above 0 and at most 1, or a blank for exposure.max_rate",
+        )
+    caps[: len(pool)] = np.where(np.isnan(rates), settings.max_rate, rates)
+    for passage in range(len(pool), len(caps)):
+        caps[passage] = caps[blueprint.members(passage)].max(initial=0) or settings.max_rate
+    return caps

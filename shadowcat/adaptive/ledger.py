@@ -11,7 +11,7 @@ from shadowcat.arrays import Floats
 
 @dataclass(eq=False)
 class Ledger:
-    """Counts for each column of a blueprint: the items, then the passages.
+    """Counts for each of a design's `ids`: the items, the passages, then any field-test items.
 
     `examinees` and `given` move as tests start and items are shown, so that the ceiling holds
     among tests under way. `learned` moves when a test ends; its layout is the exposure method's.
@@ -23,7 +23,7 @@ class Ledger:
     withdrawn: frozenset[int] = frozenset()
     """Items that no test may show from now on, unless its blueprint cannot do without."""
     allowance: Floats | None = field(default=None, repr=False)
-    """In a share of a parallel batch, the count that each column may reach."""
+    """In a share of a parallel batch, the count that each may reach."""
 
     def copy(self) -> Ledger:
         return replace(self, given=self.given.copy(), learned=self.learned.copy())
@@ -37,9 +37,3 @@ class Ledger:
         return [
             replace(self.copy(), allowance=self.given + part) for part in np.diff(edges, axis=0)
         ]
-
-    def absorb(self, shares: list[Ledger]) -> None:
-        """Add what was counted in each of the shares."""
-        self.examinees += sum(share.examinees - self.examinees for share in shares)
-        self.given = self.given + sum(share.given - self.given for share in shares)
-        self.learned = self.learned + sum(share.learned - self.learned for share in shares)

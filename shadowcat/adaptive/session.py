@@ -11,15 +11,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shadowcat.adaptive.delivery import Delivery
 from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.exposure import Place
+from shadowcat.adaptive.field_test import Seeder
 from shadowcat.adaptive.ledger import Ledger
-from shadowcat.arrays import Floats
+from shadowcat.adaptive.planner import Planner
+from shadowcat.adaptive.timing import Clock
 from shadowcat.errors import InputError
+from shadowcat.irt.belief import Belief
 from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.priors import Prior
-from shadowcat.solver.search import Search
-from shadowcat.solver.solution import Solution, Status
+from shadowcat.solver.solution import Solution
+
+TIME_OUT = "time-out"
+"""The one reason for which the engine ends a test that does not meet the blueprint."""
+_HIGHEST_FIELD_SCORE = 100
+_LOTTERY, _START, _FIELD, _CHOICE = range(1, 5)
+"""Separate random streams, so that one control's draws do not shift another's."""
 
 
 class Step(NamedTuple):
@@ -48,49 +56,269 @@ class Session:
         prior: Prior | None = None,
         exclude: Iterable[str] = (),
     ) -> None:
+        seed = secrets.randbits(63) if seed is None else seed
         self._prepare(
-            design, ledger, secrets.randbits(63) if seed is None else seed, prior, exclude
+            design, ledger, seed, prior, [exclude] if isinstance(exclude, str) else exclude
         )
         ledger.examinees += 1
         if design.exposure.active:
-            self._ineligible = design.exposure.draw(ledger, np.random.default_rng(self.seed))
-        self._avoid()
-        self._select()
+            self._losers = design.exposure.draw(ledger, self._random(_LOTTERY))
+        self._advance()
 
     def _prepare(
         self, design: Design, ledger: Ledger, seed: int, prior: Prior | None, exclude: Iterable[str]
     ) -> None:
         self.design, self.ledger, self.seed, self.prior = design, ledger, seed, prior
-        self.belief = design.scorer.steering(prior)
+        self.belief = design.scorer.steering(prior, seed)
+        """What steers selection."""
         self.steps: list[Step] = []
-        self.timeouts = 0
+        self.clock = Clock(design.timing, design.settings.time)
         self.reason: str | None = None
-        self.shadow = Solution(Status.UNKNOWN)
+        """Why the test ended, once it has."""
         self.pending = -1
-        self.used: list[int] = []
+        """The position of `item` among the design's ids."""
+        self._exclude = [str(item) for item in exclude]
+        on_trial = design.ids[len(design.blueprint.ids) :]
+        self._unwanted = design.pool.positions(i for i in self._exclude if i not in on_trial)
+        self._planner = Planner(design)
+        self._reported: Belief | None = None
+        self._seeder = design.seeding and Seeder(
+            design.seeding, self._random(_FIELD), self._exclude
+        )
+        self._losers = np.zeros(design.exposure.drawn.shape, dtype=bool)
+        self._place: Place | None = None
+        self._used: dict[int, int] = {}
         self._closes: list[bool] = []
-        self._exclude = design.pool.positions(exclude)
-        self._ineligible = np.zeros(len(design.blueprint.ids), dtype=bool)
-        self._estimate: Estimate | None = None
-        self._delivery = Delivery(design.blueprint)
-        solver = design.settings.solver
-        self._search = Search(design.programme, solver.gap, solver.time_limit)
+        self._passage = -1
+        self._planned_at = self.belief.prior.mean
+        if design.settings.selection.start == "random":
+            self.belief.start_at(self.belief.prior.draw(self._random(_START), 1)[0])
+
+    def _random(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *stream])
+
+    @property
+    def done(self) -> bool:
+        return self.reason is not None
+
+    @property
+    def item(self) -> str | None:
+        """The id of the item to show now; None when the test is over."""
+        return None if self.reason else self.design.ids[self.pending]
+
+    @property
+    def position(self) -> int:
+        """The position of `item`, from 1; the number of answers when the test is over."""
+        return len(self.steps) + (not self.done)
+
+    @property
+    def estimate(self) -> Estimate:
+        """The score to report, by the final method and the prior allowed in it."""
+        return self._reporting().estimate
+
+    @property
+    def category(self) -> int | None:
+        """How many of `stop.cuts` the examinee is judged to lie above."""
+        return self.design.stopping.category(self._reporting())
+
+    @property
+    def shadow(self) -> Solution:
+        """The last shadow test, with its value and proven bound."""
+        return self._planner.shadow
+
+    @property
+    def timeouts(self) -> int:
+        """How many solves reached the solver's time limit."""
+        return self._planner.timeouts
+
+    def _reporting(self) -> Belief:
+        belief = self._reported = self._reported or self.design.scorer.reporting(
+            self.prior, self.belief
+        )
+        for at in range(len(belief.items), len(self.belief.items)):
+            belief.add(self.belief.items[at], self.belief.scores[at])
+        return belief
+
+    def answer(self, item: str | None, score: int, seconds: float | None = None) -> None:
+        """Take the score on the item that was shown, and choose the next."""
+        self._check(item, score, seconds)
+        self._record(self.pending, int(score), seconds)
+        self.steps.append(
+            Step(
+                str(item), int(score), self.belief.estimate, seconds, self._is_scored(self.pending)
+            )
+        )
+        self._advance()
+
+    def end(self, reason: str) -> None:
+        """End the test where it stands, whether or not it meets the blueprint."""
+        if not self.done:
+            self.reason, design = reason, self.design
+            if design.exposure.active:
+                ability = design.ability(self.belief.estimate)
+                design.exposure.learn(self.ledger, self._losers, self._used, ability)
+
+    def _is_scored(self, column: int) -> bool:
+        return column < len(self.design.pool.ids)
+
+    def _check(self, item: str | None, score: object, seconds: object) -> None:
+        if self.reason:
+            raise InputError("the test is over", "check session.done before answering")
+        if str(item) != self.design.ids[self.pending]:
+            raise InputError(f"the answer is to {item!r}", f"answer {self.item!r}, which is shown")
+        top = _HIGHEST_FIELD_SCORE
+        if self._is_scored(self.pending):
+            top = self.design.pool.bank.top_scores.item(self.pending)
+        if not (isinstance(score, int | Real | np.bool_) and score in range(top + 1)):
+            raise InputError(
+                f"the score {score!r} on {item} is not one of 0 to {top}",
+                "give a whole number in that range; scores count from 0",
+            )
+        if seconds is not None and not (
+            isinstance(seconds, Real) and 0 <= float(seconds) < math.inf
+        ):
+            raise InputError(f"seconds is {seconds!r}", "give a number from 0, or leave it out")
+
+    def _record(self, column: int, score: int, seconds: float | None) -> None:
+        scored = self._is_scored(column)
+        self.clock.record(column if scored else -1, seconds)
+        if scored:
+            self.belief.add(column, score)
+
+    def _advance(self) -> None:
+        """Show the next item, or end the test."""
+        design, planner, given = self.design, self._planner, len(self.belief.items)
+        complete, reason = given == planner.length, None
+        if complete:
+            reason = (
+                design.stopping.reason(self, self._reporting()) if design.stopping.varies else None
+            )
+            reason = reason or ("length" if given == design.lengths[1] else None)
+        if self.clock.expired:
+            self.end(reason or ("time" if complete else TIME_OUT))
+        elif given < len(design.first_items):
+            self._show(design.first_items.item(given), closes=False)
+        elif not (self._seeder and self._seed_field_item(self._seeder, ending=bool(reason))):
+            reason = reason or self._plan(complete)
+            if reason:
+                self.end(reason)
+            else:
+                self._select()
+
+    def _seed_field_item(self, seeder: Seeder, ending: bool) -> bool:
+        if self.shadow.x is None:
+            self._plan(complete=False)
+        assert self.shadow.x is not None
+        is_open = self._planner.delivery.open >= 0 and not ending
+        item = seeder.choose(
+            self.ledger, len(self.steps) + 1, self._passage, is_open, self.shadow.x, ending
+        )
+        if item is not None:
+            self._show(len(self.design.blueprint.ids) + item, closes=False)
+        return item is not None
+
+    def _plan(self, complete: bool) -> str | None:
+        """Bring the shadow test up to date. Returns a reason if the test cannot go on."""
+        design, planner, belief = self.design, self._planner, self.belief
+        if not (complete or planner.shadow.x is None or self._refresh_is_due()):
+            return None
+        given, self._planned_at = len(belief.items), belief.theta
+        if self._place is None or (
+            design.exposure.has_contexts and self._current_place() != self._place
+        ):
+            self._avoid()
+        if design.paced:
+            left = max(planner.length - given, 1), self._seeder.left if self._seeder else 0
+            row = design.programme.placed[0]
+            planner.search.bound_row(row, -1.0, self.clock.budget(*left))
+        if complete:
+            return planner.extend(design.gains(belief))
+        planner.plan(design.gains(belief))
+        return None
+
+    def _refresh_is_due(self) -> bool:
+        selection, given = self.design.settings.selection, len(self.belief.items)
+        refresh = selection.refresh
+        if refresh == "always":
+            return True
+        if refresh == "change":
+            return bool(
+                np.abs(self.belief.theta - self._planned_at).max() > selection.refresh_change
+            )
+        if isinstance(refresh, str):
+            return refresh == "passage" and self._planner.delivery.open < 0
+        return given % refresh == 0 if isinstance(refresh, int) else given + 1 in refresh
+
+    def _current_place(self) -> Place:
+        ability, _ = self.design.ability(self.belief.estimate)
+        return self.design.exposure.place(ability, len(self.belief.items) + 1)
+
+    def _avoid(self) -> None:
+        self._place, exposure = self._current_place(), self.design.exposure
+        self._planner.avoid(
+            exposure.penalties(self.ledger, self._losers, self._place, self._unwanted)
+        )
+
+    def _select(self) -> None:
+        planner, is_full = self._planner, self.design.exposure.is_full
+        item = self._choose()
+        if any(is_full(self.ledger, column) for column in self._columns(item)):
+            # Other tests have used it up, or it was withdrawn, since this one planned on it.
+            self._avoid()
+            planner.plan(self.design.gains(self.belief))
+            item = self._choose()
+        assert planner.shadow.x is not None
+        self._show(item, planner.delivery.is_last(item, planner.shadow.x))
+
+    def _choose(self) -> int:
+        design, planner = self.design, self._planner
+        if design.candidates == 1:
+            return planner.queue().item(0)
+        return planner.pass_over(
+            int(self._random(_CHOICE, len(self.steps)).integers(design.candidates))
+        )
+
+    def _columns(self, item: int) -> list[int]:
+        """What showing an item exposes: itself, and its passage the first time."""
+        passage = self.design.blueprint.passage_of.item(item)
+        return [item] if passage < 0 or passage in self._used else [item, passage]
+
+    def _show(self, column: int, closes: bool, counted: bool = True) -> None:
+        self.pending = column
+        self._closes.append(closes)
+        if self._is_scored(column):
+            columns = self._columns(column)
+            self._used |= dict.fromkeys(columns, len(self.belief.items) + 1)
+            self._passage = self.design.blueprint.passage_of.item(column)
+            self._planner.give(column, columns, closes)
+        else:
+            assert self._seeder and self.design.seeding
+            columns, items = [column], self.design.seeding.items
+            item = column - len(self.design.blueprint.ids)
+            self._seeder.shown.append(item)
+            self._passage = items.passage_of.item(item)
+            self._planner.search.forbid(items.pool_enemies[item])
+        for shown in columns if counted else ():
+            self.ledger.given[shown] += 1
 
     def state(self) -> dict[str, Any]:
         """All that `resume` needs, as data fit for JSON."""
-        assert self.shadow.x is not None
+        planner, size = self._planner, len(self.design.pool)
+        shadow = np.flatnonzero([] if self.shadow.x is None else self.shadow.x[:size])
         return {
             "seed": self.seed,
             "prior": self.prior and self.prior.state(),
-            "exclude": [self.design.pool.ids[item] for item in self._exclude],
+            "exclude": self._exclude,
             "steps": [
                 [step.item, step.score, step.seconds, step.estimate.vector.tolist(),
                  step.estimate.covariance.tolist()] for step in self.steps
             ],
-            "item": self.item,
-            "closes": self._closes,
-            "ineligible": base64.b64encode(np.packbits(self._ineligible).tobytes()).decode(),
-            "shadow": np.flatnonzero(self.shadow.x).tolist(),
+            "item": self.design.ids[self.pending],
+            "closes": list(self._closes),
+            "losers": base64.b64encode(np.packbits(self._losers).tobytes()).decode(),
+            "shadow": shadow.tolist(),
+            "gains": planner.gains[shadow].tolist(),
+            "planned_at": self._planned_at.tolist(),
             "timeouts": self.timeouts,
             "reason": self.reason,
         }  # fmt: skip
@@ -101,103 +329,23 @@ class Session:
         self = cls.__new__(cls)
         prior = state["prior"] and Prior(**state["prior"])
         self._prepare(design, ledger, state["seed"], prior, state["exclude"])
-        bits = np.unpackbits(np.frombuffer(base64.b64decode(state["ineligible"]), np.uint8))
-        self._ineligible = bits[: len(self._ineligible)].astype(bool)
-        shown = [step[0] for step in state["steps"]] + [state["item"]]
-        for item, closes in zip(shown, state["closes"], strict=False):
-            self._show(design.pool.position[item], closes)
-        for item, score, seconds, theta, covariance in state["steps"]:
-            self.belief.add(design.pool.position[item], score)
-            self.steps.append(
-                Step(item, score, Estimate(np.array(theta), np.array(covariance)), seconds)
-            )
-        self.timeouts, self.reason = state["timeouts"], state["reason"]
-        x = np.zeros(design.programme.width)
-        x[state["shadow"]] = 1
-        self.shadow = Solution(Status.FEASIBLE, x)
-        self._avoid()
-        self._search.suggest(x)
+        bits = np.unpackbits(np.frombuffer(base64.b64decode(state["losers"]), np.uint8))
+        self._losers = bits[: self._losers.size].reshape(self._losers.shape).astype(bool)
+        steps = [*state["steps"], [state["item"]]]
+        for (item, *answer), closes in zip(steps, state["closes"], strict=False):
+            self._show(design.column(item), closes, counted=False)
+            if answer:
+                score, seconds, *moments = answer
+                self._record(self.pending, score, seconds)
+                estimate = Estimate(*map(np.array, moments))  # type: ignore[arg-type]
+                self.steps.append(
+                    Step(item, score, estimate, seconds, self._is_scored(self.pending))
+                )
+        self.reason, self._planner.timeouts = state["reason"], state["timeouts"]
+        self._planned_at = np.array(state["planned_at"])
+        if state["shadow"]:
+            x, gains = np.zeros(design.programme.width), np.zeros(len(design.pool))
+            x[: len(design.blueprint.ids)] = design.blueprint.chosen([state["shadow"]])[:, 0]
+            gains[state["shadow"]] = state["gains"]
+            self._planner.restore(x, gains, len(state["shadow"]))
         return self
-
-    @property
-    def done(self) -> bool:
-        return self.reason is not None
-
-    @property
-    def item(self) -> str | None:
-        """The id of the item to show now; None when the test is over."""
-        return None if self.reason else self.design.pool.ids[self.pending]
-
-    @property
-    def position(self) -> int:
-        """The position of `item`, from 1; the test's length when it is over."""
-        return len(self.steps) + (not self.done)
-
-    @property
-    def estimate(self) -> Estimate:
-        """The score to report, by the final method and the prior allowed in it."""
-        if self._estimate is None:
-            belief = self.belief
-            self._estimate = self.design.scorer.score(belief.items, belief.scores, self.prior)
-        return self._estimate
-
-    def end(self, reason: str) -> None:
-        """End the test where it stands, whether or not it meets the blueprint."""
-        if not self.done:
-            self.reason = reason
-            if self.design.exposure.active:
-                self.design.exposure.learn(self.ledger, self._ineligible, np.array(self.used))
-
-    def answer(self, item: str | None, score: int, seconds: float | None = None) -> None:
-        if self.done or str(item) != self.item:
-            raise InputError("wrong item", "answer session.item")
-        if not (
-            isinstance(score, Real)
-            and score in range(self.design.pool.bank.top_scores[self.pending] + 1)
-        ):
-            raise InputError("bad score", "give another")
-        if seconds is not None and not 0 <= seconds < math.inf:
-            raise InputError("bad seconds", "give another")
-        self.belief.add(self.pending, int(score))
-        self._estimate = None
-        self.steps.append(Step(str(item), int(score), self.belief.estimate, seconds))
-        if len(self.steps) < self.design.blueprint.lengths[1]:
-            self._select()
-        else:
-            self.end("length")
-
-    def _avoid(self) -> None:
-        self._search.avoid(
-            self.design.exposure.penalties(self.ledger, self._ineligible, self._exclude)
-        )
-
-    def _plan(self, gains: Floats) -> int:
-        self.shadow = self._search.best(gains)
-        self.timeouts += self.shadow.status is Status.FEASIBLE
-        assert self.shadow.x is not None
-        return self._delivery.queue(self.shadow.x, gains).item(0)
-
-    def _columns(self, item: int) -> list[int]:
-        passage = self.design.blueprint.passage_of.item(item)
-        return [item] if passage < 0 or passage in self.used else [item, passage]
-
-    def _select(self) -> None:
-        design = self.design
-        gains = design.criterion(design.pool, self.belief)
-        item = self._plan(gains)
-        if any(design.exposure.is_full(self.ledger, column) for column in self._columns(item)):
-            self._avoid()
-            item = self._plan(gains)
-        assert self.shadow.x is not None
-        for column in self._columns(item):
-            self.ledger.given[column] += 1
-        self._show(item, self._delivery.is_last(item, self.shadow.x))
-
-    def _show(self, item: int, closes: bool) -> None:
-        self.pending = item
-        self._closes.append(closes)
-        for column in self._columns(item):
-            self.used.append(column)
-            self._search.require(column)
-        for barred in self._delivery.give(item, closes):
-            self._search.forbid(barred)

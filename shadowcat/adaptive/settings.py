@@ -2,32 +2,130 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
+from shadowcat.arrays import Floats, Ints
+from shadowcat.errors import InputError, counted, suggest
+from shadowcat.irt.pool import Pool
 from shadowcat.irt.settings import AbilitySettings
-from shadowcat.section import Keyword, Section
+from shadowcat.section import Keyword, Listed, Names, Numbers, Section, TableOf
+
+Rate = Annotated[float, Field(gt=0, le=1)]
+Risk = Annotated[float, Field(gt=0, lt=0.5)]
+Method = Literal[
+    "none", "eligibility", "sympson-hetter", "restricted", "randomesque", "progressive",
+    "progressive-restricted", "a-stratified",
+]  # fmt: skip
+
+
+def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
+    if any(later < one for one, later in pairwise(values)) or len(values) > 100:
+        raise ValueError("must be at most 100 numbers in rising order")
+    return values
+
+
+def _split(methods: Any) -> Any:
+    return re.split(r"\s*[+,]\s*", methods) if isinstance(methods, str) else methods
+
+
+Rising = AfterValidator(_rising)
 
 
 class SelectionSettings(Section):
     criterion: Annotated[str | Callable[..., Any] | None, Keyword] = None
-    refresh: Annotated[Literal["always"], Keyword] = "always"
+    bayesian: bool = True
+    intentional: Names = ()
+    weights: Numbers | None = None
+    first_items: Names = ()
+    start: Annotated[Literal["mean", "random"], Keyword] = "mean"
+    rotate: str | None = None
+    refresh: Annotated[
+        Literal["always", "never", "passage", "change"] | PositiveInt | tuple[PositiveInt, ...],
+        Keyword,
+    ] = "always"
+    refresh_change: PositiveFloat = 0.1
+
+    def intended(self, pool: Pool) -> Ints:
+        """The positions of the intentional dimensions: all of them, unless some are named."""
+        names = {str(at + 1): at for at in range(len(pool.dimensions))}
+        names |= {name.casefold(): at for at, name in enumerate(pool.dimensions)}
+        for name in self.intentional:
+            if name.casefold() not in names:
+                raise InputError(
+                    f"selection.intentional names the dimension {name!r}, which the pool lacks",
+                    suggest(name, pool.dimensions),
+                )
+        return np.unique([names[name.casefold()] for name in self.intentional or names])
+
+    def composite(self, pool: Pool) -> Floats | None:
+        """The weights of the composite score, if there is one."""
+        size = len(pool.dimensions)
+        if self.weights is not None and (len(self.weights) != size or not any(self.weights)):
+            raise InputError(
+                f"selection.weights is {list(self.weights)}, and the pool has"
+                f" {counted(size, 'dimension')}",
+                "give one weight a dimension, not all of them 0",
+            )
+        return None if self.weights is None else np.array(self.weights)
 
 
 class ExposureSettings(Section):
-    method: Annotated[Literal["eligibility", "none"], Keyword] = "eligibility"
-    max_rate: float = Field(0.25, gt=0, le=1)
+    method: Annotated[tuple[Annotated[Method, Keyword], ...], BeforeValidator(_split)] = (
+        "eligibility",
+    )
+    max_rate: Rate = 0.25
+    rate_column: str | None = None
+    position_rates: Annotated[tuple[Rate, ...], Listed, Rising] = ()
+    segments: Annotated[Numbers, Rising] = ()
+    fading: float = Field(0.999, ge=0.9, le=1)
+    ceiling: bool = True
+    parameters: Annotated[str | None, TableOf("ITEM", "PROBABILITY")] = None
+    candidates: int = Field(5, ge=1, le=100)
+    strata: int = Field(4, ge=1, le=100)
+    acceleration: float = Field(1.0, gt=0, le=10)
+
+
+class StopSettings(Section):
+    se: Annotated[tuple[PositiveFloat, ...], Listed] = ()
+    composite_se: PositiveFloat | None = None
+    cuts: Annotated[Numbers, Rising] = ()
+    classify: Annotated[Literal["interval", "sprt"], Keyword] = "interval"
+    confidence: float = Field(0.95, gt=0.5, lt=1)
+    indifference: PositiveFloat = 0.2
+    alpha: Risk = 0.05
+    beta: Risk = 0.05
+    rule: Callable[..., Any] | None = None
+
+
+class TimeSettings(Section):
+    limit: PositiveFloat | None = None
+    pace: bool = True
+    speed_sd: float = Field(0.3, gt=0, le=3)
+    risk: Risk = 0.02
+
+
+class FieldTestSettings(Section):
+    items: Annotated[str | None, TableOf("ID", "ITEM", "ITEM_ID")] = None
+    count: int = Field(3, ge=1, le=200)
+    positions: tuple[PositiveInt, PositiveInt] | None = None
 
 
 class SolverSettings(Section):
     gap: float = Field(0.005, ge=0, lt=1)
-    time_limit: float = Field(2.0, gt=0)
+    time_limit: PositiveFloat = 2.0
 
 
 class AdaptiveSettings(Section):
     ability: AbilitySettings = AbilitySettings()
     selection: SelectionSettings = SelectionSettings()
     exposure: ExposureSettings = ExposureSettings()
+    stop: StopSettings = StopSettings()
+    time: TimeSettings = TimeSettings()
+    field_test: FieldTestSettings = FieldTestSettings()
     solver: SolverSettings = SolverSettings()

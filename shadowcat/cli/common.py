@@ -37,6 +37,21 @@ def model_options(function: Command) -> Command:
     return click.argument("path", metavar="MODEL")(set_option(function))
 
 
+def examinee_options(function: Command) -> Command:
+    """Adds the options of the commands that simulate."""
+    options = [
+        click.option("-n", type=int, help="How many examinees.  [default: 1000, or all in FILE]"),
+        click.option("--examinees", metavar="FILE", help="True abilities, priors or covariates."),
+        click.option("--responses", metavar="FILE", help="Recorded scores, instead of drawn ones."),
+        seed_option,
+        workers_option,
+        out_option,
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
 def load_model(path: str, overrides: Iterable[str]) -> Model:
     from shadowcat.files.settings import parse_override
     from shadowcat.model.core import load
@@ -69,8 +84,8 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = ()) -> None:
-    """Print a short table, then any notes."""
+def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: Any = None) -> None:
+    """Print the facts, then any DataFrame of `rows`, then any notes."""
     from rich.console import Console
     from rich.table import Table
 
@@ -80,6 +95,13 @@ def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = ()) -> Non
         table.add_row(*fact)
     console.print(title, style="bold")
     console.print(table)
+    if rows is not None:
+        table = Table(box=None, padding=(0, 0, 0, 2))
+        for name in rows.columns:
+            table.add_column(name.replace("_", " "), overflow="fold")
+        for row in rows.itertuples(index=False):
+            table.add_row(*map(str, row))
+        console.print("", table)
     for note in notes:
         console.print(note, style="yellow", soft_wrap=True)
 
@@ -91,5 +113,5 @@ def finish(result: Result, folder: Path) -> None:
 
     page = page_of(result)
     report = write(result, page, folder)
-    show(page.title, page.facts, page.notes)
+    show(page.title, page.facts, page.notes, page.headline)
     click.echo(f"Report and tables: {report}")

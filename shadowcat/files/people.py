@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from shadowcat.arrays import Floats
@@ -18,13 +20,17 @@ _STEMS = ("true_theta", "prior_mean", "prior_sd")
 
 
 def read_people(
-    pool: Pool, population: Prior, examinees: Source | None, responses: Source | None
+    pool: Pool,
+    population: Prior,
+    examinees: Source | None,
+    responses: Source | None,
+    ignore: Sequence[str] = (),
 ) -> People:
     """From either table or both. With both, the responses say who is tested and in what order."""
     problems, tables, scores = Problems(), [], None
     if responses is not None:
         expected = RESPONSE_KEYS | {column_key(item) for item in pool.ids}
-        answered = read_responses(read_table(responses, expected, "responses"), pool)
+        answered = read_responses(read_table(responses, expected, "responses"), pool, ignore)
         ids, scores = answered.examinees, answered.scores
         tables.append(answered.about)
     if examinees is not None:
@@ -41,8 +47,13 @@ def read_people(
             cause, fix = "the true ability is missing or extreme", "give every examinee one"
             problems.add(cause, fix, tables[-1].name, tables[-1].lines[at])
     priors = _priors(tables[-1], population, means, deviations, problems)
+    speed_key = tables[-1].find("TRUE_SPEED")
+    speeds = tables[-1].numbers(speed_key, problems) if speed_key else None
+    for at in [] if speeds is None else np.flatnonzero(~(np.abs(speeds) <= 10))[:50]:
+        cause, fix = "true_speed is missing or extreme", "give a number from -10 to 10"
+        problems.add(cause, fix, tables[-1].name, tables[-1].lines[at])
     problems.raise_any()
-    return People(ids, true_theta, priors, scores)
+    return People(ids, true_theta, priors, scores, speeds)
 
 
 def _check_header(table: Table, pool: Pool, problems: Problems) -> None:
@@ -82,9 +93,12 @@ def _values(tables: list[Table], pool: Pool, stem: str, problems: Problems) -> F
 
 
 def _priors(
-    table: Table, population: Prior, means: Floats | None, deviations: Floats | None,
+    table: Table,
+    population: Prior,
+    means: Floats | None,
+    deviations: Floats | None,
     problems: Problems,
-) -> list[Prior | None] | None:  # fmt: skip
+) -> list[Prior | None] | None:
     """Each examinee's own prior. What is blank, and the correlations, are the population's."""
     if means is None and deviations is None:
         return None

@@ -24,6 +24,7 @@ class PoolSettings(Section):
     items: Annotated[str, TableOf(*ITEM_KEYS)]
     attributes: Annotated[str | None, TableOf(*ID_KEYS, *STIMULUS_KEYS)] = None
     stimuli: Annotated[str | None, TableOf("ID", *STIMULUS_KEYS)] = None
+    standard_errors: Annotated[str | None, TableOf(*ITEM_KEYS)] = None
     scaling: float = Field(1.0, gt=0, le=100)
     partial: bool = False
 

@@ -45,9 +45,23 @@ class Bank:
         return int(self.slopes.shape[1])
 
     @cached_property
+    def loadings(self) -> Floats:
+        """The slopes as dimensions × items."""
+        return self.slopes.T.copy()
+
+    @cached_property
     def top_scores(self) -> Ints:
         counts: Ints = (~np.isnan(self.intercepts)).sum(axis=1)
         return counts
+
+    @cached_property
+    def turns(self) -> Floats:
+        """Items × steps: about where, in z = a·θ, each step's curve turns."""
+        steps = np.arange(1, self.intercepts.shape[1] + 1)
+        turns: Floats = -self.intercepts / np.where(
+            self.kinds[:, None] == Kind.PARTIAL_CREDIT, steps, 1
+        )
+        return turns
 
     @cached_property
     def steepness(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from shadowcat.errors import InputError
 from shadowcat.irt import modes
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.estimate import Estimate
-from shadowcat.irt.posterior import Grid, Line, Posterior, around, product_grid
+from shadowcat.irt.posterior import Grid, Line, Posterior, around, box, product_grid
 from shadowcat.irt.priors import Prior
 from shadowcat.irt.settings import AbilitySettings, Method
 from shadowcat.irt.tables import Nodes, Tables
@@ -28,12 +29,18 @@ class Belief:
     """
 
     def __init__(
-        self, tables: Tables, prior: Prior, method: Method, grid: Grid | None, quick: bool = False
+        self,
+        tables: Tables,
+        prior: Prior,
+        method: Method,
+        grid: Grid | None,
+        quick: bool = False,
+        seed: int = 0,
     ) -> None:
         self.tables, self.prior, self.method = tables, prior, method
         self.items: list[int] = []
         self.scores: list[int] = []
-        self._grid, self._quick = grid, quick
+        self._grid, self._quick, self._seed = grid, quick, seed
         self.line = Line(tables, prior, grid) if len(prior.mean) == 1 else None
         self._last_mode = prior.mean
         self._estimate: Estimate | None = None
@@ -68,11 +75,6 @@ class Belief:
             self._answers = modes.Answers(self.tables.bank.take(self.items), scores)
         return self._answers
 
-    @property
-    def information(self) -> Floats:
-        """The answered items' information matrix at `theta`, without the prior's precision."""
-        return self.answers.bank.information_matrix(self.theta)
-
     def posterior(self, budget: int = _SELECTION_NODES) -> Posterior:
         """The posterior as weighted nodes: a grid on a line, else about `budget` near the mode."""
         if self.line:
@@ -87,6 +89,33 @@ class Belief:
         heights = self.answers.log_likelihood(points) + self.prior.log_density(points)
         return Posterior.of(Nodes(self.tables.bank, points), heights + log_volumes)
 
+    def likelihood(self) -> Posterior:
+        """The likelihood as a density. It need not fall off, so on a line it is cut 4 prior
+        deviations beyond the prior's mean or 4 errors beyond the posterior's, and in several
+        dimensions it is weighed at the posterior's nodes.
+        """
+        if not self.line:
+            posterior = self.posterior()
+            heights = np.log(posterior.weights + 1e-300) - self.prior.log_density(posterior.nodes)
+            return Posterior.of(Nodes(self.tables.bank, posterior.nodes), heights)
+        mean, variance = self.line.moments()
+        centres = np.array([mean, self.prior.mean.item()])
+        reach = 4 * np.array([variance**0.5, self.prior.deviations.item()])
+        heights = self.line.log_weights - self.line.log_prior
+        return self.line.evenly((centres - reach).min(), (centres + reach).max(), heights)
+
+    def interval(self, reach: Floats) -> Posterior:
+        """An even density within `reach` of `theta` in each dimension."""
+        if self.line:
+            return self.line.evenly((self.theta - reach).item(), (self.theta + reach).item())
+        points, log_weights = box(self.theta, reach, _SELECTION_NODES)
+        return Posterior.of(Nodes(self.tables.bank, points), log_weights)
+
+    @cached_property
+    def noise(self) -> Floats:
+        """A uniform random number for each item, which is this examinee's throughout."""
+        return np.random.default_rng([self._seed, 0]).random(len(self.tables.bank))
+
     def _estimated(self) -> Estimate:
         if self.method == "eap" and self.line:
             mean, variance = self.line.moments()
@@ -96,7 +125,9 @@ class Belief:
         if self.method == "map":
             return self._mode()
         if self.method == "ml":
-            return modes.maximum_likelihood(self.answers, self.prior, self._starts())
+            estimate = modes.maximum_likelihood(self.answers, self.prior, self._starts())
+            self._last_mode = self._last_mode if estimate.unbounded else estimate.vector
+            return estimate
         return modes.weighted_likelihood(self.answers, self.prior)
 
     def _mode(self) -> Estimate:
@@ -105,9 +136,10 @@ class Belief:
             starts = [self.line.table.points[self.line.log_weights.argmax()]]
         else:
             starts = self._starts()
-        tolerance = 1e-2 if self._quick and not self.line else 1e-6
-        self._last_mode = modes.posterior_mode(self.answers, self.prior, starts, tolerance)
-        return modes.with_errors(self.answers, self._last_mode, self.prior)
+        tolerance = 0.03 if self._quick and not self.line else 1e-7
+        mode = modes.posterior_mode(self.answers, self.prior, starts, tolerance)
+        self._last_mode = mode.vector
+        return mode
 
     def _starts(self) -> list[Floats]:
         """Where to climb from. Guessing and slipping can give several peaks, so look around."""
@@ -134,7 +166,7 @@ class Scorer:
         if settings.grid:
             product_grid(np.linspace(*settings.grid), bank.dimensions)
 
-    def steering(self, own: Prior | None) -> Belief:
+    def steering(self, own: Prior | None, seed: int = 0) -> Belief:
         """The belief that selects items, from the examinee's own prior if there is one."""
         if own and len(own.mean) != len(self.prior.mean):
             raise InputError(
@@ -142,11 +174,13 @@ class Scorer:
                 f" {len(self.prior.mean)}",
                 "give one mean a dimension",
             )
-        return Belief(self.tables, own or self.prior, self.interim, self.settings.grid, quick=True)
+        return Belief(self.tables, own or self.prior, self.interim, self.settings.grid, True, seed)
 
-    def reporting(self, own: Prior | None) -> Belief:
-        """The belief behind the reported score."""
+    def reporting(self, own: Prior | None, steering: Belief | None = None) -> Belief:
+        """The belief behind the reported score: `steering` itself, if that would be the same."""
         prior = own if own and self.settings.final_prior == "examinee" else self.prior
+        if steering and steering.line and (steering.prior, self.interim) == (prior, self.final):
+            return steering
         return Belief(self.tables, prior, self.final, self.settings.grid)
 
     def score(self, items: Sequence[int], scores: Sequence[int], own: Prior | None) -> Estimate:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from scipy.linalg.lapack import dposv
 from shadowcat.arrays import Floats, Ints
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.estimate import Estimate
-from shadowcat.irt.families import Kind
 from shadowcat.irt.priors import Prior
 
 _STAND_IN = 4.0
@@ -46,26 +46,40 @@ class Answers(NamedTuple):
         )
 
 
+class Peak(NamedTuple):
+    """A local maximum, with the height and the curvature at the last point before it."""
+
+    theta: Floats
+    height: float
+    curvature: Floats
+
+
+@cache
+def _identity(size: int) -> Floats:
+    return np.eye(size)
+
+
 def inverse(matrix: Floats) -> Floats:
     """The inverse of a small positive definite matrix, without numpy.linalg's overhead."""
-    _, result, failed = dposv(matrix, np.eye(len(matrix)))
+    _, result, failed = dposv(matrix, _identity(len(matrix)))
     return np.asarray(np.linalg.pinv(matrix, hermitian=True) if failed else result, dtype=float)
 
 
 def climb(
     expand: Callable[[Floats], Expansion], start: Floats, stride: float, tolerance: float
-) -> tuple[Floats, float]:
-    """The local maximum uphill of `start` and its height, by Newton steps of at most `stride`."""
+) -> Peak:
+    """The local maximum uphill of `start`, by Newton steps of at most `stride`."""
     theta = start
     height, gradient, curvature = expand(theta)
     for _ in range(200):
         _, step, failed = dposv(curvature, gradient)
         if failed:  # guessing can make the surface curve upward
             values, vectors = np.linalg.eigh(curvature)
-            step = vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-12))
+            curvature = (vectors * np.maximum(np.abs(values), 1e-12)) @ vectors.T
+            step = inverse(curvature) @ gradient
         length = math.hypot(*step.tolist())
         if length < tolerance * stride:
-            return theta + step, height
+            return Peak(theta + step, height, curvature)
         if length > stride:
             step *= stride / length
         for _ in range(30):
@@ -77,22 +91,30 @@ def climb(
             break
         theta = theta + step
         height, gradient, curvature = reached
-    return theta, height
+    return Peak(theta, height, curvature)
 
 
 def posterior_mode(
     answers: Answers, prior: Prior, starts: Iterable[Floats], tolerance: float = 1e-7
-) -> Floats:
-    """The highest of the modes reached from `starts`."""
+) -> Estimate:
+    """The highest of the modes reached from `starts`.
+
+    Its error is from the expected information in one dimension, as in TestDesign and catR, and
+    from the observed information in several, as in mirt.
+    """
     stride = min(max(prior.deviations.tolist()), 4.0)
     peaks = [climb(lambda x: answers.expansion(x, prior), at, stride, tolerance) for at in starts]
-    return max(peaks, key=lambda peak: peak[1])[0]
+    theta, _, curvature = max(peaks, key=lambda peak: peak.height)
+    return (
+        with_errors(answers, theta, prior)
+        if len(theta) == 1
+        else Estimate(theta, inverse(curvature))
+    )
 
 
-def with_errors(answers: Answers, theta: Floats, prior: Prior, unbounded: bool = False) -> Estimate:
+def with_errors(answers: Answers, theta: Floats, prior: Prior) -> Estimate:
     """`theta` with the inverse of the expected information plus the prior's precision."""
-    precision = answers.bank.information_matrix(theta) + prior.precision
-    return Estimate(theta, inverse(precision), unbounded)
+    return Estimate(theta, inverse(answers.bank.information_matrix(theta) + prior.precision))
 
 
 def maximum_likelihood(answers: Answers, prior: Prior, starts: list[Floats]) -> Estimate:
@@ -101,24 +123,22 @@ def maximum_likelihood(answers: Answers, prior: Prior, starts: list[Floats]) -> 
     The prior gives only the unit of the scale. In one dimension the whole line is scanned;
     in several, the search begins at `starts`.
     """
-    vague = _widened(prior, _VAGUE)
+    vague, weak = _widened(prior, _VAGUE), _widened(prior, _STAND_IN)
     if len(prior.mean) == 1 and len(answers.scores):
         line = _scan(answers.bank)
         heights = answers.log_likelihood(line)
         if max(heights[0], heights[-1]) < heights.max() - 1e-9:
-            return with_errors(
-                answers, posterior_mode(answers, vague, _peaks(line, heights)), vague
-            )
+            return posterior_mode(answers, vague, _peaks(line, heights))
         side = 1 if heights[-1] > heights[0] else -1
         edge = prior.mean + side * _STAND_IN * prior.deviations
-        tamed = posterior_mode(answers, _widened(prior, _STAND_IN), [edge])
-        return with_errors(answers, max(edge, tamed, key=lambda x: side * x.item()), vague, True)
-    estimate = with_errors(answers, posterior_mode(answers, vague, starts), vague)
+        tamed = posterior_mode(answers, weak, [edge]).vector
+        stand_in = max(edge, tamed, key=lambda theta: side * theta.item())
+        return with_errors(answers, stand_in, vague)._replace(unbounded=True)
+    tamed_mode = posterior_mode(answers, weak, starts)
+    estimate = posterior_mode(answers, vague, [tamed_mode.vector])
     # Along a direction in which the likelihood only flattens out, no information is left.
-    if (estimate.errors < 100 * prior.deviations).all():
-        return estimate
-    weak = _widened(prior, _STAND_IN)
-    return with_errors(answers, posterior_mode(answers, weak, starts), weak, True)
+    bounded = (estimate.errors < 100 * prior.deviations).all()
+    return estimate if bounded else tamed_mode._replace(unbounded=True)
 
 
 def weighted_likelihood(answers: Answers, prior: Prior) -> Estimate:
@@ -149,6 +169,7 @@ def weighted_likelihood(answers: Answers, prior: Prior) -> Estimate:
     return with_errors(answers, line[at] + share * (line[1] - line[0]), _widened(prior, _VAGUE))
 
 
+@lru_cache(64)
 def _widened(prior: Prior, factor: float) -> Prior:
     wide = Prior(prior.mean, prior.covariance)
     wide.covariance = prior.covariance * factor**2
@@ -158,9 +179,7 @@ def _widened(prior: Prior, factor: float) -> Prior:
 def _scan(bank: Bank) -> Floats:
     """Abilities close together where the curves turn, thinning out to where all are flat."""
     slopes = bank.slopes[:, 0]
-    steps = np.arange(1, bank.intercepts.shape[1] + 1)
-    divisor = np.where(bank.kinds[:, None] == Kind.PARTIAL_CREDIT, steps, 1)
-    turns = -bank.intercepts / divisor / slopes[:, None]
+    turns = bank.turns / slopes[:, None]
     typical = float(np.median(slopes))
     low, high = np.nanmin(turns) - 3 / typical, np.nanmax(turns) + 3 / typical
     count = int(np.clip((high - low) * bank.steepness * 2, 30, 400))

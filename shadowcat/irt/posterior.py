@@ -42,6 +42,10 @@ class Posterior:
         """Nodes × dimensions."""
         return self.table.points[self.window]
 
+    def mean_of(self, curves: Floats) -> Floats:
+        """The mean of one of the table's curves, whose last axes are nodes × items."""
+        return self.weights @ curves[..., self.window, :]
+
     def moments(self) -> tuple[Floats, Floats]:
         mean = self.weights @ self.nodes
         centred = self.nodes - mean
@@ -82,6 +86,14 @@ class Line:
     def add(self, item: int, score: int) -> None:
         self._answers.append((item, score))
         self.log_weights += self.table.log_probabilities(item)[score]
+
+    def evenly(self, lowest: float, highest: float, log_density: Floats | float = 0.0) -> Posterior:
+        """A density between two abilities, each node weighing as much of its cell as lies there."""
+        line = self.table.points[:, 0]
+        half = (line[1] - line[0]) / 2
+        lowest, highest = np.clip([lowest, highest], line[[0, 1]], line[[-2, -1]])
+        widths = np.minimum(line + half, highest) - np.maximum(line - half, lowest)
+        return Posterior.of(self.table, np.log(np.maximum(widths, 1e-300)) + log_density)
 
     def moments(self) -> tuple[float, float]:
         """The mean and variance, after making the grid fit for them."""
@@ -125,6 +137,17 @@ def _standard_nodes(dimensions: int, budget: int) -> tuple[Floats, Floats]:
     points = points @ np.linalg.inv(np.linalg.cholesky(points.T @ points / len(points))).T
     # Spread a little wider than the normal approximation, whose tails are too light.
     return points * (1 + 0.6 / dimensions), 0.5 * (points**2).sum(axis=1)
+
+
+def box(centre: Floats, reach: Floats, budget: int) -> tuple[Floats, Floats]:
+    """About `budget` nodes for an even density within `reach` of `centre`, with log weights."""
+    size = len(centre)
+    side = min(int(budget ** (1 / size)), 7)
+    if side < 3:  # two points an axis integrate any cubic
+        points = np.vstack([np.eye(size), -np.eye(size)]) * math.sqrt(size / 3)
+        return centre + reach * points, np.zeros(2 * size)
+    line, weights = np.polynomial.legendre.leggauss(side)
+    return centre + reach * product_grid(line, size), product_grid(np.log(weights), size).sum(1)
 
 
 def product_grid(line: Floats, dimensions: int) -> Floats:

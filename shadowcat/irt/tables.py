@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -60,14 +61,39 @@ class Nodes:
         return np.vander(line - line[len(line) // 2], 3, increasing=True).T.copy()
 
 
+class _Fitted:
+    """A function of one ability, read from polynomials fitted to short cells of the line.
+
+    They agree with it to about nine digits, and cost one product whatever the mix of models.
+    """
+
+    def __init__(self, function: Callable[[Floats], Floats], width: float, size: int) -> None:
+        self._function, self._width = function, width
+        self._cell = lru_cache(max(_BUDGET // (len(_POWERS) * size), 8))(self._fit)
+
+    def __call__(self, theta: Floats) -> Floats:
+        if len(theta) > 1:
+            return self._function(theta)
+        place = theta.item() / self._width
+        cell = math.floor(place)
+        values: Floats = (2 * (place - cell) - 1) ** _POWERS @ self._cell(cell)
+        return values
+
+    def _fit(self, cell: int) -> Floats:
+        points = (cell + (_CELL_POINTS + 1) / 2) * self._width
+        return _FIT @ self._function(points[:, None])
+
+
 class Tables:
-    """The caches of one bank."""
+    """The caches of one bank. `information`, `weights` and `probabilities` are the bank's own."""
 
     def __init__(self, bank: Bank) -> None:
         self.bank = bank
-        self.line = lru_cache(16)(self._line)
-        self._width = 1 / bank.steepness
-        self._cell = lru_cache(max(_BUDGET // (len(_POWERS) * len(bank)), 8))(self._fit_cell)
+        self.line = lru_cache(8)(self._line)
+        width, size = 1 / bank.steepness, len(bank)
+        self.information = _Fitted(bank.information, width, size)
+        self.weights = _Fitted(bank.weights, width, size)
+        self.probabilities = _Fitted(bank.probabilities, width, size + bank.intercepts.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, (self.bank,)
@@ -75,20 +101,3 @@ class Tables:
     def _line(self, lowest: float, highest: float, count: int) -> Nodes:
         """Evenly spaced nodes in one dimension."""
         return Nodes(self.bank, np.linspace(lowest, highest, count)[:, None])
-
-    def information(self, theta: Floats) -> Floats:
-        """`Bank.information` at one ability.
-
-        On a line it is read from polynomials fitted to short cells, which agree with the curves
-        to about nine digits and cost one product whatever the mix of models.
-        """
-        if len(theta) > 1:
-            return self.bank.information(theta)
-        place = theta.item() / self._width
-        cell = math.floor(place)
-        information: Floats = np.dot((2 * (place - cell) - 1) ** _POWERS, self._cell(cell))
-        return information
-
-    def _fit_cell(self, cell: int) -> Floats:
-        points = (cell + (_CELL_POINTS + 1) / 2) * self._width
-        return _FIT @ self.bank.information(points[:, None])

@@ -15,16 +15,19 @@ from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.blueprint.blueprint import resolve
 from shadowcat.blueprint.rules import Rule
 from shadowcat.errors import Problems
+from shadowcat.files.field_items import Trial
 from shadowcat.files.people import read_people
 from shadowcat.files.pool import build_pool
 from shadowcat.files.rules import read_rules
 from shadowcat.files.settings import flattened
 from shadowcat.irt.belief import Scorer
 from shadowcat.irt.priors import Prior
-from shadowcat.model import assembling, checking, rotating
+from shadowcat.model import assembling, checking, comparing, rotating
+from shadowcat.model.designing import build_design
 from shadowcat.model.sources import Sources
 from shadowcat.section import checked_seed
 from shadowcat.simulation import runner, scores
+from shadowcat.simulation.people import People
 from shadowcat.simulation.results import Simulation
 from shadowcat.simulation.workers import Progress
 
@@ -85,7 +88,10 @@ class Model:
                 scaling=pool.scaling, partial=pool.partial, problems=problems,
             )  # fmt: skip
             self.rules = (*rules, *sources.rules)
-            self.blueprint = resolve(self.pool, self.rules, self.settings.length, passages, unread)
+            table = tables.get("field_test.items")
+            self._trial = None if table is None else Trial(table, self.pool, pool.scaling, problems)
+            rules = self._trial.separate(self.rules, problems) if self._trial else list(self.rules)
+            self.blueprint = resolve(self.pool, rules, self.settings.length, passages, unread)
         problems.raise_any()
 
     def __repr__(self) -> str:
@@ -102,7 +108,8 @@ class Model:
     @cached_property
     def design(self) -> Design:
         """The adaptive test, compiled and proven feasible."""
-        return Design(self.blueprint, self.settings)
+        field_items = self._trial.field_items(self.blueprint) if self._trial else None
+        return build_design(self.blueprint, self.sources, field_items)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -136,12 +143,23 @@ class Model:
         progress: Progress | None = None,
     ) -> Simulation:
         """Test `n` examinees drawn from the prior, or those of the tables, from fresh counts."""
-        design, seed, people = self.design, checked_seed(seed), None
-        if examinees is not None or responses is not None:
-            people = read_people(self.pool, design.scorer.prior, examinees, responses)
+        seed = checked_seed(seed)
+        people = self.people(n, seed, examinees, responses)
+        return runner.simulate(self.name, self.design, people, seed, workers, progress)
+
+    def people(
+        self, n: int | None, seed: int, examinees: Source | None, responses: Source | None
+    ) -> People:
+        """The examinees that `simulate` would test."""
+        known = examinees is not None or responses is not None
+        people = self._read_people(examinees, responses) if known else None
         count = n if n is not None else DEFAULT_EXAMINEES if people is None else len(people)
-        people = runner.draw_people(design, count, seed, people)
-        return runner.simulate(self.name, design, people, seed, workers, progress)
+        return runner.draw_people(self.design, count, seed, people)
+
+    def _read_people(self, examinees: Source | None, responses: Source | None) -> People:
+        population = self.settings.ability.prior(len(self.pool.dimensions))
+        on_trial = self._trial.items.ids if self._trial else ()
+        return read_people(self.pool, population, examinees, responses, on_trial)
 
     def score(
         self,
@@ -152,10 +170,14 @@ class Model:
     ) -> scores.Scores:
         """Score answered tests by the final method."""
         scorer = Scorer(self.pool.bank, self.settings.ability)
-        people = read_people(self.pool, scorer.prior, examinees, responses)
-        return scores.score(self.name, self.pool, scorer, people, None, progress)
+        people, weights = (
+            self._read_people(examinees, responses),
+            self.settings.selection.composite(self.pool),
+        )
+        return scores.score(self.name, self.pool, scorer, people, weights, progress)
 
     assemble = assembling.assemble
+    compare = comparing.compare
     rotate = rotating.rotate
     check = checking.check
     variables = checking.variables

@@ -40,9 +40,13 @@ class Sources:
 
     @classmethod
     def of(
-        cls, given: Mapping[str, Any], folder: Path = Path(), file: str | None = None, text: str = "",
+        cls,
+        given: Mapping[str, Any],
+        folder: Path = Path(),
+        file: str | None = None,
+        text: str = "",
         read: Callable[[str, frozenset[str]], Table] | None = None,
-    ) -> Sources:  # fmt: skip
+    ) -> Sources:
         """Check the settings and read the tables, which may be paths, DataFrames or Tables."""
         named = {key: given[key] for key in TABLE_KEYS if given.get(key) is not None}
         named = {k: v for k, v in named.items() if not isinstance(v, str) or v}

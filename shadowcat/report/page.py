@@ -38,6 +38,8 @@ class Page:
     """What the reader must not miss. The command line prints them too."""
     attachments: dict[str, str | bytes] = field(default_factory=dict)
     """Other files to write beside the page, by relative path."""
+    headline: pd.DataFrame | None = None
+    """A short table for the command line to print."""
 
 
 def page_of(result: Any) -> Page:

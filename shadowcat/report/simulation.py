@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
+from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
 from shadowcat.report.page import Page, Part
@@ -34,7 +36,18 @@ def page(result: Simulation) -> Page:
         [figures.rules_figure(result.rules)],
         result.rules.dropna(axis="columns", how="all"),
     )
-    parts = [precision_part(result.examinees), Part("Exposure", figures=[exposure]), rules]
+    segments = result.tables.get("segments")
+    parts = [
+        precision_part(result.examinees),
+        *_endings(result),
+        Part("Exposure", "", [exposure], segments),
+        rules,
+    ]
+    if "classified_correctly" in summary:
+        facts["Classified correctly"] = f"{summary['classified_correctly']:.1%}"
+    if result.design.seeding:
+        text = "They are not scored. Those without parameters were answered as a Rasch item at 0."
+        parts.append(Part("Field-test items", text, table=result.field_items))
     return Page(
         f"Simulation of {result.name}",
         facts,
@@ -58,6 +71,16 @@ def _notes(result: Simulation) -> list[str]:
             f"The blueprint leaves too few alternatives to keep {listing(scarce, 12)} under the"
             " cap. shadowcat check names the content that is scarce."
         )
+    if late := summary["stop_reasons"].get(TIME_OUT):
+        notes.append(
+            f"{counted(late, 'test')} ran out of time before meeting the blueprint. They have the"
+            f" reason {TIME_OUT}, and the audit leaves them out."
+        )
+    for rule in result.rules.query("weight > 0 and tests_outside > 0").head(10).itertuples():
+        notes.append(
+            f"The soft rule {rule.rule} ({rule.subject}) fell short in {rule.tests_outside} tests,"
+            f" by {rule.mean_shortfall:.3g} on average over all."
+        )
     if summary["solver_timeouts"]:
         notes.append(
             f"{counted(summary['solver_timeouts'], 'step')} reached solver.time_limit and went on"
@@ -66,13 +89,28 @@ def _notes(result: Simulation) -> list[str]:
     return notes
 
 
-def _overlap(result: Simulation) -> list[Part]:
-    lengths = result.examinees["length"].head(_COMPARED)
-    if len(lengths) < 2:
+def _endings(result: Simulation) -> list[Part]:
+    examinees, design = result.examinees, result.design
+    if not (design.stopping.varies or design.timing):
         return []
-    codes = result.steps["item"].head(lengths.sum()).factorize()[0]
-    held = np.zeros((len(lengths), codes.max() + 1))
-    held[np.repeat(np.arange(len(lengths)), lengths), codes] = 1
+    drawn = (
+        [figures.histogram_figure(examinees["length"].to_numpy(), "length", "examinees")]
+        if design.stopping.varies
+        else []
+    )
+    if design.timing:
+        drawn.append(
+            figures.histogram_figure(examinees["seconds"].to_numpy() / 60, "minutes", "examinees")
+        )
+    reasons = examinees.groupby("reason")["length"].agg(examinees="size", mean_length="mean")
+    return [Part("How tests ended", figures=drawn, table=reasons.reset_index())]
+
+
+def _overlap(result: Simulation) -> list[Part]:
+    if len(result.people) < 2:
+        return []
+    steps = result.first_steps(_COMPARED)
+    held = pd.crosstab(steps["examinee"], steps["item"]).to_numpy(float)
     shared = (held @ held.T)[np.triu_indices(len(held), 1)]
     text = (
         f"Two examinees share {result.summary['overlap']:.1%} of their items on average. The"
@@ -85,6 +123,6 @@ def _overlap(result: Simulation) -> list[Part]:
 
 def _path(result: Simulation) -> Part:
     examinee = result.examinees.iloc[0]
-    steps = result.steps.head(examinee["length"])
+    steps = result.first_steps(1)
     figure = figures.path_figure(steps, examinee, scales(result.examinees))
     return Part("One examinee's path", f"Examinee {examinee['examinee']}.", [figure])

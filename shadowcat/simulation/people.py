@@ -21,12 +21,13 @@ class People:
     priors: Sequence[Prior | None] | None = None
     responses: sparse.csr_array | None = None
     """Examinees × items, holding 1 + the score where an item was answered."""
+    true_speed: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice) -> People:
-        parts = (self.true_theta, self.priors, self.responses)
+        parts = (self.true_theta, self.priors, self.responses, self.true_speed)
         return People(self.ids[rows], *(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
 
     def prior(self, row: int) -> Prior | None:

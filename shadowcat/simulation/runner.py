@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.ledger import Ledger
 from shadowcat.errors import InputError
 from shadowcat.simulation.people import People
 from shadowcat.simulation.results import Simulation
@@ -37,9 +39,9 @@ def draw_people(design: Design, count: int, seed: int, people: People | None = N
         return people
     rng, population = np.random.default_rng([seed, 0]), design.scorer.prior
     if people.priors is None:
-        return People(people.ids, population.draw(rng, count))
+        return replace(people, true_theta=population.draw(rng, count))
     drawn = [(prior or population).draw(rng, 1) for prior in people.priors]
-    return People(people.ids, np.vstack(drawn), people.priors)
+    return replace(people, true_theta=np.vstack(drawn))
 
 
 def batches(count: int) -> Iterator[list[slice]]:
@@ -52,12 +54,18 @@ def batches(count: int) -> Iterator[list[slice]]:
 
 
 def sittings(
-    design: Design, people: People, seed: int, workers: int | None, progress: Progress | None
+    design: Design,
+    ledger: Ledger,
+    people: People,
+    seed: int,
+    workers: int | None,
+    progress: Progress | None,
 ) -> Iterator[Sitting]:
+    """Test the people, counting them in the ledger."""
     workers = worker_count(workers)
     if len(people) * design.blueprint.lengths[1] < _WORTH_A_PROCESS:
         workers = 1
-    ledger, report = design.exposure.new_ledger(), progress or (lambda done, total: None)
+    report = progress or (lambda done, total: None)
     tick = (lambda done: report(done, len(people))) if workers == 1 else None
     for groups in batches(len(people)):
         sizes = [group.stop - group.start for group in groups]
@@ -71,13 +79,17 @@ def sittings(
             counted.append(sitting.ledger)
             report(group.stop, len(people))
             yield sitting
-        ledger.absorb(counted)
+        design.exposure.merge(ledger, counted)
 
 
 def simulate(
-    name: str, design: Design, people: People, seed: int, workers: int | None = None,
+    name: str,
+    design: Design,
+    people: People,
+    seed: int,
+    workers: int | None = None,
     progress: Progress | None = None,
-) -> Simulation:  # fmt: skip
+) -> Simulation:
     started = time.perf_counter()
-    parts = list(sittings(design, people, seed, workers, progress))
+    parts = list(sittings(design, design.exposure.new_ledger(), people, seed, workers, progress))
     return Simulation(name, design, people, parts, seed, time.perf_counter() - started)

@@ -4,76 +4,93 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.ledger import Ledger
-from shadowcat.adaptive.session import Session
+from shadowcat.adaptive.session import TIME_OUT, Session
 from shadowcat.arrays import Floats, Ints
-from shadowcat.blueprint.audit import audit
+from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.errors import InputError
-from shadowcat.irt.estimate import Estimate
 from shadowcat.simulation.people import People
+
+Columns = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Sitting:
-    """What happened, in compact arrays. Those of the steps run through all the examinees."""
+    """What happened, as columns of arrays: a row an examinee, and a row a step."""
 
-    estimates: list[Estimate]
-    lengths: list[int]
-    reasons: list[str]
-    items: Ints
-    scores: Ints
-    thetas: Floats
-    covariances: Floats
-    broken: tuple[tuple[str, ...], ...]
+    examinees: Columns
+    steps: Columns
     spread: Floats
+    """Of the audit, which leaves out tests that timed out."""
     timeouts: int
     ledger: Ledger
 
 
 def sit(
-    design: Design, ledger: Ledger, people: People, seed: int, first: int,
+    design: Design,
+    ledger: Ledger,
+    people: People,
+    seed: int,
+    first: int,
     tick: Callable[[int], None] | None = None,
-) -> Sitting:  # fmt: skip
+) -> Sitting:
     """Test `people`, who are numbered from `first`. Each one's draws depend on seed and number."""
-    estimates, reasons, tests, steps, timeouts = [], [], [], [], 0
+    rows, tests, steps, timeouts = [], [], [], 0
     for row in range(len(people)):
-        session = take_test(
-            design, ledger, people, row, np.random.default_rng([seed, 1, first + row])
-        )
-        estimates.append(session.estimate)
-        reasons.append(str(session.reason))
-        tests.append(session.belief.items)
+        session, speed = take_test(design, ledger, people, row, [seed, 1, first + row])
+        rows.append(
+            (*session.estimate, len(session.belief.items), len(session.steps), session.reason,
+             session.category, speed, session.clock.elapsed)
+        )  # fmt: skip
+        tests += [] if session.reason == TIME_OUT else [session.belief.items]
         steps += session.steps
         timeouts += session.timeouts
         if tick:
             tick(first + row + 1)
-    checked = audit(design.blueprint, tests)
-    return Sitting(
-        estimates, [len(test) for test in tests], reasons,
-        np.concatenate(tests).astype(np.int32), np.array([step.score for step in steps], np.int8),
-        np.array([step.estimate.vector for step in steps]),
-        np.array([step.estimate.covariance for step in steps]),
-        checked.broken, checked.spread, timeouts, ledger,
-    )  # fmt: skip
+    names = "theta covariance unbounded length steps reason category true_speed seconds"
+    examinees = dict(zip(names.split(), map(np.array, zip(*rows, strict=True)), strict=True))
+    checked: Audit = audit(design.blueprint, tests)
+    examinees["broken"] = np.full(len(people), "", dtype=object)
+    examinees["broken"][examinees["reason"] != TIME_OUT] = ["; ".join(b) for b in checked.broken]
+    items, scores, estimates, seconds, _ = zip(*steps, strict=True)
+    columns = {
+        "item": np.fromiter(map(design.column, items), np.int32),
+        "score": np.array(scores, np.int8),
+        "theta": np.array([estimate.vector for estimate in estimates]),
+        "covariance": np.array([estimate.covariance for estimate in estimates]),
+    } | ({"seconds": np.array(seconds)} if design.timing else {})
+    return Sitting(examinees, columns, checked.spread, timeouts, ledger)
 
 
 def take_test(
-    design: Design, ledger: Ledger, people: People, row: int, rng: np.random.Generator
-) -> Session:
-    """One whole test. Recorded responses are used where there are any, and the rest avoided."""
-    pool, exclude = design.pool, []
-    uniforms, scores = rng.random(len(pool)), np.full(len(pool), -1)
-    if people.true_theta is not None:
-        scores = pool.bank.draw_scores(people.true_theta[row], uniforms)
+    design: Design, ledger: Ledger, people: People, row: int, seed: list[int]
+) -> tuple[Session, float]:
+    """One whole test, and the examinee's true speed.
+
+    Recorded responses are used where there are any, and the other items are avoided.
+    """
+    rng, pool, exclude = np.random.default_rng(seed), design.pool, []
+    own_seed, speed = int(rng.integers(1 << 62)), rng.normal(0, design.settings.time.speed_sd)
+    speed = speed if people.true_speed is None else people.true_speed.item(row)
+    theta = None if people.true_theta is None else people.true_theta[row]
+    scores = np.full(len(design.ids), -1)
+    if theta is not None:
+        scores[: len(pool)] = pool.bank.draw_scores(theta, rng.random(len(pool)))
     if people.responses is not None:
         answered, recorded = people.answers(row)
         scores[answered] = recorded
         exclude = [pool.ids[item] for item in np.setdiff1d(np.arange(len(pool)), answered)]
-    session = Session(design, ledger, int(rng.integers(1 << 62)), people.prior(row), exclude)
+    seconds = design.timing.draw_seconds(speed, rng) if design.timing else None
+    if design.seeding:
+        ability = design.scorer.prior.mean if theta is None else theta
+        scores[len(design.blueprint.ids) :] = _field_scores(design, ability, rng)
+    session = Session(design, ledger, own_seed, people.prior(row), exclude)
     while item := session.item:
         score = scores.item(session.pending)
         if score < 0:
@@ -81,5 +98,16 @@ def take_test(
                 f"the test of examinee {people.ids[row]} needs a response to {item}",
                 "give responses to more items, or a true_theta column to draw the others from",
             )
-        session.answer(item, score)
-    return session
+        spent = None if seconds is None else seconds.item(min(session.pending, len(pool)))
+        session.answer(item, score, spent)
+    return session, speed
+
+
+def _field_scores(design: Design, theta: Floats, rng: np.random.Generator) -> Ints:
+    """By the items' own parameters if their table has any, and else as a Rasch item at 0."""
+    assert design.seeding
+    items = design.seeding.items
+    uniforms = rng.random(len(items.ids))
+    if items.bank is not None:
+        return items.bank.draw_scores(theta, uniforms)
+    return np.asarray(uniforms < expit(theta.mean()), dtype=int)

@@ -29,19 +29,28 @@ def ability_columns(
     return columns
 
 
-def examinee_table(
-    pool: Pool, people: People, estimates: Sequence[Estimate], lengths: Sequence[int],
-    weights: Floats | None,
-) -> pd.DataFrame:  # fmt: skip
-    size = len(pool.dimensions)
-    thetas = np.array([estimate.vector for estimate in estimates]).reshape(-1, size)
-    covariances = np.array([estimate.covariance for estimate in estimates]).reshape(-1, size, size)
+def score_table(
+    pool: Pool, people: People, thetas: Floats, covariances: Floats, weights: Floats | None
+) -> pd.DataFrame:
+    """Who each examinee is, their true ability if that is known, and their score."""
     columns: dict[str, Any] = {"examinee": people.ids}
     if people.true_theta is not None:
         columns |= ability_columns(pool, people.true_theta, None, weights, "true_")
-    columns |= ability_columns(pool, thetas, covariances, weights)
-    columns |= {"length": lengths, "unbounded": [estimate.unbounded for estimate in estimates]}
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | ability_columns(pool, thetas, covariances, weights))
+
+
+def examinee_table(
+    pool: Pool,
+    people: People,
+    estimates: Sequence[Estimate],
+    lengths: Sequence[int],
+    weights: Floats | None,
+) -> pd.DataFrame:
+    size = len(pool.dimensions)
+    thetas = np.array([estimate.vector for estimate in estimates]).reshape(-1, size)
+    covariances = np.array([estimate.covariance for estimate in estimates]).reshape(-1, size, size)
+    table = score_table(pool, people, thetas, covariances, weights)
+    return table.assign(length=lengths, unbounded=[estimate.unbounded for estimate in estimates])
 
 
 def scales(examinees: pd.DataFrame) -> list[str]:

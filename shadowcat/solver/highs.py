@@ -98,6 +98,7 @@ def solve_integer(
     absolute_gap: float = 0.0,
     time_limit: float = math.inf,
     start: Floats | None = None,
+    node_limit: int | None = None,
 ) -> Solution:
     """HiGHS's own branch and bound, with its answer checked against the rows.
 
@@ -109,6 +110,8 @@ def solve_integer(
     for presolve in ("on", "off"):
         highs = _integer_model(programme, costs * scale, presolve, gap, absolute_gap * scale)
         highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 1e-3))
+        if node_limit is not None:
+            highs.setOptionValue("mip_max_nodes", node_limit)
         if start is not None:
             highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
         highs.run()
@@ -120,7 +123,7 @@ def solve_integer(
                 value, proven = float(costs @ x), status == _MODEL.kOptimal
                 bound = max(info.mip_dual_bound / scale, value)
                 return Solution(Status.OPTIMAL if proven else Status.FEASIBLE, x, value, bound)
-        elif status == _MODEL.kTimeLimit:
+        elif status in (_MODEL.kTimeLimit, _MODEL.kSolutionLimit):
             break
     if status == _MODEL.kInfeasible:
         return Solution(Status.INFEASIBLE, bound=-math.inf)

@@ -43,6 +43,7 @@ class Relaxation:
         self._linear = Linear()
         self._scale = 1.0
         self._add_rows(np.flatnonzero(~programme.local))
+        self.add_columns(np.flatnonzero(programme.lower))
 
     def bound(self) -> float:
         """What no solution can exceed, by the current prices."""
@@ -131,6 +132,18 @@ class Relaxation:
         """Values of the working columns as a value for every column."""
         x = np.zeros(self.width)
         x[self.columns] = values
+        return x
+
+    def with_shortfalls(self, x: Floats) -> Floats:
+        """These items and passages, with just the shortfalls that they leave."""
+        programme, integers = self.programme, self.programme.integers
+        if integers == self.width:
+            return x
+        x = np.concatenate([x[:integers], np.zeros(self.width - integers)])
+        first = programme.by_column.indptr[integers]
+        rows, signs = programme.by_column.indices[first:], programme.by_column.data[first:]
+        limits = np.where(signs > 0, self.lower[self.width + rows], self.upper[self.width + rows])
+        x[integers:] = np.maximum(signs * (limits - (programme.matrix @ x)[rows]), 0)
         return x
 
     def broken_rows(self, x: Floats) -> Ints:

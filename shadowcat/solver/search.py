@@ -62,12 +62,14 @@ class Search:
     def bound_row(self, row: int, lower: float, upper: float) -> None:
         """Give a row other bounds, both finite. Row 0 is the test's length."""
         self._relaxation.restrict(self.programme.width + row, lower, upper)
-        if self._x is not None and len(self._relaxation.broken_rows(self._x)):
-            self._x = None
+        last, self._x = self._x, None
+        if last is not None:
+            self.suggest(last)
 
     def suggest(self, x: Floats) -> None:
         """Start from this solution, if it is feasible."""
         relaxation, width = self._relaxation, len(x)
+        x = relaxation.with_shortfalls(x)
         inside = (relaxation.lower[:width] <= x).all() and (x <= relaxation.upper[:width]).all()
         if inside and not len(relaxation.broken_rows(x)):
             self._x = x
@@ -94,6 +96,8 @@ class Search:
         if found.status is Status.INFEASIBLE and self._penalties is not None:
             least = self._minimise_penalties(gains, self._penalties)
             found = least if least.x is None else self._maximise(gains)
+            if least.x is None:
+                self.avoid(self._penalties)
             if least.status is Status.FEASIBLE:
                 found = found._replace(status=Status.FEASIBLE)
         return found
@@ -121,6 +125,7 @@ class Search:
             new = self._relaxation = Relaxation(programme)
             shared = self.programme.width + len(self.programme.local)
             new.lower[: programme.width] = old.lower[: programme.width]
+            new.add_columns(np.flatnonzero(new.lower[: programme.width]))
             new.prices[:shared] = old.prices[:shared]
             for row in (np.flatnonzero(~self.programme.local) + programme.width).tolist():
                 new.restrict(row, old.lower[row], old.upper[row])

@@ -1,0 +1,90 @@
+"""Selection criteria. Each scores the whole pool, higher being better, and the solver chooses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from shadowcat.adaptive.criteria import averaged, optimal
+from shadowcat.adaptive.criteria.optimal import Aim
+from shadowcat.adaptive.settings import SelectionSettings
+from shadowcat.arrays import Floats
+from shadowcat.errors import InputError, suggest
+from shadowcat.irt.belief import Belief
+from shadowcat.irt.pool import Pool
+
+
+class Criterion(Protocol):
+    def __call__(self, pool: Pool, belief: Belief, /) -> Floats: ...
+
+
+def fisher(aim: Aim, pool: Pool, belief: Belief) -> Floats:
+    """Information at the estimate; with several dimensions, the trace of each item's matrix."""
+    return belief.tables.information(belief.theta)
+
+
+def random(aim: Aim, pool: Pool, belief: Belief) -> Floats:
+    return belief.noise
+
+
+CRITERIA: dict[str, Callable[[Aim, Pool, Belief], Floats]] = {
+    "fisher": fisher,
+    "d-optimal": optimal.d_optimal,
+    "a-optimal": optimal.a_optimal,
+    "e-optimal": optimal.e_optimal,
+    "ds-optimal": optimal.ds_optimal,
+    "as-optimal": optimal.as_optimal,
+    "c-optimal": optimal.c_optimal,
+    "kl": averaged.kl_interval,
+    "kl-likelihood": averaged.kl_likelihood,
+    "kl-posterior": averaged.kl_posterior,
+    "mutual-information": averaged.mutual_information,
+    "fisher-interval": averaged.fisher_interval,
+    "likelihood-weighted": averaged.likelihood_weighted,
+    "posterior-weighted": averaged.posterior_weighted,
+    "expected-variance": averaged.expected_variance,
+    "random": random,
+}
+_ABBREVIATIONS = {
+    "mfi": "fisher", "klp": "kl-posterior", "mi": "mutual-information", "mepv": "expected-variance",
+    "mlwi": "likelihood-weighted", "mpwi": "posterior-weighted",
+}  # fmt: skip
+_NEEDS = {"ds-optimal": "intentional", "as-optimal": "intentional", "c-optimal": "weights"}
+
+
+def make_criterion(pool: Pool, settings: SelectionSettings) -> Criterion:
+    several = len(pool.dimensions) > 1
+    composite = settings.composite(pool)
+    aim = Aim(
+        settings.intended(pool), np.ones(1) if composite is None else composite, settings.bayesian
+    )
+    if callable(settings.criterion):
+        return _Checked(settings.criterion)
+    name = settings.criterion or ("a-optimal" if several else "fisher")
+    name = _ABBREVIATIONS.get(name, name)
+    if name not in CRITERIA:
+        raise InputError(f"selection.criterion cannot be {name!r}", suggest(name, CRITERIA))
+    if several and name in _NEEDS and not getattr(settings, _NEEDS[name]):
+        raise InputError(f"{name} needs selection.{_NEEDS[name]}", "set it in the model file")
+    return partial(CRITERIA[name], aim)
+
+
+@dataclass(frozen=True)
+class _Checked:
+    """A user's criterion, shifted if need be so that no gain is negative."""
+
+    criterion: Criterion
+
+    def __call__(self, pool: Pool, belief: Belief) -> Floats:
+        gains = np.asarray(self.criterion(pool, belief), dtype=float)
+        if gains.shape != (len(pool),) or not np.isfinite(gains).all():
+            raise InputError(
+                f"the criterion returned an array of shape {gains.shape}, or a value that is not"
+                " finite",
+                f"return one finite number for each of the {len(pool)} items",
+            )
+        return np.asarray(gains - min(float(gains.min()), 0.0))

@@ -1,0 +1,91 @@
+"""When a test of variable length has learned enough."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from shadowcat.adaptive.settings import StopSettings
+from shadowcat.arrays import Floats, Ints
+from shadowcat.errors import InputError, counted
+from shadowcat.irt.belief import Belief
+
+
+class Stopping:
+    """The [stop] section. Any one of its rules stops a test; all judge the reported score."""
+
+    def __init__(
+        self,
+        settings: StopSettings,
+        lengths: tuple[int, int],
+        dimensions: int,
+        intentional: Ints,
+        weights: Floats | None,
+    ) -> None:
+        self.settings = settings
+        self._weights = np.ones(1) if weights is None else weights
+        self.varies = lengths[0] < lengths[1] and bool(
+            settings.se or settings.composite_se or settings.cuts or settings.rule
+        )
+        """Whether tests can end before the longest length."""
+        if not self.varies and (settings.se or settings.composite_se or settings.rule):
+            raise InputError(
+                f"[stop] can end a test early, but every test has {lengths[0]} items",
+                "give a range, as in length = [15, 40], or as the bounds of the blueprint's row",
+            )
+        if weights is None and dimensions > 1 and (settings.composite_se or settings.cuts):
+            raise InputError(
+                "stop.composite_se and stop.cuts need a composite of the dimensions",
+                "set selection.weights",
+            )
+        if len(settings.se) not in (0, 1, dimensions):
+            raise InputError(
+                f"stop.se has {len(settings.se)} numbers for {counted(dimensions, 'dimension')}",
+                "give one number, or one a dimension",
+            )
+        self._targets = np.full(dimensions, np.inf)
+        if settings.se:
+            self._targets[intentional if len(settings.se) == 1 else ...] = settings.se
+
+    def reason(self, session: Any, belief: Belief) -> str | None:
+        """Why the test may stop now, if it may."""
+        settings, estimate = self.settings, belief.estimate
+        trusted = not estimate.unbounded
+        if settings.se and trusted and (estimate.errors <= self._targets).all():
+            return "precision"
+        target = settings.composite_se
+        if target and trusted and estimate.composite(self._weights)[1] <= target:
+            return "precision"
+        if settings.cuts and self._classified(belief)[1]:
+            return "classified"
+        return "rule" if settings.rule and settings.rule(session) else None
+
+    def category(self, belief: Belief) -> int | None:
+        """How many of the cut scores the examinee is judged to lie above."""
+        return self._classified(belief)[0] if self.settings.cuts else None
+
+    def _classified(self, belief: Belief) -> tuple[int, bool]:
+        """The category, and whether it is sure."""
+        settings, estimate, cuts = self.settings, belief.estimate, np.array(self.settings.cuts)
+        score, error = estimate.composite(self._weights)
+        if settings.classify == "interval":
+            margin = ndtri((1 + settings.confidence) / 2) * error
+            return int((score >= cuts).sum()), bool((np.abs(score - cuts) > margin).all())
+        # Wald's test between the likeliest abilities whose composite is just either side of a cut.
+        direction = estimate.covariance @ self._weights / error**2
+        offsets = cuts + np.array([[-settings.indifference], [settings.indifference]]) - score
+        below, above = belief.answers.log_likelihood(
+            estimate.vector + offsets[..., None] * direction
+        )
+        low = math.log(settings.beta / (1 - settings.alpha))
+        high = math.log((1 - settings.beta) / settings.alpha)
+        ratio = above - below
+        # The likelihood is flat far from the ability, so only the cuts on either side decide.
+        passed = int(np.flatnonzero(np.append(True, ratio >= (low + high) / 2))[-1])
+        sure = (ratio[max(passed - 1, 0) : passed] >= high).all() and (
+            ratio[passed : passed + 1] <= low
+        ).all()
+        return passed, bool(sure)

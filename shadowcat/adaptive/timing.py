@@ -1,0 +1,110 @@
+"""Response times: van der Linden's (2006) lognormal model, and pacing a test to its time limit.
+
+The logarithm of the seconds spent is normal, with mean intensity − speed and deviation
+1 ÷ discrimination.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+from shadowcat.adaptive.settings import TimeSettings
+from shadowcat.arrays import Floats
+from shadowcat.errors import InputError, listing
+from shadowcat.irt.pool import Pool
+
+_COLUMNS = {"TIME_INTENSITY": (-10, 12), "TIME_DISCRIMINATION": (0.3, 1000)}
+
+
+class Timing:
+    """The pool's time parameters. A last entry, an average item, stands for field-test items."""
+
+    def __init__(self, pool: Pool, settings: TimeSettings) -> None:
+        self.settings = settings
+        self.intensity, self.discrimination = (_column(pool, key) for key in _COLUMNS)
+        self.expected = np.exp(self.intensity + 0.5 / self.discrimination**2)
+        """The mean seconds at speed 0."""
+        self.variation = float(np.expm1(self.discrimination**-2).mean())
+        self.margin = float(-ndtri(settings.risk))
+
+    @classmethod
+    def of(cls, pool: Pool, settings: TimeSettings) -> Timing | None:
+        """The timing, if there is a limit and the pool has the parameters."""
+        known = any(key.replace("_", mark) in pool.attributes for key in _COLUMNS for mark in "_.")
+        if settings.limit and not known and settings.pace:
+            raise InputError(
+                "time.limit is set, but the items have no response-time parameters to pace by",
+                "add the columns time_intensity and time_discrimination, or set time.pace = false",
+            )
+        return cls(pool, settings) if settings.limit and known else None
+
+    def draw_seconds(self, speed: float, rng: np.random.Generator) -> Floats:
+        noise = rng.standard_normal(len(self.intensity)) / self.discrimination
+        seconds: Floats = np.exp(self.intensity - speed + noise)
+        return seconds
+
+
+def _column(pool: Pool, key: str) -> Floats:
+    attribute = pool.attributes.get(key) or pool.attributes.get(key.replace("_", "."))
+    known = attribute is not None and attribute.numbers is not None
+    values = attribute.numbers if attribute and known else None
+    values = np.full(len(pool), np.nan) if values is None else values
+    low, high = _COLUMNS[key]
+    if len(wrong := np.flatnonzero(~((values >= low) & (values <= high)))):
+        raise InputError(
+            f"{key.lower()} is not a number from {low} to {high} for"
+            f" {listing(pool.ids[at] for at in wrong)}",
+            "give every item the mean of its log seconds as time_intensity, and 1 ÷ their"
+            " deviation as time_discrimination",
+        )
+    return np.append(values, values.mean())
+
+
+class Clock:
+    """One examinee's time used, and the posterior of their speed."""
+
+    def __init__(self, timing: Timing | None, settings: TimeSettings) -> None:
+        self._timing, self._limit = timing, settings.limit or math.inf
+        self._precision, self._weighted = settings.speed_sd**-2, 0.0
+        self._booked = 0.0
+        self.elapsed = 0.0
+
+    @property
+    def speed(self) -> float:
+        return self._weighted / self._precision
+
+    @property
+    def expired(self) -> bool:
+        return self.elapsed >= self._limit
+
+    def record(self, item: int, seconds: float | None) -> None:
+        """An answer to an item of the pool, or -1 for a field-test item.
+
+        Without `seconds` the expected time is charged, and nothing is learned of the speed.
+        """
+        timing = self._timing
+        if timing is None:
+            self.elapsed += seconds or 0.0
+            return
+        expected = timing.expected.item(item)
+        self.elapsed += expected * math.exp(-self.speed) if seconds is None else seconds
+        self._booked += expected if item >= 0 else 0.0
+        if seconds and item >= 0:
+            weight = timing.discrimination.item(item) ** 2
+            self._precision += weight
+            self._weighted += weight * (timing.intensity.item(item) - math.log(seconds))
+
+    def budget(self, items_left: int, field_items_left: int) -> float:
+        """The most that a shadow test's expected seconds at speed 0 may add up to.
+
+        The rest of the test must fit the time left at this examinee's speed, with a margin for
+        the chance in the times and the doubt about the speed.
+        """
+        assert self._timing is not None
+        timing, doubt = self._timing, 1 / self._precision
+        spread = math.sqrt(doubt + timing.variation / max(items_left + field_items_left, 1))
+        room = (self._limit - self.elapsed) * math.exp(self.speed - timing.margin * spread)
+        return self._booked + max(room - field_items_left * timing.expected.item(-1), 0.0)

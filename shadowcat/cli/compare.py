@@ -1,0 +1,32 @@
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from shadowcat.cli import common
+
+
+@click.command("compare")
+@common.model_options
+@click.option(
+    "--vary", multiple=True, required=True, metavar="KEY=A,B",
+    help="A setting and the values to try. With several, every combination is tried.",
+)  # fmt: skip
+@common.examinee_options
+def command(
+    path: str, overrides: tuple[str, ...], vary: tuple[str, ...], out: Path | None, **options: Any
+) -> None:
+    """Simulate several designs on the same examinees."""
+    from shadowcat.files.settings import parse_override
+
+    values: dict[str, list[Any]] = {}
+    for text in vary:
+        key = parse_override(text)[0]
+        parts = re.findall(r'(?:\[(?:\[[^][]*\]|[^][])*\]|"[^"]*"|[^,])+', text.partition("=")[2])
+        values.setdefault(key, []).extend(parse_override(f"{key}={part}")[1] for part in parts)
+    model = common.load_model(path, overrides)
+    folder = common.out_folder(out, model.name, ["designs"])
+    with common.progress_bar("Testing") as progress:
+        result = model.compare(values, progress=progress, **options)
+    common.finish(result, folder)

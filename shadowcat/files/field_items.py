@@ -1,0 +1,118 @@
+"""Field-test items from their table, and the enemy rules that reach across to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from shadowcat.adaptive.field_test import FieldItems
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.clauses import Clause, Pairs, Total
+from shadowcat.blueprint.conditions import Scope
+from shadowcat.blueprint.rules import Context, Enemies, Rule
+from shadowcat.errors import InputError, Problems, listing
+from shadowcat.files.pool import build_pool
+from shadowcat.files.table import Table
+from shadowcat.irt.attributes import Attribute
+from shadowcat.irt.pool import Pool
+
+
+@dataclass(frozen=True)
+class _Resolved(Rule):
+    """An enemy rule, as far as it is about the pool."""
+
+    parts: tuple[Clause, ...]
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        return iter(self.parts)
+
+
+class Trial:
+    """The items on trial beside a pool. Enemy rules see both as one table."""
+
+    def __init__(self, table: Table, pool: Pool, scaling: float, problems: Problems) -> None:
+        self.items = build_pool(table, scaling=scaling, problems=problems)
+        self._table, self._size = table, len(pool)
+        if clashes := sorted(set(self.items.ids) & {*pool.ids, *pool.stimuli.ids}):
+            raise InputError(
+                f"the pool already has {listing(clashes)}",
+                "give field-test items ids of their own, in a column id",
+                table.name,
+            )
+        keys = dict.fromkeys([*pool.attributes, *self.items.attributes])
+        attributes = {key: _stacked(key, pool, self.items) for key in keys}
+        both = replace(pool, ids=pool.ids + self.items.ids, attributes=attributes)
+        self._context = Context(both, Scope("item", len(both), attributes, pool.partial), 0)
+        self._pairs: set[tuple[int, int]] = set()
+        if "ENEMIES" in self.items.attributes:
+            with problems.gather(table.name):
+                self._split(Enemies("ENEMIES"))
+
+    def separate(self, rules: Sequence[Rule], problems: Problems) -> list[Rule]:
+        """The rules for the pool alone. What enemy rules say of field-test items is kept here."""
+        kept = []
+        for at, rule in enumerate(rules, 1):
+            if not (isinstance(rule, Enemies) and rule.unit == "item"):
+                kept.append(rule)
+                continue
+            with problems.gather(rule.file or f"rule {rule.name or at}", rule.row):
+                name = rule.name or f"C{at}"
+                parts = self._split(replace(rule, name=name))
+                kept.append(_Resolved(parts, name=name, file=rule.file, row=rule.row))
+        return kept
+
+    def _split(self, rule: Enemies) -> tuple[Clause, ...]:
+        parts: list[Clause] = []
+        for clause in rule.clauses(self._context):
+            if isinstance(clause, Pairs):
+                crossing = clause.pairs.max(axis=1) >= self._size
+                self._pairs.update(map(tuple, clause.pairs[crossing].tolist()))
+                parts.append(replace(clause, pairs=clause.pairs[~crossing]))
+            elif isinstance(clause, Total):
+                own = clause.columns < self._size
+                pairs = () if own.all() else combinations(clause.columns.tolist(), 2)
+                self._pairs.update(pair for pair in pairs if max(pair) >= self._size)
+                parts.append(
+                    replace(clause, columns=clause.columns[own], values=clause.values[own])
+                )
+        return tuple(parts)
+
+    def field_items(self, blueprint: Blueprint) -> FieldItems:
+        items, size = self.items, self._size
+        enemies: list[set[int]] = [set() for _ in items.ids]
+        for pair in self._pairs:
+            for one, other in (pair, pair[::-1]):
+                if one >= size:
+                    enemies[one - size].add(other)
+        columns = {name: size + at for at, name in enumerate(blueprint.ids[size:])}
+        homes = np.array([*(columns.get(name, -1) for name in items.stimuli.ids), -1])
+        passage_of = homes[items.stimuli.of_item]
+        new = [tuple(items.stimuli.members[at].tolist()) for at in np.flatnonzero(homes[:-1] < 0)]
+        single = np.flatnonzero((items.stimuli.of_item < 0) | (passage_of >= 0)).tolist()
+        if items.parameters is not None and items.dimensions != blueprint.pool.dimensions:
+            raise InputError(
+                "the field-test items' slopes are not on the pool's dimensions",
+                "name the slope columns as the pool does, or leave the parameters out",
+                self._table.name,
+            )
+        return FieldItems(
+            items.ids, passage_of, (*new, *((item,) for item in single)),
+            tuple(np.array(sorted(e for e in some if e < size), np.intp) for some in enemies),
+            tuple(frozenset(e - size for e in some if e >= size) for some in enemies),
+            items.parameters,
+        )  # fmt: skip
+
+
+def _stacked(key: str, *pools: Pool) -> Attribute:
+    """One attribute of several pools, missing where a pool lacks it."""
+    parts = [
+        pool.attributes.get(key) or Attribute.of_numbers(key, np.full(len(pool), np.nan))
+        for pool in pools
+    ]
+    numbers = [part.numbers for part in parts if part.numbers is not None]
+    cells = tuple(cell for part in parts for cell in part.cells)
+    stacked = np.concatenate(numbers) if len(numbers) == len(parts) else None
+    return Attribute(key, cells, stacked, parts[0].is_id)

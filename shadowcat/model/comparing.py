@@ -1,0 +1,67 @@
+"""Variants of a model, simulated side by side."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from shadowcat.errors import InputError
+from shadowcat.section import checked_seed
+from shadowcat.simulation import runner
+from shadowcat.simulation.comparison import Comparison
+from shadowcat.simulation.workers import Progress
+
+if TYPE_CHECKING:
+    from shadowcat.files.reading import Source
+    from shadowcat.model.core import Model
+
+MOST_DESIGNS = 64
+
+
+def compare(
+    model: Model,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    n: int | None = None,
+    *,
+    designs: Mapping[str, Mapping[str, Any]] | None = None,
+    seed: int | None = None,
+    examinees: Source | None = None,
+    responses: Source | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Simulate every combination of the values in `vary`, and any named `designs` of settings."""
+    vary, seed = vary or {}, checked_seed(seed)
+    count = (math.prod(map(len, vary.values())) if vary else 0) + len(designs or {})
+    if not 1 <= count <= MOST_DESIGNS or any(isinstance(v, str) for v in vary.values()):
+        raise InputError(
+            f"there are {count} designs to compare, or a key has no list of values",
+            f"vary settings over 1 to {MOST_DESIGNS} combinations, as in exposure.max_rate=0.2,0.3",
+        )
+    combinations = [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]
+    named = {_label(settings): settings for settings in combinations if settings}
+    models = {name: model.with_settings(s) for name, s in {**named, **(designs or {})}.items()}
+    first = next(iter(models.values()))
+    people = first.people(n, seed, examinees, responses)
+    for name, variant in models.items():  # so that a bad design is refused before any is run
+        same_items = responses is None or variant.pool.ids == first.pool.ids
+        if variant.design.pool.dimensions != first.pool.dimensions or not same_items:
+            raise InputError(
+                f"the design {name} has other dimensions, or other items than were answered",
+                "compare designs that can take the same examinees",
+            )
+    results = {}
+    for at, (name, variant) in enumerate(models.items()):
+
+        def report(done: int, total: int, before: int = at) -> None:
+            if progress:
+                progress(before * total + done, len(models) * total)
+
+        results[name] = runner.simulate(name, variant.design, people, seed, workers, report)
+    return Comparison(model.name, results)
+
+
+def _label(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={getattr(v, '__name__', v)}" for key, v in settings.items())

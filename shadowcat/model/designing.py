@@ -1,0 +1,69 @@
+"""A model's adaptive design, with Sympson-Hetter parameters read from its table or fitted."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.field_test import FieldItems
+from shadowcat.arrays import Floats
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.errors import InputError, Problems, listing
+from shadowcat.files.table import Table
+from shadowcat.model.sources import Sources
+from shadowcat.simulation import runner
+from shadowcat.simulation.sympson_hetter import column_names
+
+_FITTING_EXAMINEES = 1500
+"""For each segment of ability, up to four."""
+
+
+def build_design(blueprint: Blueprint, sources: Sources, field_items: FieldItems | None) -> Design:
+    settings, table, probabilities = (
+        sources.settings,
+        sources.tables.get("exposure.parameters"),
+        None,
+    )
+    if "sympson-hetter" in settings.exposure.method:
+        segments = len(settings.exposure.segments) + 1
+        probabilities = (
+            _fitted(blueprint, sources) if table is None else _read(table, blueprint, segments)
+        )
+    return Design(blueprint, settings, field_items, probabilities)
+
+
+def _fitted(blueprint: Blueprint, sources: Sources) -> Floats:
+    """Sympson and Hetter's update, made after every simulated examinee and not after a round.
+
+    That is the eligibility lottery, whose probabilities settle at the same fixed point.
+    """
+    exposure = sources.settings.exposure
+    methods = tuple("eligibility" if m == "sympson-hetter" else m for m in exposure.method)
+    learning = exposure.model_copy(update={"method": methods, "ceiling": False})
+    design = Design(blueprint, sources.settings.model_copy(update={"exposure": learning}))
+    people = runner.draw_people(design, _FITTING_EXAMINEES * min(design.exposure.segments, 4), 0)
+    ledger = design.exposure.new_ledger()
+    for _ in runner.sittings(design, ledger, people, 0, None, None):
+        pass
+    return design.exposure.probabilities(ledger)
+
+
+def _read(table: Table, blueprint: Blueprint, segments: int) -> Floats:
+    problems, size = Problems(), len(blueprint.pool)
+    keys = [table.require(name.upper()) for name in column_names(segments)]
+    values = np.array([table.numbers(key, problems) for key in keys])
+    for at in np.flatnonzero(~((values >= 0) & (values <= 1)).all(axis=0)).tolist():
+        cause, fix = "a probability is missing or not from 0 to 1", "give one in that range"
+        problems.add(cause, fix, table.name, table.lines[at])
+    problems.raise_any()
+    stimuli = [what.lower() == "stimulus" for what in table.text("WHAT")]
+    names = zip(table.text(table.require("ITEM", "ID")), stimuli, strict=True)
+    row_of = {name: at for at, name in enumerate(names)}
+    wanted = [(name, at >= size) for at, name in enumerate(blueprint.ids)]
+    if lacking := [name for name, is_stimulus in wanted if (name, is_stimulus) not in row_of]:
+        raise InputError(
+            f"there is no row for {listing(lacking)}",
+            "fit the parameters again: simulate without exposure.parameters",
+            table.name,
+        )
+    return values[:, [row_of[name] for name in wanted]]

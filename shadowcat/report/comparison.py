@@ -1,0 +1,70 @@
+"""The report of designs compared."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from shadowcat.report import figures
+from shadowcat.report.page import Page, Part, cell
+from shadowcat.simulation.comparison import Comparison
+from shadowcat.simulation.tables import along_the_scale, scales
+
+_TITLES = {
+    "length": "mean length",
+    "max_exposure": "top exposure of a free item",
+    "overlap": "test overlap",
+    "unused_items": "items never used",
+}
+
+
+def page(result: Comparison) -> Page:
+    designs, summary = result.designs, result.summary
+    error = "rmse" if any(name.startswith("rmse") for name in designs.columns) else "mean_se"
+    errors = [name for name in designs.columns if name.startswith(error) and name[-3:] != "_mc"]
+    shown = pd.DataFrame({"design": designs["design"]})
+    for name in [*errors, *_TITLES]:
+        pairs = zip(designs[name], designs[f"{name}_mc"], strict=True)
+        digits = 0 if name == "unused_items" else 1 if name == "length" else 3
+        shown[name] = [f"{value:.{digits}f} ±{mc:.{digits}f}" for value, mc in pairs]
+    facts = {
+        "Examinees": cell(float(summary["examinees"])),
+        "Designs": str(len(designs)),
+        "Tests that break a rule": cell(float(designs["tests_breaking_rules"].sum())),
+        "Seed": str(summary["seed"]),
+    }
+    text = (
+        "Every design had the same examinees, who gave the same response to any item that two"
+        " designs share. After ± stands the Monte Carlo error; bars reach two of those."
+    )
+    parts = [
+        Part("Side by side", text, [_dots(designs, errors)], shown),
+        Part("Along the scale, and across the pool", figures=[_curves(result, error)]),
+    ]
+    return Page(f"Designs of {result.name}", facts, parts, headline=shown)
+
+
+def _dots(designs: pd.DataFrame, errors: list[str]) -> Figure:
+    titles = {name: name.replace("_", " ").replace("rmse", "RMSE") for name in errors} | _TITLES
+    figure, plots = figures.panels(len(titles), height=0.9 + 0.28 * len(designs), across=3)
+    rows = np.arange(len(designs))
+    for at, (plot, name) in enumerate(zip(plots, titles, strict=True)):
+        plot.errorbar(designs[name], rows, xerr=2 * designs[f"{name}_mc"], fmt="o")
+        names = [figures.label(design) if at % 3 == 0 else "" for design in designs["design"]]
+        plot.set_yticks(rows, names, size=9)
+        plot.set(xlabel=figures.label(titles[name]), ylim=(len(rows) - 0.5, -0.5))
+    return figure
+
+
+def _curves(result: Comparison, error: str) -> Figure:
+    figure, (along, across) = figures.panels(2, height=3.6 + 0.11 * len(result.simulations))
+    for name, simulation in result.simulations.items():
+        scale = scales(simulation.examinees)[-1]
+        bands = along_the_scale(simulation.examinees, scale)
+        along.plot(bands["theta"], bands[error.removeprefix("mean_")], label=figures.label(name))
+        across.plot(np.sort(simulation.items["exposure"])[::-1])
+    along.set(xlabel=figures.label(scale[1:]) or "ability", ylabel=error.replace("_", " ").upper())
+    across.set(xlabel="items, most used first", ylabel="share of examinees")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure

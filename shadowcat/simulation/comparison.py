@@ -1,0 +1,84 @@
+"""Several designs tried on the same examinees with the same responses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shadowcat.simulation.results import Simulation
+from shadowcat.simulation.tables import scales
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """`designs` has a row for each of the `simulations`; `x_mc` is x's Monte Carlo error."""
+
+    name: str
+    simulations: dict[str, Simulation]
+
+    report = "comparison"
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {len(self.simulations)} designs of {self.name}>"
+
+    @cached_property
+    def designs(self) -> pd.DataFrame:
+        first = next(iter(self.simulations.values()))
+        rows = [
+            {"design": name, **_precision(result, first), **_use(result)}
+            for name, result in self.simulations.items()
+        ]
+        return pd.DataFrame(rows)
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"designs": self.designs}
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        designs = {name: result.summary for name, result in self.simulations.items()}
+        first = next(iter(designs.values()))
+        return {key: first[key] for key in ("model", "seed", "examinees")} | {"designs": designs}
+
+
+def _mean(name: str, values: pd.Series) -> dict[str, float]:
+    return {name: values.mean(), f"{name}_mc": values.std() / np.sqrt(len(values))}
+
+
+def _precision(result: Simulation, first: Simulation) -> dict[str, float]:
+    """The change in MSE is paired with the first design's, so its error is the smaller one."""
+    examinees, figures = result.examinees, _mean("length", result.examinees["length"])
+    for scale in scales(examinees):
+        figures |= _mean(f"mean_se{scale}", examinees[f"se{scale}"])
+        if f"true_theta{scale}" not in examinees:
+            continue
+        error = examinees[f"theta{scale}"] - examinees[f"true_theta{scale}"]
+        mse, mse_error = _mean("mse", error**2).values()
+        figures |= {f"rmse{scale}": mse**0.5, f"rmse{scale}_mc": mse_error / (2 * mse**0.5)}
+        figures |= _mean(f"bias{scale}", error)
+        if f"theta{scale}" in first.examinees:
+            other = first.examinees[f"theta{scale}"] - first.examinees[f"true_theta{scale}"]
+            figures |= _mean(f"mse_change{scale}", error**2 - other**2)
+    return figures
+
+
+def _use(result: Simulation) -> dict[str, float]:
+    """Errors treat examinees as independent, which overstates them under exposure control."""
+    summary, people = result.summary, len(result.people)
+    counts = result.items.set_index("item")["count"]
+    others = (result.steps["item"].map(counts) - 1) / max(people - 1, 1)
+    shared = others.groupby(result.steps["examinee"].to_numpy()).sum() / summary["mean_length"]
+    top, unseen = summary["max_free_exposure"], np.exp(-counts[counts > 0].to_numpy(float))
+    return {
+        "max_exposure": top,
+        "max_exposure_mc": np.sqrt(top * (1 - top) / people),
+        "overlap": summary["overlap"],
+        "overlap_mc": 2 * shared.std() / np.sqrt(people),
+        "unused_items": summary["unused_items"],
+        "unused_items_mc": np.sqrt((unseen * (1 - unseen)).sum()),
+        "tests_breaking_rules": summary["tests_breaking_rules"],
+    }
