@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import logsumexp
 
 from shadowcat.arrays import Floats
 from shadowcat.errors import InputError
 
 FARTHEST = 1e4
 """No mean or deviation of ability may be larger, and no deviation less than its inverse."""
+MOST_COMPONENTS = 2001
 
 
 class Prior:
@@ -63,6 +65,76 @@ class Prior:
     def state(self) -> dict[str, Any]:
         """The arguments that make this prior again, as plain data."""
         return {"mean": self.mean.tolist(), "covariance": self.covariance.tolist()}
+
+
+class Mixture(Prior):
+    """A weighted sum of normal distributions, in one dimension."""
+
+    def __init__(self, weights: ArrayLike, means: ArrayLike, variances: ArrayLike) -> None:
+        parts = [np.atleast_1d(np.asarray(x, dtype=float)) for x in (weights, means, variances)]
+        if len({part.shape for part in parts}) > 1 or not 0 < parts[0].size <= MOST_COMPONENTS:
+            raise InputError(
+                "the mixture's weights, means and variances differ in number, or are too many",
+                f"give one of each for 1 to {MOST_COMPONENTS:,} components",
+            )
+        if not (np.isfinite(parts[0].sum()) and parts[0].min() >= 0 and parts[0].max() > 0):
+            raise InputError("a weight is negative or missing, or all are 0", "give weights from 0")
+        if not (np.abs(parts[1]) <= FARTHEST).all() or not (parts[2] >= FARTHEST**-2).all():
+            raise InputError(
+                "a component's mean or spread is missing, extreme or 0",
+                "give a mean on the scale of the item parameters, and a spread above 0",
+            )
+        self.weights, self.means, self.variances = (part[parts[0] > 0] for part in parts)
+        self.weights = self.weights / self.weights.sum()
+        mean = self.weights @ self.means
+        super().__init__(mean, self.weights @ (self.variances + (self.means - mean) ** 2))
+        self._heights = np.log(self.weights) - 0.5 * np.log(self.variances)
+        self._heights -= self.log_density(self.means[:, None]).max()
+
+    @classmethod
+    def of_table(cls, theta: ArrayLike, weights: ArrayLike) -> Mixture:
+        """A smooth density with the mean and variance of these weights on these abilities."""
+        points = np.asarray(theta, dtype=float)
+        if len(points) < 3 or not (np.diff(points) > 0).all():
+            raise InputError("the table needs three or more abilities, rising", "sort or add rows")
+        # Bumps this wide merge into a curve with no ripple; drawing them in restores the variance.
+        wide = cls(weights, points, (0.7 * np.gradient(points)) ** 2)
+        wanted = wide.weights @ (wide.means - wide.mean) ** 2
+        shrink = wanted / wide.covariance.item()
+        means = wide.mean + np.sqrt(shrink) * (wide.means - wide.mean)
+        return cls(wide.weights, means, shrink * wide.variances)
+
+    @property
+    def finest_detail(self) -> float:
+        return float(np.sqrt(self.variances.min()))
+
+    def _components(self, theta: Floats) -> Floats:
+        heights: Floats = self._heights - 0.5 * (theta - self.means) ** 2 / self.variances
+        return heights
+
+    def log_density(self, theta: Floats) -> Floats:
+        density: Floats = logsumexp(self._components(theta), axis=-1)
+        return density
+
+    def expansion(self, theta: Floats) -> tuple[float, Floats, Floats]:
+        heights = self._components(theta)
+        height = float(np.logaddexp.reduce(heights))
+        shares, pulls = np.exp(heights - height), (self.means - theta) / self.variances
+        gradient = shares @ pulls
+        curvature = shares @ (1 / self.variances - (pulls - gradient) ** 2)
+        return height, np.array([gradient]), np.array([[curvature]])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        chosen = rng.choice(len(self.weights), count, p=self.weights)
+        return rng.normal(self.means[chosen], np.sqrt(self.variances[chosen]))[:, None]
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name).tolist() for name in ("weights", "means", "variances")}
+
+
+def restored(state: dict[str, Any]) -> Prior:
+    """The prior that gave this `state`."""
+    return Mixture(**state) if "weights" in state else Prior(**state)
 
 
 def _matrix(given: Floats, size: int) -> Floats:

@@ -1,0 +1,1 @@
+"""Item parameters and empirical priors, estimated from data."""

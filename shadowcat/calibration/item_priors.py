@@ -1,0 +1,60 @@
+"""What is believed about items before their pretest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shadowcat.arrays import Floats
+
+GUESSING = (0.2, 0.08)
+"""The default prior of c: its mean and deviation."""
+
+
+@dataclass(frozen=True, eq=False)
+class ItemPriors:
+    """For P = c + (1 − c) Φ(aθ + d): (a, d) is normal, cut off at a = 0, and c is beta."""
+
+    mean: Floats
+    """Items × (a, d)."""
+    covariance: Floats
+    """Items × 2 × 2."""
+    guessing: Floats
+    """Items × (mean, deviation) of c."""
+
+    @classmethod
+    def alike(
+        cls, count: int, slope: tuple[float, float] = (0.8, 0.8), intercept_sd: float = 2.0
+    ) -> ItemPriors:
+        """One prior for every item. By default it only keeps small samples from running away."""
+        return cls(
+            np.tile([slope[0], 0.0], (count, 1)),
+            np.tile(np.diag([slope[1] ** 2, intercept_sd**2]), (count, 1, 1)),
+            np.tile(GUESSING, (count, 1)),
+        )
+
+    @cached_property
+    def precision(self) -> Floats:
+        return np.linalg.inv(self.covariance).astype(float)
+
+    @cached_property
+    def beta(self) -> tuple[Floats, Floats]:
+        """The two shapes of c's density, at least 1 each so that it has no spike at an end."""
+        mean, deviation = self.guessing.T
+        weight = mean * (1 - mean) / deviation**2 - 1
+        return np.maximum(mean * weight, 1.0), np.maximum((1 - mean) * weight, 1.0)
+
+    def pull(self, values: Floats) -> tuple[Floats, Floats]:
+        """The log density of (a, d), and its gradient."""
+        towards = self.mean - values
+        gradient = (self.precision @ towards[..., None])[..., 0]
+        return -0.5 * (towards * gradient).sum(axis=-1), gradient
+
+
+def rescaling(mean: Floats | float, deviation: Floats | float) -> Floats:
+    """Matrices that take (a, d) on the scale θ to (a, d) on the scale (θ − mean) / deviation."""
+    matrices = np.zeros((*np.shape(mean), 2, 2))
+    matrices[..., 0, 0], matrices[..., 1, 0], matrices[..., 1, 1] = deviation, mean, 1
+    return matrices

@@ -1,0 +1,123 @@
+"""Regression trees from items' features to their parameters (Breiman and others, 1984)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shadowcat.arrays import Floats
+from shadowcat.errors import InputError
+
+LEAF_SIZE, FOLDS = 10, 10
+_MOST_PRUNINGS = 30
+_BORROWED = 5
+"""A leaf's spread counts the whole tree's as this many more items, since leaves are small."""
+
+
+class Feature(NamedTuple):
+    """A number, or whether a categorical attribute has one `level`."""
+
+    name: str
+    level: str | None = None
+
+    def side(self, threshold: float, above: bool) -> str:
+        if self.level is not None:
+            return f"{self.name} is {'' if above else 'not '}{self.level}"
+        if np.isinf(threshold):
+            return f"{self.name} is {'missing' if above else 'known'}"
+        return f"{self.name} {'>' if above else '≤'} {threshold:.4g}"
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Provisional parameters of new items, whose standard errors make them priors."""
+
+    name: str
+    items: pd.DataFrame
+    leaves: pd.DataFrame
+    explained: dict[str, float]
+    """By parameter: the share of its variance that the tree predicts, in cross-validation."""
+    features: Sequence[str]
+    calibrated: int
+    seed: int
+
+    report = "prediction"
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"items": self.items, "leaves": self.leaves}
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "items": len(self.items),
+            "calibrated_items": self.calibrated,
+            "features": list(self.features),
+            "explained": self.explained,
+            "seed": self.seed,
+        }
+
+
+class Tree:
+    """The smallest tree whose cross-validated error is within a standard error of the best."""
+
+    def __init__(self, features: Floats, values: Floats, seed: int) -> None:
+        try:
+            from sklearn.model_selection import KFold, cross_val_predict
+            from sklearn.tree import DecisionTreeRegressor
+        except ImportError:
+            raise InputError(
+                "regression trees need scikit-learn, which is not installed",
+                'in the folder of shadowcat\'s source, run: pip install ".[calibration]"',
+            ) from None
+
+        def pruned(cost: float) -> Any:
+            return DecisionTreeRegressor(min_samples_leaf=LEAF_SIZE, ccp_alpha=cost, random_state=0)
+
+        path = pruned(0).cost_complexity_pruning_path(features, values).ccp_alphas.clip(0)[::-1]
+        # From the bare root on, a cost inside the range in which each pruning is the best.
+        costs = np.append(2 * values.var(), np.sqrt(path[1:] * path[:-1]))
+        if len(costs) > _MOST_PRUNINGS:
+            costs = costs[np.unique(np.geomspace(1, len(costs), _MOST_PRUNINGS).astype(int) - 1)]
+        folds = KFold(FOLDS, shuffle=True, random_state=seed % 2**32)
+        guesses = [cross_val_predict(pruned(cost), features, values, cv=folds) for cost in costs]
+        losses = (np.array(guesses) - values) ** 2
+        errors = losses.mean(axis=1)
+        bound = errors.min() + losses[errors.argmin()].std() / np.sqrt(len(values))
+        chosen = int((errors <= bound).argmax())
+        self._fitted = pruned(costs[chosen]).fit(features, values)
+        self.explained = float(1 - errors[chosen] / errors[0]) if chosen else 0.0
+        tree = self._fitted.tree_
+        sizes, within = tree.n_node_samples, tree.impurity.clip(0)
+        overall = max(float(np.mean((self._fitted.predict(features) - values) ** 2)), 1e-12)
+        # A leaf fits its own items better than it will fit new ones.
+        variances = (sizes * within + _BORROWED * overall) / (sizes + _BORROWED)
+        self._deviations: Floats = np.sqrt(variances * max(errors[chosen] / overall, 1))
+
+    def predict(self, features: Floats) -> tuple[Floats, Floats]:
+        """Each item's mean and deviation."""
+        return self._fitted.predict(features), self._deviations[self._fitted.apply(features)]
+
+    def leaves(self, features: Sequence[Feature]) -> Iterator[tuple[str, int, float, float]]:
+        """Each leaf's conditions, size, mean and deviation."""
+        tree = self._fitted.tree_
+        waiting: list[tuple[int, list[str]]] = [(0, [])]
+        while waiting:
+            node, conditions = waiting.pop()
+            if tree.children_left[node] < 0:
+                rule = " and ".join(conditions) or "every item"
+                yield (
+                    rule,
+                    tree.n_node_samples[node],
+                    tree.value[node].item(),
+                    self._deviations[node],
+                )
+                continue
+            for above, children in [(True, tree.children_right), (False, tree.children_left)]:
+                side = features[tree.feature[node]].side(tree.threshold[node], above)
+                waiting.append((children[node], [*conditions, side]))

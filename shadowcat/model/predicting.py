@@ -1,0 +1,174 @@
+"""Empirical priors from a model's pool: for new items by their features, for people by theirs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from shadowcat.arrays import Floats
+from shadowcat.calibration.regression import PriorFit, fit_regression
+from shadowcat.calibration.results import LOGISTIC_METRIC
+from shadowcat.calibration.trees import LEAF_SIZE, Feature, Prediction, Tree
+from shadowcat.errors import InputError, Problems, counted, listing, suggest
+from shadowcat.files.items import ID_KEYS
+from shadowcat.files.people import _matched
+from shadowcat.files.reading import ROW_NAMES, Source, read_table
+from shadowcat.files.regression import find_covariate, read_levels
+from shadowcat.files.responses import EXAMINEE_KEYS, RESPONSE_KEYS, read_responses
+from shadowcat.files.table import Table
+from shadowcat.irt.attributes import Attribute, column_key
+from shadowcat.irt.families import Kind
+from shadowcat.irt.pool import Pool
+from shadowcat.section import checked_seed
+from shadowcat.simulation.workers import Progress
+
+if TYPE_CHECKING:
+    from shadowcat.model.core import Model
+
+_PARAMETERS = re.compile(r"(SE_)?([ABD]\d*|[CGU]|PAR\d+)|COR_[ABC]{2}|MODEL")
+_LARGEST_FEATURE = 1e30
+"""Trees work in single precision."""
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(dict.fromkeys(given))
+
+
+def fit_prior(
+    model: Model,
+    responses: Source,
+    covariates: str | Sequence[str] = (),
+    *,
+    categorical: str | Sequence[str] = (),
+    examinees: Source | None = None,
+    ignore: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> PriorFit:
+    """Regress ability on columns of the `responses` or of the `examinees`.
+
+    A covariate is categorical if it holds only text, or is named in `categorical`.
+    """
+    factors, problems = _names(categorical), Problems()
+    names = _names([*_names(covariates), *factors])
+    answers = read_table(responses, RESPONSE_KEYS, "responses")
+    answered = read_responses(answers, model.pool, [*names, *ignore])
+    scores, tables = answered.scores, [answered.about]
+    if examinees is not None:
+        about = read_table(examinees, EXAMINEE_KEYS, "examinees")
+        own = about.ids(about.require(*EXAMINEE_KEYS), problems, "examinee")
+        tables.append(_matched(about, own, answered.examinees))
+    columns: dict[str, Floats | list[str | None]] = {}
+    for name in names:
+        found = find_covariate(tables, name)
+        if found is None:
+            headers = [h for table in tables for h in table.headers if h not in model.pool.position]
+            problems.add(f"there is no column {name}", suggest(name, headers), tables[-1].name)
+            continue
+        table, key = found
+        parsed = [table.number(cell) for cell in set(table.text(key))]
+        if name in factors or all(number is None or np.isnan(number) for number in parsed):
+            columns[table.header(key)] = read_levels(table, key)
+        else:
+            columns[table.header(key)] = _finite(table, key, problems)
+    problems.raise_any()
+    start = model.settings.ability.prior(model.pool.bank.dimensions)
+    return fit_regression(model.name, model.pool, start, scores, columns, progress)
+
+
+def _finite(table: Table, key: str, problems: Problems) -> Floats:
+    values = table.numbers(key, problems)
+    for at in np.flatnonzero(np.abs(values) > _LARGEST_FEATURE)[:50]:
+        cause = f"{table.header(key)} is {table.text(key)[at]}"
+        problems.add(cause, "give an ordinary number, or a blank", table.name, table.lines[at])
+    return values
+
+
+def predict_items(
+    model: Model, items: Source, features: str | Sequence[str] = (), *, seed: int | None = None
+) -> Prediction:
+    """Provisional parameters for new `items`, by trees grown on the pool's right-or-wrong items.
+
+    The `features` are by default the columns that the new items share with the pool.
+    """
+    pool, seed, problems = model.pool, checked_seed(seed), Problems()
+    table = read_table(items, {*ID_KEYS, *pool.attributes}, "new items")
+    id_key = table.require(*ID_KEYS, ROW_NAMES.upper())
+    ids = table.ids(id_key, problems)
+    if not ids:
+        problems.add("there are no items", "give a row for each new item", table.name)
+    others = [key for key in table.keys if key != id_key and not _PARAMETERS.fullmatch(key)]
+    shared = [key for key in others if key in pool.attributes]
+    for name in [name for name in _names(features) if column_key(name) not in shared]:
+        fix = suggest(name, map(table.header, shared)) if shared else "add it to both"
+        problems.add(f"{name} is not a feature of both the pool and the new items", fix, table.name)
+    problems.raise_any()
+    keys = [column_key(name) for name in _names(features)] or shared
+    targets = _targets(pool)
+    described, old, new = _encoded(pool, table, keys)
+    columns, leaves, explained = {"c": np.zeros(len(ids)), "se_c": np.zeros(len(ids))}, [], {}
+    for letter, values in targets.items():
+        known = ~np.isnan(values)
+        tree = Tree(old[known], values[known], seed)
+        columns[letter], columns[f"se_{letter}"] = tree.predict(new)
+        leaves += [(letter, *leaf) for leaf in tree.leaves(described)]
+        explained[letter] = tree.explained
+    ordered = {name: columns[name].round(6) for name in ["a", "b", "c", "se_a", "se_b", "se_c"]}
+    kept = {table.header(key): table.text(key) for key in others}
+    return Prediction(
+        model.name,
+        pd.DataFrame({"id": ids, "model": f"{len(targets)}PNO", **ordered, **kept}),
+        pd.DataFrame(leaves, columns=["parameter", "leaf", "items", "mean", "sd"]),
+        explained,
+        [table.header(key) for key in keys],
+        int((~np.isnan(targets["a"])).sum()),
+        seed,
+    )
+
+
+def _targets(pool: Pool) -> dict[str, Floats]:
+    """a, b and, if most items have it, c, on the normal metric; NaN for items of no use."""
+    bank = pool.bank
+    usable = (bank.top_scores == 1) & (bank.dimensions == 1)
+    if usable.sum() < 2 * LEAF_SIZE:
+        raise InputError(
+            f"the pool has {counted(usable.sum(), 'item')} scored right or wrong on one dimension",
+            f"trees need at least {2 * LEAF_SIZE}, and some hundreds to be of use",
+        )
+    slopes = np.where(usable, bank.slopes[:, 0], np.nan)
+    metric = np.where(bank.kinds == Kind.NORMAL_OGIVE, 1, LOGISTIC_METRIC)
+    targets = {"a": slopes / metric, "b": -bank.intercepts[:, 0] / slopes}
+    if 2 * (bank.lower[usable] > 0).sum() > usable.sum():
+        targets["c"] = np.where(usable, bank.lower, np.nan)
+    return targets
+
+
+def _encoded(pool: Pool, table: Table, keys: list[str]) -> tuple[list[Feature], Floats, Floats]:
+    """The features, with their values for the pool and for the new items. Tags count singly."""
+    described, old, new, problems = [], [], [], Problems()
+    for key in keys:
+        attribute, name = pool.attributes[key], table.header(key)
+        if attribute.numbers is not None:
+            described.append(Feature(name))
+            old.append(attribute.numbers.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE))
+            new.append(_finite(table, key, problems))
+            continue
+        cells = attribute.cells + tuple(table.text(key))
+        common = [level for level, at in attribute.by_tag.items() if len(at) >= LEAF_SIZE]
+        both = Attribute(key, tuple(cell and cell.casefold() for cell in cells)).by_tag
+        for level in sorted(common):
+            has = np.isin(np.arange(len(cells)), both.get(level.casefold(), [])).astype(float)
+            described.append(Feature(name, level or "blank"))
+            old.append(has[: len(pool)])
+            new.append(has[len(pool) :])
+    if not described:
+        problems.add(
+            f"the new items have no feature that {LEAF_SIZE} items of the pool share",
+            f"give them columns of the pool: {listing(map(str.lower, pool.attributes), 20)}",
+            table.name,
+        )
+    problems.raise_any()
+    return described, np.array(old, float).T, np.array(new, float).T
