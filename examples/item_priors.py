@@ -44,7 +44,7 @@ def number_series(rng, count):
     return pd.DataFrame(parameters | features | {"mixed": mixed})
 
 
-def study(replications, seed=1, draws=500):
+def study(replications, seed=1, draws=200):
     """Each estimate's error, for each prior. The new items are not in the trees' pool."""
     rng = np.random.default_rng(seed)
     pool, new = number_series(rng, 391), number_series(rng, 20 * replications)

@@ -72,7 +72,7 @@ def plane_fit():
 
 
 def test_two_dimensions_with_a_categorical_covariate():
-    model, found = plane_fit()
+    _, found = plane_fit()
     table = found.regression.drop(index=2)
     truth = [[-2, -0.8], [0.05, 0.02], [0, -0.5], [0.6, 0.3], [0.3, 0.8]]
     errors = table[["estimate_motor", "estimate_speech"]].to_numpy() - truth
