@@ -1,0 +1,48 @@
+"""The mean of many tests, as one linear programme. It bounds them all, and prices every item."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shadowcat.arrays import Floats
+from shadowcat.solver.highs import Entries, Linear
+from shadowcat.solver.programme import Programme
+
+
+class Mixture(NamedTuple):
+    """An optimum of a programme whose columns may be fractions."""
+
+    x: Floats
+    value: float
+    prices: Floats
+    """What a unit more room in each row is worth."""
+    surplus: Floats
+    """What each column is worth beyond its share of the rows: its reduced cost."""
+
+
+class Fractions:
+    """A programme's linear relaxation, solved again from its last basis for other costs or caps."""
+
+    def __init__(self, programme: Programme) -> None:
+        self.programme, self._linear = programme, Linear()
+        width, matrix = programme.width, programme.matrix
+        nothing = Entries(np.zeros(width, np.int32), np.zeros(0, np.int32), np.zeros(0))
+        self._linear.add_columns(np.zeros(width), programme.lower, programme.upper, nothing)
+        entries = Entries(matrix.indptr[:-1], matrix.indices, matrix.data)
+        self._linear.add_rows(programme.row_lower, programme.row_upper, entries)
+
+    def best(self, costs: Floats, upper: Floats | None = None) -> Mixture | None:
+        """The optimum, with the columns held under `upper`; None if there is none."""
+        programme, unit = self.programme, float(np.abs(costs).max()) or 1.0
+        upper = programme.upper if upper is None else upper
+        if (programme.lower > upper).any():
+            return None
+        self._linear.set_bounds(programme.lower, upper)
+        self._linear.set_costs(costs / unit)
+        solved = self._linear.solve()
+        if solved is None:
+            return None
+        x, prices = solved[0], np.array(solved[1]) * unit
+        return Mixture(x, float(costs @ x), prices, costs - programme.by_column @ prices)

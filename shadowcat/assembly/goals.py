@@ -1,0 +1,215 @@
+"""The objectives that `assembly.objective` names, built from the settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.arrays import Floats, Ints
+from shadowcat.assembly.objectives import Objective, Variance, least_of, nearest_to
+from shadowcat.assembly.settings import AssemblySettings
+from shadowcat.blueprint.conditions import Scope
+from shadowcat.blueprint.rules import Context
+from shadowcat.errors import InputError, Problems, counted, listing
+from shadowcat.irt.pool import Pool
+
+_WIDE = ((-2.0,), (-1.0,), (0.0,), (1.0,), (2.0,))
+_OPTIONAL = ("theta", "target", "weights", "attribute", "reference")
+
+
+def abilities(pool: Pool, points: Sequence[Sequence[float]], key: str) -> Floats:
+    """Points × dimensions. A single number stands for that value on every dimension."""
+    size = len(pool.dimensions)
+    if wrong := [list(point) for point in points if len(point) not in (1, size)]:
+        raise InputError(
+            f"{key} holds the point {wrong[0]}, and the pool has {counted(size, 'dimension')}",
+            "give each point as one number, or as a list with one number a dimension",
+        )
+    return np.array([np.broadcast_to(point, size) for point in points], dtype=float)
+
+
+def named_items(pool: Pool, ids: Sequence[str], key: str) -> Ints:
+    """The positions of the items that a setting lists."""
+    problems = Problems()
+    with problems.gather(key):
+        return pool.positions(dict.fromkeys(ids))
+    raise InputError.of(problems.found)
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """What the user asks of the forms, with the defaults that depend on the pool filled in."""
+
+    pool: Pool
+    settings: AssemblySettings
+    adaptive: AdaptiveSettings
+
+    @cached_property
+    def name(self) -> str:
+        settings = self.settings
+        if settings.objective:
+            return settings.objective
+        if settings.reference or settings.target:
+            return "reference" if settings.reference else "target"
+        if settings.attribute:
+            raise InputError(
+                "assembly.attribute is set, and nothing says what to do with it",
+                "set assembly.objective to minimise, maximise or target",
+            )
+        if self.pool.parameters is None:
+            return "none"
+        return "information" if len(self.pool.dimensions) == 1 else "a-optimal"
+
+    @cached_property
+    def theta(self) -> Floats:
+        """Abilities × dimensions: by default the prior's mean, or five points for a curve."""
+        if self.settings.theta:
+            return abilities(self.pool, self.settings.theta, "assembly.theta")
+        if self.name in ("target", "expected-score") or self.settings.target:
+            raise InputError(
+                "assembly.theta does not say at which abilities the target applies",
+                "give one ability for each value of assembly.target, such as theta = [-1, 0, 1]",
+            )
+        prior = self.adaptive.ability.prior(len(self.pool.dimensions))
+        steps = np.array(_WIDE if self.name in ("maximin", "reference") else [[0.0]])
+        return prior.mean + steps * prior.deviations
+
+    @cached_property
+    def reference(self) -> Ints:
+        return named_items(self.pool, self.settings.reference, "assembly.reference")
+
+    def curve(self, name: str, theta: Floats | None = None) -> Floats:
+        """Items × abilities."""
+        bank = self.pool.bank
+        measure = bank.information if name == "information" else bank.expected_scores
+        return measure(self.theta if theta is None else theta).T
+
+    @cached_property
+    def attributes(self) -> Floats:
+        """Items × the attributes named."""
+        pool, problems, columns = self.pool, Problems(), []
+        context = Context(pool, Scope("item", len(pool), pool.attributes), 0)
+        for name in self.settings.attribute:
+            with problems.gather("assembly.attribute"):
+                columns.append(context.values(name, np.arange(len(pool))))
+        problems.raise_any()
+        return np.column_stack(columns)
+
+    def numbers(self, key: str, count: int, positive: bool = False) -> Floats:
+        """The setting `target` or `weights`, which has a number for each point or attribute."""
+        given = np.array(getattr(self.settings, key) or np.ones(count))
+        what = "attribute" if self.settings.attribute else "value"
+        if len(given) != count:
+            source = "assembly.attribute" if self.settings.attribute else "assembly.theta"
+            raise InputError(
+                f"assembly.{key} has {counted(len(given), 'number')}, and {source} has"
+                f" {counted(count, what)}",
+                "give one number for each",
+            )
+        if (positive or key == "weights") and not ((given >= 1e-6) & (given <= 1e6)).all():
+            raise InputError(
+                f"assembly.{key} is {given.tolist()}", "give numbers from 0.000001 to a million"
+            )
+        return given.astype(float)
+
+    def objective(self) -> Objective:
+        build, needs, takes = _GOALS[self.name]
+        problems = Problems()
+        for key in _OPTIONAL:
+            given = bool(getattr(self.settings, key))
+            if key in needs.split() and not given:
+                problems.add(f"the objective {self.name} needs assembly.{key}", "set it")
+            # A model file may hold the settings of one objective while --set tries another.
+            elif given and key == "attribute" and key not in f"{needs} {takes}".split():
+                problems.add(
+                    f"the objective {self.name} has no use for assembly.attribute",
+                    "set assembly.objective to minimise, maximise or target",
+                )
+        problems.raise_any()
+        return build(self)
+
+    @property
+    def ignored(self) -> list[str]:
+        """Settings that were given, and that the objective has no use for."""
+        used = " ".join(_GOALS[self.name][1:]).split()
+        return [key for key in _OPTIONAL if getattr(self.settings, key) and key not in used]
+
+
+def _information(brief: Brief) -> Objective:
+    curve = brief.curve("information")
+    summed = curve @ brief.numbers("weights", curve.shape[1])
+    return least_of("information", summed[:, None])
+
+
+def _maximin(brief: Brief) -> Objective:
+    curve = brief.curve("information")
+    shape = brief.numbers("target", curve.shape[1], positive=True)
+    label = "least information" + (" relative to the shape" if brief.settings.target else "")
+    return least_of(label, curve / shape)
+
+
+def _target(brief: Brief) -> Objective:
+    if brief.settings.attribute:
+        features = brief.attributes
+    else:
+        features = brief.curve("information" if brief.name == "target" else brief.name)
+    weights, target = (brief.numbers(key, features.shape[1]) for key in ("weights", "target"))
+    return nearest_to("largest miss", features * weights, target * weights)
+
+
+def _reference(brief: Brief) -> Objective:
+    weights = brief.numbers("weights", len(brief.theta))
+    features = np.hstack([brief.curve(name) * weights for name in brief.settings.match])
+    return nearest_to("largest miss", features, features[brief.reference].sum(axis=0))
+
+
+def _extreme(brief: Brief) -> Objective:
+    summed = brief.attributes @ brief.numbers("weights", len(brief.settings.attribute))
+    label = f"total {listing(brief.settings.attribute)}"
+    return least_of(label, summed[:, None], maximised=brief.name == "maximise")
+
+
+def _variance(brief: Brief) -> Objective:
+    pool, bank = brief.pool, brief.pool.bank
+    outer = bank.slopes[:, :, None] * bank.slopes[:, None, :]
+    features = bank.weights(brief.theta).T[:, :, None, None] * outer[:, None]
+    weights, determinant = brief.numbers("weights", len(brief.theta)), brief.name[0] == "d"
+    objective = Variance(
+        "log determinant of the covariance" if determinant else "error variance",
+        features.reshape(len(pool), -1),
+        brief.adaptive.ability.prior(bank.dimensions).precision,
+        _contrasts(brief),
+        weights / weights.sum(),
+        determinant,
+        scale=float(determinant),
+    )
+    objective.refine(np.zeros((1, objective.features.shape[1])))
+    return objective
+
+
+def _contrasts(brief: Brief) -> Floats:
+    return np.eye(len(brief.pool.dimensions))
+
+
+def _none(brief: Brief) -> Objective:
+    return least_of("soft shortfall", np.zeros((len(brief.pool), 1)), maximised=False)
+
+
+_GOALS: dict[str, tuple[Callable[[Brief], Objective], str, str]] = {
+    "information": (_information, "", "theta weights"),
+    "maximin": (_maximin, "", "theta target"),
+    "target": (_target, "target", "theta weights attribute"),
+    "expected-score": (_target, "target", "theta weights"),
+    "reference": (_reference, "reference", "theta weights"),
+    "minimise": (_extreme, "attribute", "weights"),
+    "maximise": (_extreme, "attribute", "weights"),
+    "none": (_none, "", ""),
+} | dict.fromkeys(
+    ["a-optimal", "as-optimal", "d-optimal", "ds-optimal", "c-optimal"],
+    (_variance, "", "theta weights"),
+)
+"""Each objective's builder, the settings that it needs, and those that it also takes."""

@@ -1,0 +1,203 @@
+"""The search that takes valid forms and makes the worst of them better, for as long as it pays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.assembly.batch import Batch
+from shadowcat.assembly.exchanges import Exchange
+from shadowcat.assembly.joint import Joint
+from shadowcat.assembly.starting import first_forms
+from shadowcat.assembly.watch import Stop, Watch
+from shadowcat.solver.highs import solve_integer
+from shadowcat.solver.programme import Programme
+from shadowcat.solver.solution import Solution, Status
+
+_PATIENCE = 8000
+_TINY, _SMALL = 150, 3000
+"""Variables of the joint model: solved exactly at once, and worth trying now and then."""
+_PART_SECONDS, _LONGEST_WAIT = 0.5, 4.0
+
+
+class Solver(Protocol):
+    def __call__(
+        self, programme: Programme, costs: Floats, *, gap: float, time_limit: float,
+        start: Floats | None,
+    ) -> Solution: ...  # fmt: skip
+
+
+class Outcome(NamedTuple):
+    forms: Bools
+    loss: float
+    bound: float
+    gap: float
+    stop: Stop
+
+
+@dataclass
+class _Step:
+    """A way to improve, which gets more turns while it succeeds."""
+
+    attempt: Callable[[], bool]
+    effort: float
+    success: float = 1.0
+    due: float = 0.0
+
+
+class Improver:
+    """Swaps items, solves a few forms at a time again, and tries the whole of a small batch."""
+
+    def __init__(self, batch: Batch, gap: float, watch: Watch, rng: np.random.Generator) -> None:
+        self._batch, self._gap, self._watch, self._rng = batch, gap, watch, rng
+        self._forms, guide = first_forms(batch, watch, rng)
+        self._bound, self._merits = guide.bound, guide.merits
+        self._losses = batch.losses(self._forms)
+        self._best = self._forms.copy(), float(self._losses.max())
+        self._reach, self._whole_seconds = 8.0, 0.5
+
+    def run(self, solver: Solver | None = None) -> Outcome:
+        """Search until the gap is proven. Another `solver` is given the whole joint model."""
+        try:
+            self._record()
+            stop = self._delegate(solver) if solver else self._search()
+        except KeyboardInterrupt:
+            stop = Stop.INTERRUPTED
+        forms, loss = self._best
+        bound = min(self._bound, loss)
+        gap = (loss - bound) / self._scale if loss - bound > 1e-6 * self._scale else 0.0
+        return Outcome(forms, loss, bound, gap, Stop.PROVEN if self._proven else stop)
+
+    @property
+    def _scale(self) -> float:
+        return max(abs(self._best[1]), self._batch.objective.scale) or 1.0
+
+    @property
+    def _proven(self) -> bool:
+        return self._best[1] - self._bound <= max(self._gap, 1e-6) * self._scale
+
+    def _record(self) -> None:
+        if self._losses.max() < self._best[1]:
+            self._best = self._forms.copy(), float(self._losses.max())
+        shown, loss = self._batch.objective.shown, self._best[1]
+        matters = max(self._gap, 1e-6) * self._scale / 2
+        self._watch.note(shown(loss), shown(min(self._bound, loss)), matters)
+
+    def _search(self) -> Stop:
+        batch, watch = self._batch, self._watch
+        size = batch.forms * batch.programme.integers
+        if size <= _TINY or (batch.forms == 1 and len(batch.objective.planes()[1]) == 1):
+            self._solve_whole(solve_integer, 0.0, 2.0)
+        steps = [_Step(self._swap_with_pool, 10), _Step(self._solve_part, 200, due=300)]
+        steps += [_Step(self._swap_between, 8)] * (batch.forms > 1)
+        if size <= _SMALL or batch.forms == 1 or not self._gap:
+            steps.append(_Step(self._try_whole, 500, success=0, due=3000 if size > _TINY else 0))
+        while watch.left and not self._proven:
+            if self._gap and watch.stalled(_PATIENCE):
+                return Stop.STALLED
+            step, before = min(steps, key=lambda step: step.due), watch.effort
+            step.success += 0.2 * (step.attempt() - step.success)
+            watch.effort += step.effort
+            step.due += (watch.effort - before) / (0.1 + step.success)
+            self._record()
+        return Stop.TIME
+
+    def _delegate(self, solver: Solver) -> Stop:
+        self._solve_whole(solver, self._gap, self._watch.left)
+        return Stop.STALLED if self._watch.left > 1 else Stop.TIME
+
+    def _parties(self, count: int) -> list[int]:
+        """One of the worst forms, and others at random."""
+        worst_first = (-self._losses).argsort(kind="stable")
+        first = worst_first[min(self._rng.geometric(0.6) - 1, len(worst_first) - 1)]
+        others = self._rng.permutation(worst_first[worst_first != first])
+        return [int(first), *others[: count - 1].tolist()]
+
+    def _swap_with_pool(self) -> bool:
+        return self._swap(self._parties(1))
+
+    def _swap_between(self) -> bool:
+        return self._swap(self._parties(2))
+
+    def _swap(self, parties: list[int]) -> bool:
+        batch, before = self._batch, self._losses[parties].max()
+        floor = before - (before - self._bound) * self._rng.choice([1.0, 1.0, 0.3])
+        exchange = Exchange(batch, self._forms, parties, self._merits, self._rng)
+        far = before - self._bound > 0.05 * self._scale
+        if not exchange.improve(floor, 2 if far and self._rng.random() < 0.8 else 4):
+            return False
+        self._losses[parties] = batch.losses(self._forms[parties])
+        return bool(self._losses[parties].max() < before)
+
+    def _solve_part(self) -> bool:
+        """Free some of a few forms' items and passages, and offer them some from the pool."""
+        batch = self._batch
+        parties = self._parties(self._rng.choice([1, 2, 2, 3]))
+        own, held = self._forms[parties], np.delete(self._forms, parties, axis=0)
+        batch.objective.refine(batch.totals(own))
+        joint = Joint(batch, len(own), held, *self._neighbourhood(own, held))
+        found = solve_integer(
+            joint.programme, joint.programme.costs, absolute_gap=0.2 * self._gap * self._scale,
+            time_limit=min(_PART_SECONDS, self._watch.left), start=joint.solution(own),
+        )  # fmt: skip
+        self._reach *= 1.15 if found.status is Status.OPTIMAL else 0.7
+        self._reach = min(max(self._reach, 3.0), 500.0)
+        return self._take(joint, found, parties)
+
+    def _neighbourhood(self, own: Bools, held: Bools) -> tuple[Ints, Bools]:
+        """The columns on offer, and those that each form keeps."""
+        batch, rng, units = self._batch, self._rng, self._batch.units
+        heads, kept = units == np.arange(len(units)), own.copy()
+        for form in kept:
+            freed = rng.permutation(np.flatnonzero(form & heads))[: round(self._reach / len(own)) + 1]
+            form &= heads & ~np.isin(units, freed)
+        room = held.sum(axis=0) < batch.most_use
+        spare = np.flatnonzero(heads & room & ~own.any(axis=0))
+        merits = np.bincount(units, np.where(batch.is_item, self._merits, 0))[spare]
+        ranks = (-merits).argsort(kind="stable").argsort() if np.ptp(self._merits) > 1e-9 else 0
+        offered = spare[((ranks + 20) * rng.random(len(spare))).argsort()[: round(4 * self._reach)]]
+        return np.flatnonzero(room & (own.any(axis=0)[units] | np.isin(units, offered))), kept
+
+    def _try_whole(self) -> bool:
+        """Each try takes twice as long, up to what someone who presses Ctrl-C will wait."""
+        seconds, before = self._whole_seconds, self._best[1]
+        self._whole_seconds = min(2 * seconds, _LONGEST_WAIT if self._gap else math.inf)
+        self._watch.effort += 1000 * seconds - 500
+        self._solve_whole(solve_integer, self._gap, seconds)
+        return self._best[1] < before
+
+    def _solve_whole(self, solver: Solver, gap: float, seconds: float) -> None:
+        """Solve the joint model, again with more tangents for as long as those are wanting."""
+        batch, watch = self._batch, self._watch
+        end = max(watch.left - seconds, 0.0)
+        batch.objective.refine(batch.totals(self._forms))
+        while watch.left > end:
+            joint = Joint(batch, batch.forms, self._forms[:0])
+            found = solver(
+                joint.programme, joint.programme.costs, gap=0.9 * gap, time_limit=watch.left - end,
+                start=joint.solution(self._best[0]),
+            )  # fmt: skip
+            if found.x is None:
+                return
+            self._bound = max(self._bound, -found.bound)
+            refined = batch.objective.refine(batch.totals(joint.forms(found.x)))
+            self._take(joint, found, list(range(batch.forms)))
+            self._record()
+            if not refined or self._best[1] - self._bound <= max(gap, 1e-6) * self._scale:
+                return
+
+    def _take(self, joint: Joint, found: Solution, parties: list[int]) -> bool:
+        if found.x is None:
+            return False
+        forms, before = joint.forms(found.x), self._losses[parties].max()
+        self._batch.objective.refine(self._batch.totals(forms))
+        losses = self._batch.losses(forms)
+        if losses.max() >= before - 1e-9 * self._scale:
+            return False
+        self._forms[parties], self._losses[parties] = forms, losses
+        return True

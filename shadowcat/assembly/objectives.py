@@ -1,0 +1,126 @@
+"""What makes one form better than another.
+
+A form's `totals` are the sums of its items' features. Its loss is the largest of some convex
+pieces of those totals, and a set of forms is as good as its worst.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shadowcat.arrays import Floats
+
+_MOST_TANGENTS = 150
+
+
+@dataclass(frozen=True, eq=False)
+class Objective(ABC):
+    label: str
+    """The quantity in plain words."""
+    features: Floats
+    """Items × features."""
+    maximised: bool = field(default=False, kw_only=True)
+    """Whether the quantity that users see is minus the loss."""
+    scale: float = field(default=0.0, kw_only=True)
+    """What a gap is a fraction of, where the loss itself may come to 0."""
+    target: Floats | None = field(default=None, kw_only=True)
+    """The totals of a perfect form, if there are such."""
+
+    @abstractmethod
+    def pieces(self, totals: Floats) -> Floats:
+        """The pieces of the loss, in place of the features on the last axis."""
+
+    @abstractmethod
+    def planes(self) -> tuple[Floats, Floats]:
+        """Slopes × features, and offsets, of planes that never lie above the loss."""
+
+    def refine(self, totals: Floats) -> bool:
+        """Make the planes touch the loss at these forms' totals. Returns whether they changed."""
+        return False
+
+    def shown(self, loss: float) -> float:
+        return (-loss if self.maximised else loss) + 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise(Objective):
+    """The largest of some linear pieces."""
+
+    slopes: Floats
+    offsets: Floats
+
+    def pieces(self, totals: Floats) -> Floats:
+        return totals @ self.slopes.T + self.offsets
+
+    def planes(self) -> tuple[Floats, Floats]:
+        return self.slopes, self.offsets
+
+
+def least_of(label: str, features: Floats, maximised: bool = True) -> Piecewise:
+    """Raise the least of the totals, or else lower the greatest."""
+    count = features.shape[1]
+    slopes = np.eye(count) * (-1 if maximised else 1)
+    return Piecewise(label, features, slopes, np.zeros(count), maximised=maximised)
+
+
+def nearest_to(label: str, features: Floats, target: Floats) -> Piecewise:
+    """Lower the largest distance of a total from its target."""
+    slopes = np.vstack([np.eye(len(target)), -np.eye(len(target))])
+    scale = float(np.abs(target).mean())
+    return Piecewise(label, features, slopes, -slopes @ target, scale=scale, target=target)
+
+
+@dataclass(frozen=True, eq=False)
+class Variance(Objective):
+    """The trace, or the log determinant, of the covariance of some contrasts of the abilities.
+
+    The features are the information matrices at each ability, flattened. The loss is convex in
+    them, so its tangents bound it from below, and enough of them give its true optimum.
+    """
+
+    precision: Floats
+    """The prior's, which keeps the loss finite for a form that misses a dimension."""
+    contrasts: Floats
+    """Dimensions × contrasts."""
+    weights: Floats
+    """One for each ability, adding up to 1."""
+    determinant: bool
+    _tangents: dict[bytes, Floats] = field(default_factory=dict, init=False)
+
+    def _solved(self, totals: Floats) -> Floats:
+        shape = (*totals.shape[:-1], len(self.weights), *self.precision.shape)
+        solved: Floats = np.linalg.inv(totals.reshape(shape) + self.precision) @ self.contrasts
+        return solved
+
+    def pieces(self, totals: Floats) -> Floats:
+        covariance = self.contrasts.T @ self._solved(totals)
+        if self.determinant:
+            each = np.linalg.slogdet(covariance)[1]
+        else:
+            each = np.trace(covariance, axis1=-2, axis2=-1)
+        losses: Floats = (each @ self.weights)[..., None]
+        return losses
+
+    def planes(self) -> tuple[Floats, Floats]:
+        tangents = np.array(list(self._tangents.values()))
+        return tangents[:, :-1], tangents[:, -1]
+
+    def refine(self, totals: Floats) -> bool:
+        changed = False
+        for point in totals:
+            key = point.round(9).tobytes()
+            changed |= key not in self._tangents
+            self._tangents.pop(key, None)
+            self._tangents[key] = self._tangent(point)
+        for key in list(self._tangents)[:-_MOST_TANGENTS]:
+            del self._tangents[key]
+        return changed
+
+    def _tangent(self, point: Floats) -> Floats:
+        solved = self._solved(point)
+        left = solved @ np.linalg.inv(self.contrasts.T @ solved) if self.determinant else solved
+        slope = -(left @ solved.swapaxes(-1, -2) * self.weights[:, None, None]).ravel()
+        return np.append(slope, self.pieces(point)[0] - slope @ point)
