@@ -33,13 +33,14 @@ class Fractions:
         entries = Entries(matrix.indptr[:-1], matrix.indices, matrix.data)
         self._linear.add_rows(programme.row_lower, programme.row_upper, entries)
 
-    def best(self, costs: Floats, upper: Floats | None = None) -> Mixture | None:
-        """The optimum, with the columns held under `upper`; None if there is none."""
+    def best(self, costs: Floats, upper: Floats | None = None, lower: Floats | None = None) -> Mixture | None:
+        """The optimum, with the columns between any other bounds given; None if there is none."""
         programme, unit = self.programme, float(np.abs(costs).max()) or 1.0
         upper = programme.upper if upper is None else upper
-        if (programme.lower > upper).any():
+        lower = programme.lower if lower is None else lower
+        if (lower > upper).any():
             return None
-        self._linear.set_bounds(programme.lower, upper)
+        self._linear.set_bounds(lower, upper)
         self._linear.set_costs(costs / unit)
         solved = self._linear.solve()
         if solved is None:

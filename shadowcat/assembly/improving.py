@@ -13,6 +13,7 @@ from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.exchanges import Exchange
 from shadowcat.assembly.joint import Joint
+from shadowcat.assembly.passages import PassageTree
 from shadowcat.assembly.starting import first_forms
 from shadowcat.assembly.watch import Stop, Watch
 from shadowcat.solver.highs import solve_integer
@@ -46,26 +47,31 @@ class _Step:
 
     attempt: Callable[[], bool]
     effort: float
+    favour: float = 1.0
     success: float = 1.0
     due: float = 0.0
 
 
 class Improver:
-    """Swaps items, solves a few forms at a time again, and tries the whole of a small batch."""
+    """Swaps items, solves a few forms at a time again, and tries the whole of a small batch.
 
-    def __init__(self, batch: Batch, gap: float, watch: Watch, rng: np.random.Generator) -> None:
+    Another `solver` is given the whole joint model, and nothing else is tried.
+    """
+
+    def __init__(self, batch: Batch, gap: float, watch: Watch, rng: np.random.Generator, solver: Solver | None = None) -> None:
+        self._solver = solver
         self._batch, self._gap, self._watch, self._rng = batch, gap, watch, rng
         self._forms, guide = first_forms(batch, watch, rng)
         self._bound, self._merits = guide.bound, guide.merits
         self._losses = batch.losses(self._forms)
         self._best = self._forms.copy(), float(self._losses.max())
-        self._reach, self._whole_seconds = 8.0, 0.5
+        self._reach, self._whole_seconds = 8.0, 1.0
 
-    def run(self, solver: Solver | None = None) -> Outcome:
-        """Search until the gap is proven. Another `solver` is given the whole joint model."""
+    def run(self) -> Outcome:
+        """Search until the gap is proven."""
         try:
             self._record()
-            stop = self._delegate(solver) if solver else self._search()
+            stop = self._delegate() if self._solver else self._search()
         except KeyboardInterrupt:
             stop = Stop.INTERRUPTED
         forms, loss = self._best
@@ -92,23 +98,28 @@ class Improver:
         batch, watch = self._batch, self._watch
         size = batch.forms * batch.programme.integers
         if size <= _TINY or (batch.forms == 1 and len(batch.objective.planes()[1]) == 1):
-            self._solve_whole(solve_integer, 0.0, 2.0)
-        steps = [_Step(self._swap_with_pool, 10), _Step(self._solve_part, 200, due=300)]
+            self._solve_whole(0.0, 2.0)
+        # A solver is poor at hitting a target to the last decimal, and swaps cannot move passages.
+        passages = batch.blueprint.has_passages
+        dear = batch.objective.target is not None and not passages
+        steps = [_Step(self._swap_with_pool, 12)]
+        steps += [_Step(self._solve_part, 300, 0.3 if dear else 1, due=1500 if dear else 150)]
         steps += [_Step(self._swap_between, 8)] * (batch.forms > 1)
         if size <= _SMALL or batch.forms == 1 or not self._gap:
-            steps.append(_Step(self._try_whole, 500, success=0, due=3000 if size > _TINY else 0))
+            first = size <= _TINY or (passages and batch.forms == 1)
+            steps.append(_Step(self._try_whole, 500, success=0, due=60 if first else 3000))
         while watch.left and not self._proven:
             if self._gap and watch.stalled(_PATIENCE):
                 return Stop.STALLED
             step, before = min(steps, key=lambda step: step.due), watch.effort
             step.success += 0.2 * (step.attempt() - step.success)
             watch.effort += step.effort
-            step.due += (watch.effort - before) / (0.1 + step.success)
+            step.due += (watch.effort - before) / (step.favour * (0.1 + step.success))
             self._record()
         return Stop.TIME
 
-    def _delegate(self, solver: Solver) -> Stop:
-        self._solve_whole(solver, self._gap, self._watch.left)
+    def _delegate(self) -> Stop:
+        self._solve_whole(self._gap, self._watch.left)
         return Stop.STALLED if self._watch.left > 1 else Stop.TIME
 
     def _parties(self, count: int) -> list[int]:
@@ -116,6 +127,8 @@ class Improver:
         worst_first = (-self._losses).argsort(kind="stable")
         first = worst_first[min(self._rng.geometric(0.6) - 1, len(worst_first) - 1)]
         others = self._rng.permutation(worst_first[worst_first != first])
+        if count == 2 and self._rng.random() < 0.5 and worst_first[-1] != first:
+            others = worst_first[-1:]
         return [int(first), *others[: count - 1].tolist()]
 
     def _swap_with_pool(self) -> bool:
@@ -141,10 +154,7 @@ class Improver:
         own, held = self._forms[parties], np.delete(self._forms, parties, axis=0)
         batch.objective.refine(batch.totals(own))
         joint = Joint(batch, len(own), held, *self._neighbourhood(own, held))
-        found = solve_integer(
-            joint.programme, joint.programme.costs, absolute_gap=0.2 * self._gap * self._scale,
-            time_limit=min(_PART_SECONDS, self._watch.left), start=joint.solution(own),
-        )  # fmt: skip
+        found = self._solve(joint, own, 0.2 * self._gap, min(_PART_SECONDS, self._watch.left))
         self._reach *= 1.15 if found.status is Status.OPTIMAL else 0.7
         self._reach = min(max(self._reach, 3.0), 500.0)
         return self._take(joint, found, parties)
@@ -168,20 +178,17 @@ class Improver:
         seconds, before = self._whole_seconds, self._best[1]
         self._whole_seconds = min(2 * seconds, _LONGEST_WAIT if self._gap else math.inf)
         self._watch.effort += 1000 * seconds - 500
-        self._solve_whole(solve_integer, self._gap, seconds)
+        self._solve_whole(self._gap, seconds)
         return self._best[1] < before
 
-    def _solve_whole(self, solver: Solver, gap: float, seconds: float) -> None:
+    def _solve_whole(self, gap: float, seconds: float) -> None:
         """Solve the joint model, again with more tangents for as long as those are wanting."""
         batch, watch = self._batch, self._watch
         end = max(watch.left - seconds, 0.0)
         batch.objective.refine(batch.totals(self._forms))
         while watch.left > end:
             joint = Joint(batch, batch.forms, self._forms[:0])
-            found = solver(
-                joint.programme, joint.programme.costs, gap=0.9 * gap, time_limit=watch.left - end,
-                start=joint.solution(self._best[0]),
-            )  # fmt: skip
+            found = self._solve(joint, self._best[0], 0.9 * gap, watch.left - end)
             if found.x is None:
                 return
             self._bound = max(self._bound, -found.bound)
@@ -190,6 +197,16 @@ class Improver:
             self._record()
             if not refined or self._best[1] - self._bound <= max(gap, 1e-6) * self._scale:
                 return
+
+    def _solve(self, joint: Joint, forms: Bools, gap: float, seconds: float) -> Solution:
+        programme, start, margin = joint.programme, joint.solution(forms), gap * self._scale
+        if self._solver:
+            return self._solver(programme, programme.costs, gap=gap, time_limit=seconds, start=start)
+        if len(joint.passages):
+            return PassageTree(programme, joint.passages, start, margin).solve(seconds)
+        return solve_integer(
+            programme, programme.costs, absolute_gap=margin, time_limit=seconds, start=start
+        )
 
     def _take(self, joint: Joint, found: Solution, parties: list[int]) -> bool:
         if found.x is None:

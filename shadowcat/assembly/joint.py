@@ -14,6 +14,8 @@ from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.assembly.batch import Batch
 from shadowcat.solver.programme import Programme
 
+_CHORDS = 8
+
 
 class Rows(NamedTuple):
     """lower ≤ the sum of each matrix times the variables from its offset on ≤ upper."""
@@ -54,7 +56,8 @@ class Joint:
         self._blocks = [(at * size, count * size + at * soft) for at in range(count)]
         self._blocks += [(count * (size + soft), count * (size + soft) + size)] * bool(rest)
         self._sharing = len(self._blocks) * (size + soft)
-        self._loss = self._sharing + len(self.pairs) * len(self._shared)
+        sharers = len(self.pairs) if count else limited and rest > 1
+        self._loss = self._sharing + sharers * len(self._shared)
         self.rows = [*self._form_rows(), *self._use_rows(), *self._overlap_rows()]
         self.programme = self._programme(kept)
 
@@ -71,6 +74,11 @@ class Joint:
         shared = [(inside[one] & inside[other])[self._shared] for one, other in self.pairs]
         loss = [self.batch.losses(forms).max()]
         return np.concatenate([inside.ravel(), *shortfalls, *shared, loss])
+
+    @property
+    def passages(self) -> Ints:
+        """The variables that choose passages."""
+        return np.flatnonzero(np.tile(~self.batch.is_item[self.columns], self.count))
 
     def column_names(self) -> list[str]:
         """For a whole batch."""
@@ -149,6 +157,15 @@ class Joint:
                 (self._blocks[other][0], picked), (start, -sparse.eye_array(size)),
             )  # fmt: skip
             yield at_most(f"{name}_overlap", np.zeros(1, int), limit, (start, np.ones((1, size))))
+        if not self.count and self._rest > 1:
+            # An item in u forms is shared by u(u − 1)/2 pairs, which these chords lie under.
+            rest, pairs = self._rest, math.comb(self._rest, 2)
+            for use in np.unique(np.geomspace(1, rest - 1, _CHORDS).round()):
+                yield at_most(
+                    "chord_{id}", self.columns[self._shared], use * (use + 1) / 2,
+                    (0, picked * use * rest), (self._sharing, -pairs * sparse.eye_array(size)),
+                )  # fmt: skip
+            yield at_most("overlap", np.zeros(1, int), limit, (self._sharing, np.ones((1, size))))
 
     def _picking(self, places: Ints) -> sparse.coo_array:
         """A row for each of these places among the columns, with a 1 there."""
