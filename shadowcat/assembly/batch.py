@@ -43,6 +43,7 @@ class Batch:
                 f"{settings.forms} forms from {len(blueprint.pool):,} items are too many at once",
                 f"keep forms × items under {MOST_CELLS:,}",
             )
+        objective.refine(objective.features.mean(axis=0)[None] * blueprint.lengths[1])
         anchors = named_items(blueprint.pool, settings.anchors, "assembly.anchors")
         blueprint = _with_count(blueprint, "assembly.anchors", "anchor items", anchors, True)
         programme = compile_programme(blueprint)

@@ -42,12 +42,12 @@ class Exchange:
             sides = np.append(sides[0], _NOTHING), np.append(sides[1], _NOTHING)
         self._out, self._in = self._single_swaps(*sides)
 
-    def improve(self, floor: float, depth: int) -> bool:
-        """Make the best combination of up to `depth` swaps that is found, if it helps."""
+    def improve(self, floor: float, depth: int, forced: bool = False) -> bool:
+        """Make the best combination of up to `depth` swaps that is found, if it helps or `forced`."""
         if not len(self._out):
             return False
         least = self._strain(np.zeros((1, 0), dtype=int), floor)[0] * (1 - 1e-9)
-        best = None
+        best, least = None, math.inf if forced else least
         for moves in self._proposals(floor, depth):
             moves = moves[self._allowed(moves)]
             strain = self._strain(moves, floor)

@@ -82,6 +82,13 @@ class Brief:
     def reference(self) -> Ints:
         return named_items(self.pool, self.settings.reference, "assembly.reference")
 
+    @property
+    def curves(self) -> tuple[str, ...]:
+        """The curves that the objective is about."""
+        if self.name == "reference":
+            return tuple(dict.fromkeys(self.settings.match))
+        return ("expected-score",) if self.name == "expected-score" else ("information",)
+
     def curve(self, name: str, theta: Floats | None = None) -> Floats:
         """Items × abilities."""
         bank = self.pool.bank
@@ -123,7 +130,6 @@ class Brief:
             given = bool(getattr(self.settings, key))
             if key in needs.split() and not given:
                 problems.add(f"the objective {self.name} needs assembly.{key}", "set it")
-            # A model file may hold the settings of one objective while --set tries another.
             elif given and key == "attribute" and key not in f"{needs} {takes}".split():
                 problems.add(
                     f"the objective {self.name} has no use for assembly.attribute",
@@ -156,14 +162,14 @@ def _target(brief: Brief) -> Objective:
     if brief.settings.attribute:
         features = brief.attributes
     else:
-        features = brief.curve("information" if brief.name == "target" else brief.name)
+        features = brief.curve(*brief.curves)
     weights, target = (brief.numbers(key, features.shape[1]) for key in ("weights", "target"))
     return nearest_to("largest miss", features * weights, target * weights)
 
 
 def _reference(brief: Brief) -> Objective:
     weights = brief.numbers("weights", len(brief.theta))
-    features = np.hstack([brief.curve(name) * weights for name in brief.settings.match])
+    features = np.hstack([brief.curve(name) * weights for name in brief.curves])
     return nearest_to("largest miss", features, features[brief.reference].sum(axis=0))
 
 
@@ -178,21 +184,28 @@ def _variance(brief: Brief) -> Objective:
     outer = bank.slopes[:, :, None] * bank.slopes[:, None, :]
     features = bank.weights(brief.theta).T[:, :, None, None] * outer[:, None]
     weights, determinant = brief.numbers("weights", len(brief.theta)), brief.name[0] == "d"
-    objective = Variance(
+    prior = brief.adaptive.ability.prior(bank.dimensions)
+    return Variance(
         "log determinant of the covariance" if determinant else "error variance",
         features.reshape(len(pool), -1),
-        brief.adaptive.ability.prior(bank.dimensions).precision,
+        prior.precision * (1 if brief.adaptive.selection.bayesian else 1e-6),
         _contrasts(brief),
         weights / weights.sum(),
         determinant,
         scale=float(determinant),
     )
-    objective.refine(np.zeros((1, objective.features.shape[1])))
-    return objective
 
 
 def _contrasts(brief: Brief) -> Floats:
-    return np.eye(len(brief.pool.dimensions))
+    pool, selection = brief.pool, brief.adaptive.selection
+    needed = {"as-optimal": "intentional", "ds-optimal": "intentional", "c-optimal": "weights"}
+    if brief.name not in needed:
+        return np.eye(len(pool.dimensions))
+    if not getattr(selection, needed[brief.name]):
+        raise InputError(f"the objective {brief.name} needs selection.{needed[brief.name]}", "set it")
+    if brief.name == "c-optimal":
+        return np.array(selection.composite(pool))[:, None]
+    return np.eye(len(pool.dimensions))[:, selection.intended(pool)]
 
 
 def _none(brief: Brief) -> Objective:

@@ -12,7 +12,7 @@ import numpy as np
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.exchanges import Exchange
-from shadowcat.assembly.joint import Joint
+from shadowcat.assembly.joint import MOST_VARIABLES, Joint, variable_count, whole
 from shadowcat.assembly.passages import PassageTree
 from shadowcat.assembly.starting import first_forms
 from shadowcat.assembly.watch import Stop, Watch
@@ -20,7 +20,7 @@ from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.solution import Solution, Status
 
-_PATIENCE = 8000
+_PATIENCE, _STUCK = 8000, 5
 _TINY, _SMALL = 150, 3000
 """Variables of the joint model: solved exactly at once, and worth trying now and then."""
 _PART_SECONDS, _LONGEST_WAIT = 0.5, 4.0
@@ -66,6 +66,7 @@ class Improver:
         self._losses = batch.losses(self._forms)
         self._best = self._forms.copy(), float(self._losses.max())
         self._reach, self._whole_seconds = 8.0, 1.0
+        self._failures = np.zeros(batch.forms, dtype=int)
 
     def run(self) -> Outcome:
         """Search until the gap is proven."""
@@ -96,7 +97,7 @@ class Improver:
 
     def _search(self) -> Stop:
         batch, watch = self._batch, self._watch
-        size = batch.forms * batch.programme.integers
+        size = variable_count(batch)
         if size <= _TINY or (batch.forms == 1 and len(batch.objective.planes()[1]) == 1):
             self._solve_whole(0.0, 2.0)
         # A solver is poor at hitting a target to the last decimal, and swaps cannot move passages.
@@ -105,7 +106,7 @@ class Improver:
         steps = [_Step(self._swap_with_pool, 12)]
         steps += [_Step(self._solve_part, 300, 0.3 if dear else 1, due=1500 if dear else 150)]
         steps += [_Step(self._swap_between, 8)] * (batch.forms > 1)
-        if size <= _SMALL or batch.forms == 1 or not self._gap:
+        if size <= _SMALL or batch.forms == 1 or (not self._gap and size <= MOST_VARIABLES):
             first = size <= _TINY or (passages and batch.forms == 1)
             steps.append(_Step(self._try_whole, 500, success=0, due=60 if first else 3000))
         while watch.left and not self._proven:
@@ -142,8 +143,13 @@ class Improver:
         floor = before - (before - self._bound) * self._rng.choice([1.0, 1.0, 0.3])
         exchange = Exchange(batch, self._forms, parties, self._merits, self._rng)
         far = before - self._bound > 0.05 * self._scale
-        if not exchange.improve(floor, 2 if far and self._rng.random() < 0.8 else 4):
+        # A form that is stuck near a target it could reach takes the best step away, and goes on.
+        reachable = batch.objective.target is not None and self._bound < before / 2 and not far
+        stuck = reachable and len(parties) == 1 and self._failures[parties[0]] >= _STUCK
+        self._failures[parties[0]] += len(parties) == 1
+        if not exchange.improve(floor, 2 if far and self._rng.random() < 0.8 else 4, stuck):
             return False
+        self._failures[parties] = 0
         self._losses[parties] = batch.losses(self._forms[parties])
         return bool(self._losses[parties].max() < before)
 
@@ -187,7 +193,7 @@ class Improver:
         end = max(watch.left - seconds, 0.0)
         batch.objective.refine(batch.totals(self._forms))
         while watch.left > end:
-            joint = Joint(batch, batch.forms, self._forms[:0])
+            joint = whole(batch)
             found = self._solve(joint, self._best[0], 0.9 * gap, watch.left - end)
             if found.x is None:
                 return

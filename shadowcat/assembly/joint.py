@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -12,8 +13,12 @@ from scipy import sparse
 
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.assembly.batch import Batch
+from shadowcat.assembly.objectives import Variance
+from shadowcat.errors import InputError
+from shadowcat.solver import bridge
 from shadowcat.solver.programme import Programme
 
+MOST_VARIABLES = 600_000
 _CHORDS = 8
 
 
@@ -205,3 +210,33 @@ class Joint:
             np.concatenate([rows.upper for rows in self.rows]),
             *self._bounds(kept), costs, integers, integers, np.zeros(firsts[-1], dtype=bool),
         )  # fmt: skip
+
+
+def whole(batch: Batch) -> Joint:
+    """The joint model of all the forms."""
+    return Joint(batch, batch.forms, np.zeros((0, batch.programme.integers), dtype=bool))
+
+
+def variable_count(batch: Batch) -> int:
+    pairs = 0 if batch.max_overlap is None else math.comb(batch.forms, 2)
+    return (batch.forms + pairs) * batch.programme.width
+
+
+def check_size(batch: Batch) -> None:
+    if (count := variable_count(batch)) > MOST_VARIABLES:
+        raise InputError(
+            f"one programme for all the forms would have {count:,} variables, and the limit is"
+            f" {MOST_VARIABLES:,}",
+            "ask for fewer forms, or leave out --export and --solver",
+        )
+
+
+def export_batch(batch: Batch, path: str | os.PathLike[str]) -> None:
+    if isinstance(batch.objective, Variance):
+        raise InputError(
+            "the A, D and c criteria are not linear, so no .lp or .mps file can hold them",
+            "leave out --export, or use --solver, which adds tangents until they are enough",
+        )
+    joint = whole(batch)
+    rows = joint.row_names(bridge.row_names(batch.blueprint, batch.programme))
+    bridge.export(joint.programme, joint.programme.costs, joint.column_names(), rows, path)

@@ -14,6 +14,7 @@ import numpy as np
 from shadowcat.arrays import Floats
 
 _MOST_TANGENTS = 150
+_STEEPEST = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,18 @@ class Variance(Objective):
         return changed
 
     def _tangent(self, point: Floats) -> Floats:
+        """The tangent at a form, or near it if it misses a dimension and the loss is too steep."""
+        average = self.features.mean(axis=0)
+        average *= point.sum() / (average.sum() or 1.0)
+        steepest = _STEEPEST * np.abs(self._slope(average)).max()
+        for share in (0.0, 1e-4, 1e-3, 1e-2, 0.1, 1.0):
+            near = point + share * (average - point)
+            if np.abs(slope := self._slope(near)).max() <= steepest:
+                break
+        return np.append(slope, self.pieces(near)[0] - slope @ near)
+
+    def _slope(self, point: Floats) -> Floats:
         solved = self._solved(point)
         left = solved @ np.linalg.inv(self.contrasts.T @ solved) if self.determinant else solved
-        slope = -(left @ solved.swapaxes(-1, -2) * self.weights[:, None, None]).ravel()
-        return np.append(slope, self.pieces(point)[0] - slope @ point)
+        slope: Floats = -(left @ solved.swapaxes(-1, -2) * self.weights[:, None, None]).ravel()
+        return slope

@@ -18,9 +18,8 @@ from shadowcat.solver.conflicts import explain
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.search import Search
 from shadowcat.solver.solution import Status
+from shadowcat.solver.trials import ANY_GAP
 
-_ANY = 1e9
-"""A gap that every solution meets."""
 _ROUGH = 0.15
 _MOST_CUTS = 60
 
@@ -106,7 +105,7 @@ def _next_form(
 def _jointly(batch: Batch, count: int, held: Bools, watch: Watch) -> tuple[Status, Bools | None]:
     joint = Joint(batch, count, held, rest=batch.forms - len(held) - count)
     found = solve_integer(
-        joint.programme, np.zeros(joint.programme.width), gap=_ANY,
+        joint.programme, np.zeros(joint.programme.width), gap=ANY_GAP,
         time_limit=watch.left / (4 if len(held) else 1),
     )  # fmt: skip
     return found.status, None if found.x is None else joint.forms(found.x)

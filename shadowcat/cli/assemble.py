@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from shadowcat.cli import common, searching
+
+
+@click.command("assemble")
+@common.model_options
+@searching.time_limit_option
+@click.option("--export", metavar="FILE", help="Also write the programme, as .lp or .mps.")
+@click.option("--solver", metavar="NAME", help="A solver that PuLP finds, such as GUROBI or CBC.")
+@common.seed_option
+@common.out_option
+def command(
+    path: str, overrides: tuple[str, ...], time_limit: float, export: str | None,
+    solver: str | None, seed: int | None, out: Path | None,
+) -> None:  # fmt: skip
+    """Build fixed or parallel forms."""
+    from shadowcat.files.output import check_writable
+
+    model = common.load_model(path, overrides)
+    folder = common.out_folder(out, model.name, ["forms", "totals", "rules", "overlap", "curves"])
+    check_writable(folder, ["forms.xlsx"])
+    with searching.live_line("worst form {value:.5g}, bound {bound:.5g}") as progress:
+        result = model.assemble(
+            time_limit=time_limit, seed=seed, solver=solver, export=export, progress=progress
+        )
+    common.finish(result, folder)
