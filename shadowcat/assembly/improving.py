@@ -145,7 +145,8 @@ class Improver:
         far = before - self._bound > 0.05 * self._scale
         # A form that is stuck near a target it could reach takes the best step away, and goes on.
         reachable = batch.objective.target is not None and self._bound < before / 2 and not far
-        stuck = reachable and len(parties) == 1 and self._failures[parties[0]] >= _STUCK
+        worst = len(parties) == 1 and before >= self._best[1]
+        stuck = reachable and worst and self._failures[parties[0]] >= _STUCK
         self._failures[parties[0]] += len(parties) == 1
         if not exchange.improve(floor, 2 if far and self._rng.random() < 0.8 else 4, stuck):
             return False

@@ -50,7 +50,8 @@ def guide(batch: Batch, watch: Watch) -> Guide | None:
         if settled or watch.left < 0.8 * watch.time_limit or not objective.refine(totals):
             break
     assert mean is not None
-    return Guide(-mean.value, mean.x[:size], mean.surplus[:size])
+    bound = -mean.value if abs(mean.value) > 1e-9 * objective.scale else 0.0
+    return Guide(bound, mean.x[:size], mean.surplus[:size])
 
 
 def first_forms(batch: Batch, watch: Watch, rng: np.random.Generator) -> tuple[Bools, Guide]:
