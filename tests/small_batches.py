@@ -29,7 +29,11 @@ def model(items, rules=(), length=3, **assembly):
 def random_model(seed, **assembly):
     """Counts, a sum and enemies; then by turns a group, passages, or a range of lengths."""
     items, length = pool(seed), 3
-    rules = [Count("AREA == 'x'", 1, 2), Sum("SECONDS", None, 215), Enemies('ID %in% c("I0", "I3")')]
+    rules = [
+        Count("AREA == 'x'", 1, 2),
+        Sum("SECONDS", None, 215),
+        Enemies('ID %in% c("I0", "I3")'),
+    ]
     if seed % 3 == 0:
         rules.append(AllOrNone('ID %in% c("I1", "I4")'))
     elif seed % 3 == 1:
@@ -42,7 +46,9 @@ def random_model(seed, **assembly):
 
 def right(items, theta):
     """Abilities × items."""
-    return 1 / (1 + np.exp(-items["a"].to_numpy() * np.subtract.outer(theta, items["b"].to_numpy())))
+    return 1 / (
+        1 + np.exp(-items["a"].to_numpy() * np.subtract.outer(theta, items["b"].to_numpy()))
+    )
 
 
 def information(items, theta):

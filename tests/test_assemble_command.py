@@ -26,12 +26,13 @@ def test_the_files_agree_with_each_other(run, tmp_path):
     printed = run("assemble", MODELS / "reading", *options, "--seed", 1, "--out", "out")
     forms = pd.read_csv("out/forms.csv")
     summary = json.loads((tmp_path / "out/summary.json").read_text())
-    book = pd.read_excel("out/forms.xlsx", None)
+    book = pd.read_excel("out/forms.xlsx", None, engine="openpyxl")
     assert "no use for assembly.weights" in printed
     assert list(book) == ["Form 1", "Form 2", "Form 3", "Totals", "Rules"]
     assert book["Form 2"]["item"].tolist() == forms.query("form == 2")["item"].tolist()
-    assert book["Form 2"]["skill"].eq("craft").sum() == (
-        pd.read_csv("out/rules.csv").set_index("rule")["form_2"]["craft"]
+    assert (
+        book["Form 2"]["skill"].eq("craft").sum()
+        == (pd.read_csv("out/rules.csv").set_index("rule")["form_2"]["craft"])
     )
     assert summary["objective"] == pytest.approx(book["Totals"].filter(like="_at_").min(axis=None))
     assert summary["objective"] <= summary["bound"]
@@ -72,7 +73,7 @@ def test_cbc_finds_the_same_optimum(settings):
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [
-        (["--set", "assembly.forms=30"], 3, "max_item_use"),
+        (["--set", "assembly.use_every_item=true"], 3, "cannot hold all 600"),
         (["--set", "assembly.forms=9", "--time-limit", "1e-9"], 4, "raise --time-limit"),
         (["--time-limit", "nan"], 2, "time limit"),
         (["--solver", "nobody"], 2, "finds no solver"),

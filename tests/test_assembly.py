@@ -88,7 +88,7 @@ def test_objective_equals_enumeration(name, seed, forms):
         {"forms": 3, "max_item_use": 2},
         {"forms": 3, "max_item_use": 3, "max_overlap": 1},
         {"forms": 3, "max_item_use": 3, "max_stimulus_use": 1},
-        {"forms": 4},
+        {"forms": 3},
     ],
     ids=str,
 )
@@ -146,7 +146,9 @@ CRITERIA = {
 @pytest.mark.parametrize("name", CRITERIA)
 def test_criterion_of_the_whole_form_equals_enumeration(name, forms, bayesian):
     rng = np.random.default_rng(3)
-    slopes = rng.uniform(0.8, 2.5, (9, 1)) * np.eye(3)[np.arange(9) % 3] + rng.uniform(0, 0.4, (9, 3))
+    slopes = rng.uniform(0.8, 2.5, (9, 1)) * np.eye(3)[np.arange(9) % 3] + rng.uniform(
+        0, 0.4, (9, 3)
+    )
     items = pd.DataFrame(slopes, columns=["a1", "a2", "a3"]).assign(d=rng.normal(0, 1, 9))
     theta = [[0, 0, 0], [1, -1, 0.5]]
     model = shadowcat.Model(

@@ -99,7 +99,11 @@ class Exchange:
             values = np.hstack([values, others[:, items].T])
             weights = np.append(weights, np.zeros(len(others)))
         values, soft = np.pad(values, ((0, 1), (0, 0))), weights > 0
-        self._soft, self._soft_rooms, self._weights = values[:, soft], rooms[..., soft], weights[soft]
+        self._soft, self._soft_rooms, self._weights = (
+            values[:, soft],
+            rooms[..., soft],
+            weights[soft],
+        )
         self._penalties = batch.penalties(self._forms[self._parties])
         self._penalties -= np.abs(np.clip(0, *self._soft_rooms)) @ self._weights
         signed = np.sort(rooms * self._signs[:, None], axis=0)[..., ~soft]

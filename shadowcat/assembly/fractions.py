@@ -33,7 +33,9 @@ class Fractions:
         entries = Entries(matrix.indptr[:-1], matrix.indices, matrix.data)
         self._linear.add_rows(programme.row_lower, programme.row_upper, entries)
 
-    def best(self, costs: Floats, upper: Floats | None = None, lower: Floats | None = None) -> Mixture | None:
+    def best(
+        self, costs: Floats, upper: Floats | None = None, lower: Floats | None = None
+    ) -> Mixture | None:
         """The optimum, with the columns between any other bounds given; None if there is none."""
         programme, unit = self.programme, float(np.abs(costs).max()) or 1.0
         upper = programme.upper if upper is None else upper

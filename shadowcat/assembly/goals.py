@@ -202,7 +202,9 @@ def _contrasts(brief: Brief) -> Floats:
     if brief.name not in needed:
         return np.eye(len(pool.dimensions))
     if not getattr(selection, needed[brief.name]):
-        raise InputError(f"the objective {brief.name} needs selection.{needed[brief.name]}", "set it")
+        raise InputError(
+            f"the objective {brief.name} needs selection.{needed[brief.name]}", "set it"
+        )
     if brief.name == "c-optimal":
         return np.array(selection.composite(pool))[:, None]
     return np.eye(len(pool.dimensions))[:, selection.intended(pool)]

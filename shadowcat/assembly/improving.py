@@ -58,7 +58,14 @@ class Improver:
     Another `solver` is given the whole joint model, and nothing else is tried.
     """
 
-    def __init__(self, batch: Batch, gap: float, watch: Watch, rng: np.random.Generator, solver: Solver | None = None) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        gap: float,
+        watch: Watch,
+        rng: np.random.Generator,
+        solver: Solver | None = None,
+    ) -> None:
         self._solver = solver
         self._batch, self._gap, self._watch, self._rng = batch, gap, watch, rng
         self._forms, guide = first_forms(batch, watch, rng)
@@ -171,7 +178,9 @@ class Improver:
         batch, rng, units = self._batch, self._rng, self._batch.units
         heads, kept = units == np.arange(len(units)), own.copy()
         for form in kept:
-            freed = rng.permutation(np.flatnonzero(form & heads))[: round(self._reach / len(own)) + 1]
+            freed = rng.permutation(np.flatnonzero(form & heads))[
+                : round(self._reach / len(own)) + 1
+            ]
             form &= heads & ~np.isin(units, freed)
         room = held.sum(axis=0) < batch.most_use
         spare = np.flatnonzero(heads & room & ~own.any(axis=0))
@@ -208,7 +217,9 @@ class Improver:
     def _solve(self, joint: Joint, forms: Bools, gap: float, seconds: float) -> Solution:
         programme, start, margin = joint.programme, joint.solution(forms), gap * self._scale
         if self._solver:
-            return self._solver(programme, programme.costs, gap=gap, time_limit=seconds, start=start)
+            return self._solver(
+                programme, programme.costs, gap=gap, time_limit=seconds, start=start
+            )
         if len(joint.passages):
             return PassageTree(programme, joint.passages, start, margin).solve(seconds)
         return solve_integer(

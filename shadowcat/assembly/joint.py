@@ -38,8 +38,7 @@ class Joint:
 
     Only the `columns` of the blueprint's programme that are given may be used, and each form
     keeps those that its row of `kept` marks. So many forms as `rest` says are still to be built:
-    their mean is one more form, of fractions, which stops the others from taking all the best
-    (van der Linden and Adema, 1998).
+    their mean is one more form, of fractions, which stops the others from taking all the best.
 
     The variables are each form's columns, each form's shortfalls, the mean of the rest, what
     pairs of forms share, and last the loss.
@@ -92,7 +91,9 @@ class Joint:
         names = [f"form{form}_{kinds[at]}_{ids[at]}" for form in forms for at in self.columns]
         soft = range(1, len(self._shortfalls) + 1)
         names += [f"form{form}_shortfall_{at}" for form in forms for at in soft]
-        names += [f"forms{a + 1}_{b + 1}_share_{ids[at]}" for a, b in self.pairs for at in self._shared]
+        names += [
+            f"forms{a + 1}_{b + 1}_share_{ids[at]}" for a, b in self.pairs for at in self._shared
+        ]
         return [*names, "loss"]
 
     def row_names(self, rule_names: Sequence[str]) -> list[str]:

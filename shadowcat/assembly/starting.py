@@ -22,6 +22,8 @@ from shadowcat.solver.trials import ANY_GAP
 
 _ROUGH = 0.15
 _MOST_CUTS = 60
+_EXPLAINING = 8.0
+"""Seconds for naming the rules at fault."""
 
 
 class Guide(NamedTuple):
@@ -144,7 +146,7 @@ def _conflict(batch: Batch, watch: Watch, rng: np.random.Generator) -> Shadowcat
         )
     return explain(
         batch.blueprint, batch.forms, batch.item_use, batch.stimulus_use,
-        np.flatnonzero(batch.exempt).tolist(),
+        np.flatnonzero(batch.exempt).tolist(), _EXPLAINING,
     )  # fmt: skip
 
 

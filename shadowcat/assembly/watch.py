@@ -40,7 +40,9 @@ class Watch:
 
     def __init__(self, time_limit: float, progress: Callable[[Point], None] | None = None) -> None:
         if not (isinstance(time_limit, Real) and 0 < time_limit < math.inf):
-            raise InputError(f"the time limit is {time_limit!r}", "give a number of seconds above 0")
+            raise InputError(
+                f"the time limit is {time_limit!r}", "give a number of seconds above 0"
+            )
         self.time_limit, self._progress = time_limit, progress
         self._started = time.monotonic()
         self.trace: list[Point] = []

@@ -90,7 +90,9 @@ def _form_figures(result: Assembly) -> list[Figure]:
         if (target := _target(result, curve)) is not None:
             plot.plot(brief.theta.mean(axis=1), target, "kD", mfc="none", ms=7, label="target")
         plot.set(xlabel="ability", ylabel=curve.replace("-", " "), ylim=(0, None))
-    named = {name: line for p in plots for line, name in zip(*p.get_legend_handles_labels(), strict=True)}
+    named = {
+        name: line for p in plots for line, name in zip(*p.get_legend_handles_labels(), strict=True)
+    }
     figure.legend(named.values(), named, loc="outside upper center", ncols=10, frameon=False)
     more = [_error_figure(result)] if len(brief.pool.dimensions) > 1 else []
     return [*drawn, figure, *more, *_miss_figures(result)]
