@@ -118,7 +118,7 @@ class Batch:
         """Forms × rows: how far under its lower bound (positive) or over its upper (negative)."""
         activity = forms.astype(float) @ self.rows
         outside: Floats = activity.clip(self.programme.row_lower, self.programme.row_upper)
-        return outside - activity
+        return np.asarray(outside - activity)
 
     def penalties(self, forms: Bools) -> Floats:
         """What each form's shortfalls on soft rules cost."""

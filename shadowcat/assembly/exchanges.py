@@ -43,7 +43,7 @@ class Exchange:
         self._out, self._in = self._single_swaps(*sides)
 
     def improve(self, floor: float, depth: int, forced: bool = False) -> bool:
-        """Make the best combination of up to `depth` swaps that is found, if it helps or `forced`."""
+        """Make the best combination found of up to `depth` swaps, if it helps or is `forced`."""
         if not len(self._out):
             return False
         least = self._strain(np.zeros((1, 0), dtype=int), floor)[0] * (1 - 1e-9)

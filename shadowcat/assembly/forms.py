@@ -21,7 +21,7 @@ from shadowcat.solver.solution import Status
 
 
 def delivery_order(blueprint: Blueprint, form: Bools) -> list[int]:
-    """A form's items by the Order rules, passages together, and otherwise as the pool lists them."""
+    """A form's items by the Order rules, passages together, and else as the pool lists them."""
     delivery, x = Delivery(blueprint), form.astype(float)
     earliness = -np.arange(len(blueprint.pool), dtype=float)
     order: list[int] = []
@@ -114,7 +114,7 @@ class Assembly:
 
     @cached_property
     def grid(self) -> Floats:
-        """Abilities × dimensions: a line through the prior's mean that spans the points asked for."""
+        """Abilities × dimensions: a line through the prior's mean that spans the points given."""
         prior = self.brief.adaptive.ability.prior(len(self.brief.pool.dimensions))
         asked = ((self.brief.theta - prior.mean) / prior.deviations).mean(axis=1)
         steps = np.linspace(min(asked.min() - 1, -3), max(asked.max() + 1, 3), 49)

@@ -76,7 +76,7 @@ class Brief:
             )
         prior = self.adaptive.ability.prior(len(self.pool.dimensions))
         steps = np.array(_WIDE if self.name in ("maximin", "reference") else [[0.0]])
-        return prior.mean + steps * prior.deviations
+        return np.asarray(prior.mean + steps * prior.deviations)
 
     @cached_property
     def reference(self) -> Ints:
@@ -159,10 +159,7 @@ def _maximin(brief: Brief) -> Objective:
 
 
 def _target(brief: Brief) -> Objective:
-    if brief.settings.attribute:
-        features = brief.attributes
-    else:
-        features = brief.curve(*brief.curves)
+    features = brief.attributes if brief.settings.attribute else brief.curve(brief.curves[0])
     weights, target = (brief.numbers(key, features.shape[1]) for key in ("weights", "target"))
     return nearest_to("largest miss", features * weights, target * weights)
 

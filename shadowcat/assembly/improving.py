@@ -187,7 +187,7 @@ class Improver:
         merits = np.bincount(units, np.where(batch.is_item, self._merits, 0))[spare]
         ranks = (-merits).argsort(kind="stable").argsort() if np.ptp(self._merits) > 1e-9 else 0
         offered = spare[((ranks + 20) * rng.random(len(spare))).argsort()[: round(4 * self._reach)]]
-        return np.flatnonzero(room & (own.any(axis=0)[units] | np.isin(units, offered))), kept
+        return np.flatnonzero(room & (own[:, units].any(axis=0) | np.isin(units, offered))), kept
 
     def _try_whole(self) -> bool:
         """Each try takes twice as long, up to what someone who presses Ctrl-C will wait."""

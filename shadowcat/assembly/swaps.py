@@ -26,7 +26,7 @@ def combinations_near(
     Each half of the search lists up to `breadth` combinations.
     """
     if depth == 1:
-        return ((shifts - wanted) ** 2).sum(axis=1).argsort(kind="stable")[:most, None]
+        return np.argsort(((shifts - wanted) ** 2).sum(axis=1), kind="stable")[:most, None]
     places, goal = _principal(shifts, wanted)
     left, right = (
         _drawn(len(shifts), size, breadth, rng) for size in (depth - depth // 2, depth // 2)
@@ -38,9 +38,9 @@ def combinations_near(
     reach = trial[min(most * len(trial) // len(lacking), len(trial) - 1)] * 1.0001 + 1e-12
     distances, partners = tree.query(lacking, _NEIGHBOURS, eps=0.3, distance_upper_bound=reach)
     asked, rank = np.isfinite(distances).nonzero()
-    found = np.hstack([left[partners[asked, rank]], right[asked]])
+    found = np.hstack([left[np.asarray(partners)[asked, rank]], right[asked]])
     misses = ((shifts[found].sum(axis=1) - wanted) ** 2).sum(axis=1)
-    return found[misses.argsort(kind="stable")[:most]]
+    return found.take(misses.argsort(kind="stable")[:most], axis=0)
 
 
 def distinct(members: Ints, nothing: int) -> Bools:

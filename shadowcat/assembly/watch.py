@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable
 from enum import StrEnum
-from numbers import Real
 from typing import NamedTuple
 
 from shadowcat.errors import InputError
@@ -39,7 +38,7 @@ class Watch:
     """
 
     def __init__(self, time_limit: float, progress: Callable[[Point], None] | None = None) -> None:
-        if not (isinstance(time_limit, Real) and 0 < time_limit < math.inf):
+        if not (isinstance(time_limit, int | float) and 0 < time_limit < math.inf):
             raise InputError(
                 f"the time limit is {time_limit!r}", "give a number of seconds above 0"
             )
@@ -68,5 +67,5 @@ class Watch:
             self._progress(point)
 
     def stalled(self, patience: float) -> bool:
-        """Whether nothing that matters was gained in `patience`, nor in the last half of the run."""
+        """Whether nothing that matters was gained in `patience`, nor in the run's last half."""
         return self.effort - self._effort_at_gain > max(patience, self._effort_at_gain)

@@ -33,7 +33,8 @@ def page(result: Assembly) -> Page:
         "Items used": f"{summary['items_used']:,} of {len(result.brief.pool):,}",
         "Search": f"{result.seconds:.1f} s, seed {result.seed}",
     }
-    hidden = [f"form_{at + 1}" for at in range(_MOST_NAMED, count)]
+    each = [f"form_{at + 1}" for at in range(count)]
+    hidden = each if count > _MOST_NAMED else ["least", "mean", "most", "mean_shortfall"]
     rules = Part(
         "Rules",
         "The band is what a rule allows, the line is the range over the forms, and the dot is the"
@@ -172,7 +173,7 @@ def _overlap(result: Assembly) -> list[Part]:
     figure, (plot,) = figures.panels(height=3.6)
     shared = np.where(np.eye(count), np.nan, result.shared)
     edges = (0.5, count + 0.5, count + 0.5, 0.5)
-    image = plot.imshow(shared, cmap="Blues", vmin=0, vmax=1.6 * most, extent=edges)
+    image = plot.imshow(shared, cmap="Blues", vmin=0, vmax=1.6 * most, extent=edges, aspect="auto")
     for one, other in np.argwhere(~np.isnan(shared)) if count <= 12 else ():
         plot.text(other + 1, one + 1, f"{shared[one, other]:.0f}", ha="center", va="center")
     figure.colorbar(image, label="items in common", ticks=MaxNLocator(integer=True))
