@@ -45,13 +45,13 @@ class Batch:
             )
         objective.refine(objective.features.mean(axis=0)[None] * blueprint.lengths[1])
         anchors = named_items(blueprint.pool, settings.anchors, "assembly.anchors")
-        blueprint = _with_count(blueprint, "assembly.anchors", "anchor items", anchors, True)
+        blueprint = with_count(blueprint, "assembly.anchors", "anchor items", anchors, True)
         programme = compile_programme(blueprint)
         exempt = _exempt(blueprint, programme)
         if brief.name == "reference":
             taken = np.flatnonzero(blueprint.chosen([brief.reference])[:, 0] & ~exempt)
             subject = "items and passages of the reference form"
-            blueprint = _with_count(blueprint, "assembly.reference", subject, taken, False)
+            blueprint = with_count(blueprint, "assembly.reference", subject, taken, False)
             programme = compile_programme(blueprint)
         # A limit on overlap alone would mean nothing if each item could be used only once.
         lifted = settings.max_overlap and "max_item_use" not in settings.model_fields_set
@@ -137,7 +137,7 @@ class Batch:
         return np.append(form, shortfalls.clip(0))
 
 
-def _with_count(
+def with_count(
     blueprint: Blueprint, name: str, subject: str, columns: Ints, included: bool
 ) -> Blueprint:
     """The blueprint with one more rule, by which every form holds all these columns, or none."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from shadowcat.arrays import Floats
+from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.solver.highs import Entries, Linear
 from shadowcat.solver.programme import Programme
 
@@ -49,3 +51,18 @@ class Fractions:
             return None
         x, prices = solved[0], np.array(solved[1]) * unit
         return Mixture(x, float(costs @ x), prices, costs - programme.by_column @ prices)
+
+
+def narrowed(programme: Programme, items: Bools) -> tuple[Programme, Ints]:
+    """The programme with only these of its items, and the columns that are left."""
+    columns = np.append(np.flatnonzero(items), np.arange(programme.items, programme.width))
+    matrix = sparse.csr_array(programme.by_column[columns].T)
+    rows = np.flatnonzero(~programme.local | (np.diff(matrix.indptr) > 0))
+    dropped = programme.width - len(columns)
+    return replace(
+        programme, matrix=matrix[rows], row_lower=programme.row_lower[rows],
+        row_upper=programme.row_upper[rows], local=programme.local[rows],
+        lower=programme.lower[columns], upper=programme.upper[columns],
+        costs=programme.costs[columns], items=programme.items - dropped,
+        integers=programme.integers - dropped, origins=(),
+    ), columns  # fmt: skip

@@ -40,7 +40,8 @@ def combinations_near(
     asked, rank = np.isfinite(distances).nonzero()
     found = np.hstack([left[np.asarray(partners)[asked, rank]], right[asked]])
     misses = ((shifts[found].sum(axis=1) - wanted) ** 2).sum(axis=1)
-    return found.take(misses.argsort(kind="stable")[:most], axis=0)
+    nearest: Ints = found[misses.argsort(kind="stable")[:most]]
+    return nearest
 
 
 def distinct(members: Ints, nothing: int) -> Bools:

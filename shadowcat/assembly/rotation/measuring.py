@@ -1,0 +1,89 @@
+"""The information of the best test that a pool can give at each ability."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shadowcat.arrays import Bools, Floats
+from shadowcat.assembly.fractions import Fractions, narrowed
+from shadowcat.assembly.rotation.master import Master
+from shadowcat.solver.search import Search
+
+_CANDIDATES = 6
+"""Items that a quick measure looks at, for each place in each pool's test."""
+
+
+def spread(values: Floats) -> Floats:
+    """1 − worst ÷ best of the pools, which are on the first axis."""
+    most = values.max(axis=0)
+    return np.asarray((most - values.min(axis=0)) / np.maximum(most, 1e-12))
+
+
+class QuickMeasure:
+    """By the warm relaxation, over the units that could be in a best test and those `needed`."""
+
+    def __init__(self, master: Master, merits: Floats, needed: Bools, share: float) -> None:
+        self._master, self._parts = master, []
+        count = int(_CANDIDATES * master.blueprint.lengths[1] / share)
+        for gains, merit in zip(master.information, merits, strict=True):
+            units = needed.copy()
+            units[master.unit_of[np.argsort(-np.where(master.retired, -np.inf, merit))[:count]]] = 1
+            programme, columns = narrowed(master.programme, master.items(units))
+            self._parts.append((programme, columns, master.costs(gains)[columns]))
+        self._relaxations: dict[tuple[int, int], Fractions] = {}
+
+    def __call__(self, pool: int, units: Bools) -> Floats | None:
+        """None if not even fractions of these units make a test."""
+        upper, values = self._master.caps(units * 1.0), []
+        for at, (programme, columns, costs) in enumerate(self._parts):
+            if (pool, at) not in self._relaxations:
+                self._relaxations[pool, at] = Fractions(programme)
+            mean = self._relaxations[pool, at].best(costs, upper[columns])
+            if mean is None:
+                return None
+            values.append(mean.x[: programme.items] @ costs[: programme.items])
+        return np.array(values)
+
+
+class TrueMeasure:
+    """By real tests, each proven within `gap` of the best unless that takes over `time_limit`."""
+
+    def __init__(self, master: Master, gap: float, time_limit: float) -> None:
+        self._master, self._gap, self._time_limit = master, gap, time_limit
+        self._last: dict[tuple[int, int], tuple[Bools, Floats]] = {}
+
+    def __call__(self, pool: int, units: Bools) -> Floats | None:
+        """None if these units make no test."""
+        tests = [self.test(pool, units, at) for at in range(len(self._master.theta))]
+        if any(test is None for test in tests):
+            return None
+        return np.asarray((np.array(tests) * self._master.information).sum(axis=1))
+
+    def test(self, pool: int, units: Bools, at: int) -> Floats | None:
+        """1 for each item of the best test at one ability."""
+        master = self._master
+        search = Search(master.programme, self._gap, self._time_limit)
+        search.forbid(np.flatnonzero(~units[master.unit_of]))
+        if (pool, at) in self._last:
+            search.suggest(self._last[pool, at][1])
+        x = search.best(master.information[at]).x
+        if x is None:
+            return None
+        self._last[pool, at] = units.copy(), x
+        return x[: master.programme.items]
+
+
+def depths(master: Master, held: Bools) -> tuple[float, Floats]:
+    """The mean information of a pool's best tests, at each ability, if none overuses an item.
+
+    Returns the exposure rate, which is the cap unless some pool cannot keep that, and the values.
+    """
+    rate = max([master.cap] + [master.lowest_share(units) for units in held if not master.allows(master.cap * units)])
+    values = np.full((len(held), len(master.theta)), np.nan)
+    for row, units in zip(values, held, strict=True):
+        programme, columns = narrowed(master.programme, master.items(units))
+        fractions, upper = Fractions(programme), master.caps(rate * units)[columns]
+        for at, gains in enumerate(master.information):
+            if mean := fractions.best(master.costs(gains)[columns], upper):
+                row[at] = mean.x[: programme.items] @ gains[columns[: programme.items]]
+    return rate, values
