@@ -23,7 +23,8 @@ from shadowcat.solver.solution import Solution, Status
 _PATIENCE, _STUCK = 8000, 5
 _TINY, _SMALL = 150, 3000
 """Variables of the joint model: solved exactly at once, and worth trying now and then."""
-_PART_SECONDS, _LONGEST_WAIT = 0.5, 4.0
+_PART_EFFORT, _LONGEST_WAIT = 300, 4.0
+"""The second is how many seconds someone who presses Ctrl-C may have to wait."""
 
 
 class Solver(Protocol):
@@ -72,7 +73,7 @@ class Improver:
         self._bound, self._merits = guide.bound, guide.merits
         self._losses = batch.losses(self._forms)
         self._best = self._forms.copy(), float(self._losses.max())
-        self._reach, self._whole_seconds = 8.0, 1.0
+        self._reach, self._whole_effort = 8.0, 1500
         self._failures = np.zeros(batch.forms, dtype=int)
 
     def run(self) -> Outcome:
@@ -106,16 +107,18 @@ class Improver:
         batch, watch = self._batch, self._watch
         size = variable_count(batch)
         if size <= _TINY or (batch.forms == 1 and len(batch.objective.planes()[1]) == 1):
-            self._solve_whole(0.0, 2.0)
+            self._solve_whole(0.0, 3000, _LONGEST_WAIT)
         # A solver is poor at hitting a target to the last decimal, and swaps cannot move passages.
         passages = batch.blueprint.has_passages
         dear = batch.objective.target is not None and not passages
         steps = [_Step(self._swap_with_pool, 12)]
-        steps += [_Step(self._solve_part, 300, 0.3 if dear else 1, due=1500 if dear else 150)]
+        steps += [
+            _Step(self._solve_part, _PART_EFFORT, 0.3 if dear else 1, due=1500 if dear else 150)
+        ]
         steps += [_Step(self._swap_between, 8)] * (batch.forms > 1)
         if size <= _SMALL or batch.forms == 1 or (not self._gap and size <= MOST_VARIABLES):
             first = size <= _TINY or (passages and batch.forms == 1)
-            steps.append(_Step(self._try_whole, 500, success=0, due=60 if first else 3000))
+            steps.append(_Step(self._try_whole, 0, success=0, due=60 if first else 3000))
         while watch.left and not self._proven:
             if self._gap and watch.stalled(_PATIENCE):
                 return Stop.STALLED
@@ -127,7 +130,7 @@ class Improver:
         return Stop.TIME
 
     def _delegate(self) -> Stop:
-        self._solve_whole(self._gap, self._watch.left)
+        self._solve_whole(self._gap, 0, math.inf)
         return Stop.STALLED if self._watch.left > 1 else Stop.TIME
 
     def _parties(self, count: int) -> list[int]:
@@ -168,7 +171,7 @@ class Improver:
         own, held = self._forms[parties], np.delete(self._forms, parties, axis=0)
         batch.objective.refine(batch.totals(own))
         joint = Joint(batch, len(own), held, *self._neighbourhood(own, held))
-        found = self._solve(joint, own, 0.2 * self._gap, min(_PART_SECONDS, self._watch.left))
+        found = self._solve(joint, own, 0.2 * self._gap, _PART_EFFORT, min(1.0, self._watch.left))
         self._reach *= 1.15 if found.status is Status.OPTIMAL else 0.7
         self._reach = min(max(self._reach, 3.0), 500.0)
         return self._take(joint, found, parties)
@@ -190,21 +193,21 @@ class Improver:
         return np.flatnonzero(room & (own[:, units].any(axis=0) | np.isin(units, offered))), kept
 
     def _try_whole(self) -> bool:
-        """Each try takes twice as long, up to what someone who presses Ctrl-C will wait."""
-        seconds, before = self._whole_seconds, self._best[1]
-        self._whole_seconds = min(2 * seconds, _LONGEST_WAIT if self._gap else math.inf)
-        self._watch.effort += 1000 * seconds - 500
-        self._solve_whole(self._gap, seconds)
+        """Each try may take twice as long as the last."""
+        effort, before = self._whole_effort, self._best[1]
+        self._whole_effort = min(2 * effort, 6000 if self._gap else 10**9)
+        self._watch.effort += effort
+        self._solve_whole(self._gap, effort, _LONGEST_WAIT if self._gap else effort / 500)
         return self._best[1] < before
 
-    def _solve_whole(self, gap: float, seconds: float) -> None:
+    def _solve_whole(self, gap: float, effort: int, seconds: float) -> None:
         """Solve the joint model, again with more tangents for as long as those are wanting."""
         batch, watch = self._batch, self._watch
         end = max(watch.left - seconds, 0.0)
         batch.objective.refine(batch.totals(self._forms))
         while watch.left > end:
             joint = whole(batch)
-            found = self._solve(joint, self._best[0], 0.9 * gap, watch.left - end)
+            found = self._solve(joint, self._best[0], 0.9 * gap, effort, watch.left - end)
             if found.x is None:
                 return
             self._bound = max(self._bound, -found.bound)
@@ -214,16 +217,23 @@ class Improver:
             if not refined or self._best[1] - self._bound <= max(gap, 1e-6) * self._scale:
                 return
 
-    def _solve(self, joint: Joint, forms: Bools, gap: float, seconds: float) -> Solution:
+    def _solve(
+        self, joint: Joint, forms: Bools, gap: float, effort: int, seconds: float
+    ) -> Solution:
         programme, start, margin = joint.programme, joint.solution(forms), gap * self._scale
         if self._solver:
             return self._solver(
                 programme, programme.costs, gap=gap, time_limit=seconds, start=start
             )
         if len(joint.passages):
-            return PassageTree(programme, joint.passages, start, margin).solve(seconds)
+            return PassageTree(programme, joint.passages, start, margin).solve(effort, seconds)
         return solve_integer(
-            programme, programme.costs, absolute_gap=margin, time_limit=seconds, start=start
+            programme,
+            programme.costs,
+            absolute_gap=margin,
+            time_limit=seconds,
+            start=start,
+            node_limit=effort // 3,
         )
 
     def _take(self, joint: Joint, found: Solution, parties: list[int]) -> bool:

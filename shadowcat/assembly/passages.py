@@ -23,8 +23,8 @@ from shadowcat.solver.solution import Solution, Status
 _WHOLE = 1e-6
 _PATIENCE = 60
 """Nodes without a choice of passages, after which the search heads straight for one."""
-_SHARE = 0.2
-"""The part of the time limit that one choice of passages may take."""
+_NODE_EFFORT, _CHOICE_EFFORT = 3, 60
+"""About how many milliseconds a node takes, and the search for the items of some passages."""
 
 
 class PassageTree:
@@ -41,14 +41,16 @@ class PassageTree:
         self._ages = itertools.count(0, -1)
         self._push(-math.inf, np.where(lower == upper, lower, -1).astype(np.int8))
         self._unsettled = math.inf
-        self._dry = 0
+        self._dry = self._effort = 0
 
-    def solve(self, time_limit: float) -> Solution:
+    def solve(self, effort: int, time_limit: float) -> Solution:
         deadline = time.monotonic() + time_limit
-        while self._nodes and self._nodes[0][0] < self._cutoff and time.monotonic() < deadline:
+        while self._nodes and self._nodes[0][0] < self._cutoff:
+            if self._effort > effort or time.monotonic() > deadline:
+                break
             fixed: Ints | None = heapq.heappop(self._nodes)[2]
             while fixed is not None:
-                fixed = self._visit(fixed, min(_SHARE * time_limit, deadline - time.monotonic()))
+                fixed = self._visit(fixed, effort // 6, deadline - time.monotonic())
         bound = min(self._cutoff, self._unsettled, *(node[0] for node in self._nodes[:1]))
         status = Status.OPTIMAL if bound >= self._cutoff - 1e-7 else Status.FEASIBLE
         return Solution(status, self._best, -self._best[-1], -bound)
@@ -66,9 +68,10 @@ class PassageTree:
         upper[-1] = min(upper[-1], cutoff)
         return replace(self._programme, lower=lower, upper=upper)
 
-    def _visit(self, fixed: Ints, seconds: float) -> Ints | None:
+    def _visit(self, fixed: Ints, nodes: int, seconds: float) -> Ints | None:
         """Settle a node or branch on it. Returns the child to go straight on to, if any."""
         part = self._restricted(fixed)
+        self._effort += _NODE_EFFORT
         mean = self._fractions.best(part.costs, part.upper, part.lower)
         if mean is None or -mean.value >= self._cutoff:
             return None
@@ -79,7 +82,7 @@ class PassageTree:
         if waits and not split.any():
             self._push(least, fixed)
         elif not split.any():
-            self._settle(fixed, shares.round().astype(np.int8), least, seconds)
+            self._settle(fixed, shares.round().astype(np.int8), least, nodes, seconds)
         else:
             fixed[split.argmax()] = 0
             self._push(least, fixed)
@@ -89,10 +92,13 @@ class PassageTree:
             self._push(least, fixed)
         return None
 
-    def _settle(self, fixed: Ints, chosen: Ints, least: float, seconds: float) -> None:
+    def _settle(self, fixed: Ints, chosen: Ints, least: float, nodes: int, seconds: float) -> None:
         """Find the best items for a choice of passages, and keep the node's other choices open."""
         part = self._restricted(chosen, self._cutoff)
-        found = solve_integer(part, part.costs, absolute_gap=self._gap, time_limit=seconds)
+        found = solve_integer(
+            part, part.costs, absolute_gap=self._gap, time_limit=seconds, node_limit=nodes
+        )
+        self._effort += _CHOICE_EFFORT
         self._best, self._dry = self._best if found.x is None else found.x, 0
         self._unsettled = min(self._unsettled, max(-found.bound, least))
         for at in np.flatnonzero((fixed < 0) & (chosen == 1)):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,10 @@ from shadowcat.assembly.rotation.worth import worth_of
 from shadowcat.assembly.swaps import combinations_near, distinct
 from shadowcat.assembly.watch import Stop, Watch
 
-_SIDE, _BREADTH, _SCORED, _TRIED = 48, 2500, 100, 4
+_SIDE, _BREADTH, _SCORED, _TRIED = 48, 2500, 100, 8
 _LEVEL = 0.002
 """What the pools' mean information counts for, so that they are not levelled down."""
-_PATIENCE, _STUCK = 12_000, 6
+_PATIENCE, _STUCK = 20_000, 3
 _NOTHING = -1
 
 
@@ -36,7 +37,7 @@ class Balance(NamedTuple):
 
 
 class _State(NamedTuple):
-    """A split and its measures, which are fractions of the bounds. It is replaced, never changed."""
+    """A split and its measures, as fractions of the bounds. It is replaced, never changed."""
 
     held: Bools
     totals: Floats
@@ -56,11 +57,13 @@ class Balancer:
         held = deal(split, self._pinned, worth.features, rng)
         self._state = _State(held, held @ worth.features)
         share = split.mean_size / master.sizes.sum()
-        self._quick = QuickMeasure(master, worth.merits, self._pinned.any(axis=0), share)
+        self._quick = QuickMeasure(master, worth.merits, self._pinned.sum(axis=0) > 0, share)
         seconds = min(watch.time_limit / (2 * split.pools * len(master.theta)), 2.0)
         self._true = TrueMeasure(master, min(goal / 5, 0.001), seconds)
         self._best: _State | None = None
         self._stage = 0
+        self._weights = np.ones(worth.features.shape[1])
+        self._seen: set[int] = set()
 
     def run(self) -> Balance:
         try:
@@ -72,7 +75,9 @@ class Balancer:
         reached = spread(values).max() <= self._goal
         if not self._watch.trace:
             self._watch.note(float(spread(values).max()), 0.0, 0.0)
-        return Balance(best.held, values * self._bounds, self._bounds, Stop.PROVEN if reached else stop)
+        return Balance(
+            best.held, values * self._bounds, self._bounds, Stop.PROVEN if reached else stop
+        )
 
     def _search(self) -> Stop:
         split, watch = self._split, self._watch
@@ -81,21 +86,24 @@ class Balancer:
             self._state, self._stage = self._measured(self._state.held, 1), 1
             self._settle(self._goal / 2, 0.4, 10 + 3 * split.pools)
         self._state, self._stage = self._measured(self._state.held, 2), 2
+        self._seen.clear()
         self._pinned = np.zeros_like(self._pinned)
         self._record()
         failures = 0
         while self._best and self._spread(self._best) > self._goal:
             if not watch.left or watch.stalled(_PATIENCE):
                 return Stop.STALLED if watch.left else Stop.TIME
-            stuck = failures >= _STUCK * split.pools and split.previous is None
-            failures = 0 if self._step(stuck) else failures + 1
+            stuck = failures >= _STUCK * split.pools
+            if stuck:  # The best tests come first, so depth and content give way.
+                self._weights[len(self._bounds) :] *= 0.6
+            failures = 0 if self._step(stuck and split.previous is None) or stuck else failures + 1
             self._record()
         if split.previous is not None:
             self._take_back(split.previous)
         return Stop.PROVEN
 
     def _settle(self, goal: float, share_of_time: float, patience: int) -> None:
-        """Swap until the present judge is content, or so many tries in a row gain next to nothing."""
+        """Swap until the present judge is content, or so many tries in a row gain little."""
         failures, watch = 0, self._watch
         while failures < patience and watch.seconds < share_of_time * watch.time_limit:
             if self._stage and self._spread(self._state) <= goal:
@@ -108,9 +116,12 @@ class Balancer:
     def _spread(self, state: _State) -> float:
         return float(spread(state.totals[:, self._abilities]).max())
 
+    def _apart(self, totals: Floats) -> Floats:
+        return np.asarray((totals - totals.mean(axis=0)) * self._weights)
+
     def _strain(self, totals: Floats) -> float:
         level = totals[:, self._abilities].sum() if self._stage else 0.0
-        return float(((totals - totals.mean(axis=0)) ** 2).sum() - _LEVEL * level)
+        return float((self._apart(totals) ** 2).sum() - _LEVEL * level)
 
     def _record(self) -> None:
         if self._best is None or self._spread(self._state) < self._spread(self._best):
@@ -130,7 +141,7 @@ class Balancer:
     def _step(self, forced: bool = False) -> bool:
         """Swap between a pool that is out of line and another, or the reserve."""
         state, rng = self._state, self._rng
-        apart = state.totals - state.totals.mean(axis=0)
+        apart = self._apart(state.totals)
         odd = (apart[:, self._abilities] ** 2).sum(axis=1) + 0.1 * (apart**2).sum(axis=1) + 1e-15
         one = int(rng.choice(len(odd), p=odd / odd.sum()))
         opposite = [at for at in (apart @ apart[one]).argsort().tolist() if at != one]
@@ -139,7 +150,7 @@ class Balancer:
             parties = [one]
         self._watch.effort += 15
         strain = math.inf if forced else self._strain(state.totals) - 1e-12
-        for leaving, entering in self._proposals(parties, forced):
+        for leaving, entering in islice(self._proposals(parties), _TRIED if self._stage else 1):
             tried = self._tried(parties, leaving, entering, strain)
             if tried is not None and self._strain(tried.totals) < strain:
                 self._state = tried
@@ -148,8 +159,8 @@ class Balancer:
                 break
         return False
 
-    def _proposals(self, parties: list[int], forced: bool) -> Iterator[tuple[Ints, Ints]]:
-        """The units to leave the first party and to enter it, the most promising first."""
+    def _proposals(self, parties: list[int]) -> Iterator[tuple[Ints, Ints]]:
+        """Units to leave the first party and to enter it: untried, and the likeliest first."""
         state, features, pools = self._state, self._features, self._split.pools
         out, into = (side.ravel() for side in np.meshgrid(*self._sides(parties)))
         out, into = out[out != into], into[out != into]
@@ -157,18 +168,32 @@ class Balancer:
             return
         others = state.totals[parties[1]] if parties[1:] else state.totals.mean(axis=0)
         wanted = (others - state.totals[parties[0]]) * (0.5 if parties[1:] else pools / (pools - 1))
-        shifts, found = features[into] - features[out], []
+        shifts = (features[into] - features[out]) * self._weights
+        found: list[tuple[float, list[int]]] = []
+        wanted *= self._weights
         # A prediction is surest for a single swap, and a re-plan should move few items.
         depths = [1, 2] if self._stage else [1, 2, 4]
         for depth in [1] if self._split.previous is not None else depths:
-            moves = combinations_near(shifts, wanted, depth, self._rng, _BREADTH, _SCORED * (20 if depth == 1 else 1))
+            moves = combinations_near(
+                shifts, wanted, depth, self._rng, _BREADTH, _SCORED * (20 if depth == 1 else 1)
+            )
             moves = moves[distinct(np.hstack([out[moves], into[moves]]), _NOTHING)]
             growth = (self._sizes[into[moves]] - self._sizes[out[moves]]).sum(axis=1)
-            moves = moves[self._fits(parties, growth)][:_TRIED]
+            moves = moves[self._fits(parties, growth)][:_SCORED]
             misses = ((shifts[moves].sum(axis=1) - wanted) ** 2).sum(axis=1)
             found += zip(misses.tolist(), moves.tolist(), strict=True)
-        for _, move in sorted(found)[: 2 * _TRIED if self._stage else 1]:
-            yield out[move], into[move]
+        for _, move in sorted(found):
+            held = self._moved(parties, out[move], into[move])
+            if (key := hash(np.packbits(held).tobytes())) not in self._seen:
+                self._seen.add(key)
+                yield out[move], into[move]
+
+    def _moved(self, parties: list[int], leaving: Ints, entering: Ints) -> Bools:
+        held = self._state.held.copy()
+        for party, gives in zip(parties, (True, False), strict=False):
+            held[party, leaving[leaving != _NOTHING]] = not gives
+            held[party, entering[entering != _NOTHING]] = gives
+        return held
 
     def _sides(self, parties: list[int]) -> tuple[Ints, Ints]:
         """Some units that may leave the first party, and some that may enter. Half are weighty."""
@@ -200,12 +225,9 @@ class Balancer:
     ) -> _State | None:
         """The state after a swap. None if a pool then has no test, or it is plainly no better."""
         state, abilities = self._state, self._abilities
-        held, totals = state.held.copy(), state.totals.copy()
+        held, totals = self._moved(parties, leaving, entering), state.totals.copy()
         shift = self._features[entering].sum(axis=0) - self._features[leaving].sum(axis=0)
-        for party, sign in zip(parties, (1, -1), strict=False):
-            held[party, leaving[leaving != _NOTHING]] = sign < 0
-            held[party, entering[entering != _NOTHING]] = sign > 0
-            totals[party] += sign * shift
+        totals[parties] += np.array([shift, -shift])[: len(parties)]
         if state.quick is None:
             return _State(held, totals)
         quick = state.quick.copy()
@@ -226,12 +248,20 @@ class Balancer:
 
     def _take_back(self, previous: Bools) -> None:
         """Return each unit that has moved, if the pools stay close enough without that move."""
-        moved = np.flatnonzero((previous & ~self._state.held).any(axis=0) & (self._master.sizes > 0))
+        moved = np.flatnonzero(
+            (previous & ~self._state.held).any(axis=0) & (self._master.sizes > 0)
+        )
         for unit in moved.tolist():
             now = self._state.held[:, unit]
-            home, away = np.flatnonzero(previous[:, unit] & ~now), np.flatnonzero(now & ~previous[:, unit])
+            home, away = (
+                np.flatnonzero(previous[:, unit] & ~now),
+                np.flatnonzero(now & ~previous[:, unit]),
+            )
             parties = [int(home[0]), *away[:1].tolist()]
-            if not (self._watch.left and len(away)) or not self._fits(parties, self._sizes[[unit]])[0]:
+            if (
+                not (self._watch.left and len(away))
+                or not self._fits(parties, self._sizes[[unit]])[0]
+            ):
                 continue
             tried = self._tried(parties, np.zeros(0, dtype=int), np.array([unit]), math.inf)
             if tried is not None and self._spread(tried) <= self._goal:

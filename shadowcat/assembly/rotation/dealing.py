@@ -78,7 +78,7 @@ def cores_of(split: Split, watch: Watch, rng: np.random.Generator) -> Bools:
 
 
 def _units_of(master: Master, tests: Bools) -> Bools:
-    return np.array([master.by_unit(test * 1.0) > 0 for test in tests]) | master.common
+    return np.array([master.by_unit(test) > 0 for test in tests]) | master.common
 
 
 def _chained(batch: Batch, master: Master) -> Batch:
@@ -89,7 +89,7 @@ def _chained(batch: Batch, master: Master) -> Batch:
             origin=Origin("one pool"), subject="passages that an all-or-none group links",
             columns=np.flatnonzero(heads & (master.unit_of == unit)),
         )
-        for unit in np.flatnonzero(master.by_unit(heads * 1.0) > 1)
+        for unit in np.flatnonzero(master.by_unit(heads) > 1)
     ]  # fmt: skip
     blueprint = replace(batch.blueprint, clauses=(*batch.blueprint.clauses, *linked))
     return replace(batch, blueprint=blueprint, programme=compile_programme(blueprint))

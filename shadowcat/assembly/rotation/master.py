@@ -45,7 +45,9 @@ class Master:
         size, width = len(blueprint.pool), len(blueprint.ids)
         together = _components(width, groups)
         gone = np.isin(together, together[retired])
-        blueprint = with_count(blueprint, "retirement", "retired items", np.flatnonzero(gone), False)
+        blueprint = with_count(
+            blueprint, "retirement", "retired items", np.flatnonzero(gone), False
+        )
         programme = compile_programme(blueprint)
         forced = forced_columns(programme, any_test(blueprint, programme))
         passages = [np.append(blueprint.members(at), at) for at in range(size, width)]
@@ -56,7 +58,7 @@ class Master:
     @cached_property
     def sizes(self) -> Floats:
         """How many items, not retired, each unit has."""
-        return self.by_unit(~self.retired * 1.0)
+        return self.by_unit(~self.retired)
 
     @cached_property
     def information(self) -> Floats:
@@ -75,7 +77,7 @@ class Master:
             and clause.lower < len(clause.columns)
         ] or [self.blueprint.clauses[0]]  # type: ignore[list-item]
 
-    def by_unit(self, values: Floats) -> Floats:
+    def by_unit(self, values: Floats | Bools) -> Floats:
         """Sums of values for the items, or for the items and passages."""
         values = values[: len(self.unit_of)]
         return np.asarray(np.bincount(self.unit_of[: len(values)], values, len(self.common)))
@@ -88,10 +90,12 @@ class Master:
         """The programme's costs, with these gains for the items."""
         return np.append(gains, self.programme.costs[len(gains) :])
 
-    def caps(self, shares: Floats | float) -> Floats:
+    def caps(self, shares: Floats | Bools | float) -> Floats:
         """Upper bounds by which each unit, unless common, is in at most a share of the tests."""
         upper = self.programme.upper.copy()
-        upper[: len(self.unit_of)] *= np.where(self.common, 1.0, np.minimum(shares, 1))[self.unit_of]
+        upper[: len(self.unit_of)] *= np.where(self.common, 1.0, np.minimum(shares, 1))[
+            self.unit_of
+        ]
         return upper
 
     @cached_property

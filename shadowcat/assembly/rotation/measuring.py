@@ -34,7 +34,7 @@ class QuickMeasure:
 
     def __call__(self, pool: int, units: Bools) -> Floats | None:
         """None if not even fractions of these units make a test."""
-        upper, values = self._master.caps(units * 1.0), []
+        upper, values = self._master.caps(units), []
         for at, (programme, columns, costs) in enumerate(self._parts):
             if (pool, at) not in self._relaxations:
                 self._relaxations[pool, at] = Fractions(programme)
@@ -78,7 +78,10 @@ def depths(master: Master, held: Bools) -> tuple[float, Floats]:
 
     Returns the exposure rate, which is the cap unless some pool cannot keep that, and the values.
     """
-    rate = max([master.cap] + [master.lowest_share(units) for units in held if not master.allows(master.cap * units)])
+    rate = max(
+        [master.cap]
+        + [master.lowest_share(units) for units in held if not master.allows(master.cap * units)]
+    )
     values = np.full((len(held), len(master.theta)), np.nan)
     for row, units in zip(values, held, strict=True):
         programme, columns = narrowed(master.programme, master.items(units))

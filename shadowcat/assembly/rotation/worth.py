@@ -35,12 +35,17 @@ def worth_of(master: Master, pools: int, use: int, size: float) -> Worth:
     """For so many pools of about `size` items, an item being in up to `use` of them."""
     fair = size / master.sizes.sum()
     best = _means(master, use / pools)
-    bounds = np.array([max(m.x[: len(i)] @ i, 1e-9) for m, i in zip(best, master.information, strict=True)])
+    bounds = np.array(
+        [max(m.x[: len(i)] @ i, 1e-9) for m, i in zip(best, master.information, strict=True)]
+    )
     # With a reserve, a pool draws on a sample of the master, and not on the cream of it.
     typical = best if fair >= 0.95 * use / pools else _means(master, fair)
     cap = master.cap if master.cap < 1 else _USUAL_CAP
     surpluses = [
-        weight * rate * np.array([master.by_unit(mean.surplus.clip(0)) for mean in means]).T / bounds
+        weight
+        * rate
+        * np.array([master.by_unit(mean.surplus.clip(0)) for mean in means]).T
+        / bounds
         for weight, rate, means in [
             (1.0, 1.0, typical),
             (_NEAR, cap**0.5, _means(master, fair * cap**0.5)),
