@@ -11,9 +11,10 @@ import numpy as np
 
 from shadowcat.arrays import Bools, Ints
 from shadowcat.blueprint.clauses import Clause, Mean, Origin, Total
-from shadowcat.blueprint.conditions import Scope, numbers_of
+from shadowcat.blueprint.conditions import Scope, lookalikes, numbers_of
 from shadowcat.blueprint.rules import Average, Context, Count, Order, PerStimulus, Rule, Unit
-from shadowcat.errors import InputError, Problems, counted
+from shadowcat.errors import MOST_SHOWN, InputError, Problems, counted
+from shadowcat.irt.attributes import Attribute
 from shadowcat.irt.pool import Pool
 
 MOST_RULES = 50_000
@@ -90,13 +91,7 @@ def resolve(
     of them. Otherwise a stimulus id is an attribute like any other. If the rules are `incomplete`
     because some could not be read, the want of a length is no fault of its own.
     """
-    named = [replace(rule, name=rule.name or f"C{at}") for at, rule in enumerate(rules, 1)]
-    if len(named) > MOST_RULES:
-        raise InputError(
-            f"the blueprint has more than {MOST_RULES:,} rules",
-            "list enemies in a column, and count by attribute",
-            named[0].file,
-        )
+    named = _named(list(rules))
     about_stimuli = [rule for rule in named if rule.about_stimuli]
     if about_stimuli and not len(pool.stimuli):
         raise InputError(
@@ -109,19 +104,37 @@ def resolve(
     resolver.failed_length = incomplete
     for rule in named:
         resolver.add(rule)
+        if len(resolver.problems.found) > MOST_SHOWN:  # no more would be shown
+            resolver.problems.raise_any()
     if pool.stimuli.declared and not any(isinstance(rule, PerStimulus) for rule in named):
         resolver.add_sizes_from_stimuli()
     with resolver.problems.gather():
         resolver.put_length_first(length)
     resolver.problems.raise_any()
+    odd = [note for one in resolver.categories if not one.is_id for note in lookalikes(one)]
     return Blueprint(
         pool,
         tuple(resolver.with_stimulus_means()),
         bool(len(pool.stimuli)) and (passages or bool(about_stimuli) or pool.stimuli.declared),
         resolver.orders.get("stimulus"),
         resolver.orders.get("item"),
-        tuple(dict.fromkeys(resolver.notes)),
+        tuple(dict.fromkeys(resolver.notes + odd)),
     )
+
+
+def _named(rules: list[Rule]) -> list[Rule]:
+    if strays := [rule for rule in rules if not isinstance(rule, Rule)]:
+        raise InputError(
+            f"a {type(strays[0]).__name__} is not a rule",
+            "give rule objects such as shadowcat.Count('DOK == 1', 2, 5)",
+        )
+    if len(rules) > MOST_RULES:
+        raise InputError(
+            f"the blueprint has more than {MOST_RULES:,} rules",
+            "list enemies in a column, and count by attribute",
+            rules[0].file,
+        )
+    return [rule if rule.name else replace(rule, name=f"C{at}") for at, rule in enumerate(rules, 1)]
 
 
 class _Resolver:
@@ -130,6 +143,7 @@ class _Resolver:
         self.resolved: list[tuple[Rule, Clause]] = []
         self.orders: dict[Unit, Ordering] = {}
         self.notes: list[str] = []
+        self.categories: dict[Attribute, None] = {}
         self.failed_length = False
 
     def _context(self, unit: str) -> Context:
@@ -146,7 +160,8 @@ class _Resolver:
         with self.problems.gather(rule.file or f"rule {rule.name}", rule.row):
             context = self._context(rule.unit)
             self.resolved += [(rule, clause) for clause in rule.clauses(context)]
-            self.notes += [f"{rule.name}: {note}" for note in context.scope.notes]
+            self.notes += [f"{rule.name}: {n}" for n in [rule.note, *context.scope.notes] if n]
+            self.categories |= dict.fromkeys(context.scope.categories)
             if isinstance(rule, Order):
                 ranks = rule.ranks(context)
                 if rule.unit == "stimulus":  # stand-alone items come last

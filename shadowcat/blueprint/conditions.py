@@ -7,26 +7,30 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.grammar import parse, shortened
-from shadowcat.errors import InputError, nearest, suggest
+from shadowcat.errors import InputError, Problems, nearest, suggest
 from shadowcat.irt.attributes import Attribute, column_key, number_text
 
 Literal: TypeAlias = float | str
 Value: TypeAlias = "Floats | Attribute | Literal | list[Literal]"
 
 _LONGEST_RANGE = 100_000
+_MOST_ABSENT = 10
 _CONSTANTS = {"TRUE": 1.0, "T": 1.0, "FALSE": 0.0, "F": 0.0, "NA": np.nan, "INF": np.inf}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide,
+    "≤": operator.le, "≥": operator.ge, "−": np.subtract, "–": np.subtract,
 }  # fmt: skip
 _TEXT_TESTS = {"startswith": str.startswith, "endswith": str.endswith}
 
@@ -41,6 +45,8 @@ class Scope:
     partial: bool = False
     """Whether values may be named that only a larger pool has."""
     notes: list[str] = field(default_factory=list)
+    categories: list[Attribute] = field(default_factory=list)
+    """The attributes whose values have been used as categories."""
 
     def attribute(self, name: str) -> Attribute:
         key = column_key(name.strip("`"))
@@ -59,19 +65,56 @@ class Scope:
         with np.errstate(all="ignore"):
             truth = evaluation.truth(parse(condition))
         matched = np.broadcast_to(truth == 1, self.size)
-        for attribute, value in [] if self.partial else evaluation.absent:
-            self._report_absent(attribute, value, useless=matched.sum() in (0, self.size))
+        if evaluation.absent and not self.partial:
+            self._report_absent(evaluation.absent, useless=matched.sum() in (0, self.size))
         return matched
 
-    def _report_absent(self, attribute: Attribute, value: str, useless: bool) -> None:
+    def _report_absent(self, absent: list[tuple[Attribute, str]], useless: bool) -> None:
         """A list may name a category that the pool happens to lack, but a slip must not pass."""
-        cause = f"no {self.unit} has {attribute.name} {value!r}"
-        if not (attribute.is_id or useless):
-            near = nearest(value, attribute.by_tag, cutoff=0.65) if len(value) > 2 else None
-            if near is None or re.sub(r"\d", "", near) == re.sub(r"\d", "", value):
+        problems = Problems()
+        ids_first = sorted(dict.fromkeys(absent), key=lambda pair: not pair[0].is_id)
+        for attribute, value in ids_first[:_MOST_ABSENT]:
+            cause = f"no {self.unit} has {attribute.name} {shortened(value)!r}"
+            if attribute.is_id or useless or _is_slip(value, attribute):
+                problems.add(cause, suggest(value, attribute.by_tag))
+            else:
                 self.notes.append(cause)
-                return
-        raise InputError(cause, suggest(value, attribute.by_tag))
+        problems.raise_any()
+
+
+def _is_slip(value: str, attribute: Attribute) -> bool:
+    """Whether a value is close to one that is there, and not just another of a numbered series."""
+    near = nearest(value, attribute.by_tag, cutoff=0.65) if len(value) > 2 else None
+    return near is not None and re.sub(r"\d", "", near) != re.sub(r"\d", "", value)
+
+
+@lru_cache(maxsize=16)
+def _by_folded(attribute: Attribute) -> dict[str, list[int]]:
+    """Where each value stands whatever its letter case, and each number as it was written."""
+    places: dict[str, list[int]] = defaultdict(list)
+    if attribute.numbers is None:
+        for tag, some in attribute.by_tag.items():
+            places[tag.casefold()] += some
+    else:
+        for at, cell in enumerate(attribute.cells):
+            places[(cell or "").casefold()] += [at] if cell else []
+    return dict(places)
+
+
+def lookalikes(attribute: Attribute) -> Iterator[str]:
+    """Notes on values that rules tell apart and people may not, or the other way round."""
+    spellings = defaultdict(list)
+    if attribute.numbers is None:
+        for tag in attribute.by_tag:
+            plain = unicodedata.normalize("NFKC", tag).casefold().rstrip(".,")
+            spellings[" ".join(plain.split())].append(tag)
+    else:  # standard 1.10 is not standard 1.1
+        for cell in dict.fromkeys(attribute.cells):
+            if cell and re.fullmatch(r"\d+\.[1-9]\d*", cell):
+                spellings[cell.rstrip("0")].append(cell)
+    verdict = "different values" if attribute.numbers is None else "one number"
+    for some in [some for some in spellings.values() if len(some) > 1][:_MOST_ABSENT]:
+        yield f"{attribute.name} has {' and '.join(map(repr, some))}, which count as {verdict}"
 
 
 def numbers_of(value: Value) -> Floats:
@@ -79,10 +122,10 @@ def numbers_of(value: Value) -> Floats:
     if isinstance(value, Attribute):
         if value.numbers is not None:
             return value.numbers
-        texts = (cell for cell in value.by_cell if not re.fullmatch(r"[-+]?\d*\.?\d*", cell))
+        texts = (cell for cell in value.by_cell if not re.fullmatch(r"[-+]?\d*(\.\d*)?", cell))
         raise InputError(
             f"{value.name} is used as a number, but it holds text such as"
-            f" {next(texts, next(iter(value.by_cell), ''))!r}",
+            f" {shortened(next(texts, next(iter(value.by_cell), '')))!r}",
             "write plain numbers in that column, with no units or thousands separators, or"
             " compare it with quoted text",
         )
@@ -100,6 +143,7 @@ class _Evaluation:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.absent: list[tuple[Attribute, str]] = []
+        self._spanned = 0.0
 
     def value(self, tree: Any) -> Value:
         result: Value = getattr(self, f"_{tree.data}")(*tree.children)
@@ -163,6 +207,9 @@ class _Evaluation:
             raise InputError(
                 f"a range needs two numbers at most {_LONGEST_RANGE:,} apart", "write it like 1:5"
             )
+        self._spanned += abs(high - low)
+        if self._spanned > 2 * _LONGEST_RANGE:
+            raise InputError("the ranges hold too many values", "compare with < and > instead")
         step = 1 if high >= low else -1
         return [low + step * offset for offset in range(int(abs(high - low)) + 1)]
 
@@ -176,6 +223,9 @@ class _Evaluation:
         if not isinstance(subject, Attribute):
             return np.isin(numbers_of(subject), [numbers_of(x) for x in choices]).astype(float)
         found = np.zeros(self.scope.size)
+        self.scope.categories.append(subject)
+        if any(x != x for x in choices):  # NA
+            found[subject.missing], choices = 1, [x for x in choices if x == x]
         numbers = [x for x in choices if isinstance(x, float)]
         if subject.numbers is not None and numbers:
             found[np.isin(subject.numbers, numbers)] = 1
@@ -189,20 +239,14 @@ class _Evaluation:
     def _places(self, attribute: Attribute, choice: Literal) -> list[int]:
         text = choice if isinstance(choice, str) else number_text(choice)
         places = attribute.by_tag.get(text) or attribute.by_cell.get(text)
-        if places is None:
-            folded = text.casefold()
-            tags = [tag for tag in attribute.by_tag if tag.casefold() == folded]
-            if attribute.numbers is not None:
-                tags += [key for key, at in attribute.by_cell.items()
-                         if str(attribute.cells[at[0]]).casefold() == folded]  # fmt: skip
-            places = [at for tag in tags for at in attribute.by_tag[tag]]
+        places = places or _by_folded(attribute).get(text.casefold(), [])
         if not places and text:
             self.absent.append((attribute, text))
         return places
 
     def _comparison(self, left: Any, sign: str, right: Any) -> Value:
         one, other = self.value(left), self.value(right)
-        if sign in ("!=", "<>"):
+        if sign in ("!=", "<>", "≠"):
             return 1 - self._compared(one, "==", other)
         return self._compared(one, "==" if sign == "=" else sign, other)
 
@@ -210,7 +254,7 @@ class _Evaluation:
         if sign == "==" and isinstance(other, Attribute) and isinstance(one, str | float):
             one, other = other, one
         if sign == "==" and isinstance(one, Attribute) and isinstance(other, str | float):
-            return np.where(one.missing, np.nan, self._among(one, [other]))
+            return np.where(one.missing | (other != other), np.nan, self._among(one, [other]))
         if _is_text(one) and _is_text(other):
             return self._on_text(_OPERATORS[sign], one, other)
         left, right = numbers_of(one), numbers_of(other)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -37,11 +38,11 @@ _OR: /\|\|?/
 _AND: /&&?/
 _NOT: /!(?!=)/
 _IN: /%in%/i
-COMPARE: /==|!=|<>|<=|>=|<|>|=/
+COMPARE: /==|!=|<>|<=|>=|<|>|=|≠|≤|≥/
 PLUS: "+"
-MINUS: "-"
+MINUS: /[-−–]/
 TIMES: "*" | "/"
-NUMBER.2: /(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?L?/
+NUMBER.2: /(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?L?/
 NAME: /(?!\d)[\w.]+|`[^`]+`/
 TEXT: /"(\\.|[^"\\])*"|'(\\.|[^'\\])*'|[“„”][^“”]*[“”]|[‘‚’][^‘’]*[‘’]/
 %ignore /\s+/
@@ -64,7 +65,7 @@ def parse(condition: str) -> Tree[Token]:
             "mark the items in an attribute column and test that",
         )
     try:
-        tree = _parser().parse(condition)
+        tree = _parser().parse(condition := unicodedata.normalize("NFC", condition))
     except UnexpectedInput as error:
         ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         rest = condition[error.pos_in_stream :][:30]

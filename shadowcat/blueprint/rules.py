@@ -7,6 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -34,7 +35,10 @@ class Context:
     first_column: int
 
     def columns(self, where: str) -> Ints:
-        return np.flatnonzero(self.scope.matches(where)) + self.first_column
+        matches = self.scope.matches(where)
+        if not (matches.any() or self.scope.partial):
+            self.scope.notes.append(f"{shortened(where)} matches no {self.scope.unit}")
+        return np.flatnonzero(matches) + self.first_column
 
     def ids(self, columns: Ints) -> list[str]:
         ids = self.pool.stimuli.ids if self.scope.unit == "stimulus" else self.pool.ids
@@ -65,6 +69,18 @@ class Rule(ABC):
     weight: float | None = None
     file: str | None = field(default=None, repr=False, compare=False)
     row: int | None = field(default=None, repr=False, compare=False)
+    note: str = field(default="", repr=False, compare=False)
+    """What looked odd where the rule was read."""
+
+    def __post_init__(self) -> None:
+        for key, value in vars(self).items():
+            if key in ("where", "attribute") and not isinstance(value, str):
+                fix = """give text such as 'WORDS' or 'ID %in% c("A1", "A2")'"""
+            elif key in ("lower", "upper", "weight") and not isinstance(value, Real | None):
+                fix = "give a number, or None"
+            else:
+                continue
+            raise InputError(f"the rule's {key} is {shortened(repr(value))}", fix)
 
     @abstractmethod
     def clauses(self, context: Context) -> Iterator[Clause]:
@@ -155,6 +171,9 @@ class Count(Rule):
 
 def _each_value(attribute: Attribute, context: Context) -> Iterator[tuple[str, Ints]]:
     numeric = attribute.numbers is not None and not attribute.is_id
+    context.scope.categories.append(attribute)
+    if not (attribute.by_tag or context.scope.partial):
+        raise InputError(f"{attribute.name} has no values", "fill it in, or switch the rule off")
     for value in sorted(attribute.by_tag, key=float if numeric else str):
         shown = value if numeric else f'"{value}"'
         columns = np.sort(attribute.by_tag[value]) + context.first_column
@@ -224,6 +243,9 @@ class Linear(Rule):
 
     def clauses(self, context: Context) -> Iterator[Clause]:
         pool, terms = context.pool, [*self.items.items(), *self.stimuli.items()]
+        if unknown := [name for name in self.stimuli if name not in pool.stimuli.ids]:
+            cause = f"the pool has no stimulus {unknown[0]!r}"
+            raise InputError(cause, suggest(str(unknown[0]), pool.stimuli.ids))
         stimuli = [len(pool) + pool.stimuli.ids.index(name) for name in self.stimuli]
         columns = np.append(pool.positions(self.items), stimuli).astype(np.intp)
         values = np.array([value for _, value in terms], dtype=float)
@@ -297,7 +319,7 @@ class Enemies(Rule):
 
     def clauses(self, context: Context) -> Iterator[Clause]:
         lists = context.bare_attribute(self.where)
-        if lists is None or (not lists.is_id and set(lists.cells) == {"TRUE", "FALSE"}):
+        if lists is None or _is_flag(lists):
             columns = self._group(context, self.where, 2)
             yield self._count(
                 f"enemy {self._units(self.where)}", columns, upper=1, adjustable=False
@@ -326,6 +348,11 @@ class Enemies(Rule):
                 suggest(unknown[0][1], ids),
             )
         return np.array(sorted(pairs), dtype=np.intp).reshape(-1, 2) + context.first_column
+
+
+def _is_flag(attribute: Attribute) -> bool:
+    words = {cell.upper() for cell in attribute.cells if cell}
+    return bool(words) and words <= {"TRUE", "FALSE"}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from shadowcat.errors import InputError, counted, suggest
 from shadowcat.irt.families import Kind
 
 LARGEST = 1000.0
+HIGHEST_SCORE = 100
 
 
 class ItemModel(NamedTuple):
@@ -123,6 +124,8 @@ class Written:
             )
         if "u" in model.letters and math.isnan(self.upper):
             raise InputError("this 4PL item has no upper asymptote", "give it in the column u")
+        if len(steps) > HIGHEST_SCORE:
+            raise InputError(f"the item has over {HIGHEST_SCORE} steps", "merge some scores")
         if len(steps) > 1 and not model.polytomous:
             raise InputError(
                 f"this {model.name} item has {len(steps)} steps", "use the model GPC, PC or GR"
@@ -132,10 +135,11 @@ class Written:
         self, slopes: list[float], intercepts: list[float], lower: float, upper: float
     ) -> None:
         name, given = self.model.name, [*slopes, *self.difficulties, *self.intercepts]
-        if not all(abs(value) <= LARGEST for value in given):
+        if any(map(math.isnan, given)):
+            raise InputError("a parameter is blank before others", "fill them in from the left")
+        if abs(extreme := max(given, key=abs)) > LARGEST:
             raise InputError(
-                f"a parameter is blank between others, or beyond ±{LARGEST:g}",
-                "fill the steps from the left, and check the decimal marks",
+                f"a parameter is {extreme:g}, beyond ±{LARGEST:g}", "check its decimal mark"
             )
         if len(slopes) == 1 and slopes[0] <= 0:
             raise InputError(

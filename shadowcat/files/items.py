@@ -137,6 +137,18 @@ class _Named:
         self.scoring = self._rows(_numbered(table, "AK"))
         self.d_zero = table.numbers(table.find("D0"), problems).tolist()
         self.has_parameters = bool(slope_keys or table.find("MODEL", "B", "B1"))
+        if self.has_parameters and not table.find("MODEL", "ITEMTYPE"):
+            self._refuse_spelt_out("a", bool(slope_keys), "DISCRIMINATION", "SLOPE")
+            self._refuse_spelt_out("c", bool(table.find("C", "G")), "GUESSING", "GUESS")
+
+    def _refuse_spelt_out(self, letter: str, present: bool, *keys: str) -> None:
+        """Taken for an attribute, the column would leave every item a simpler model in silence."""
+        if not present and (key := self.table.find(*keys)):
+            raise InputError(
+                f"the column {self.table.header(key)} may or may not be the parameter {letter}",
+                f"rename it {letter} if it is; if not, add a column model",
+                self.table.name,
+            )
 
     def _slope_keys(self) -> list[str]:
         table = self.table

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shadowcat.errors import InputError, Problems, listing, suggest
+from shadowcat.errors import InputError, Problem, Problems, listing, suggest
 from shadowcat.files.items import ID_KEYS, read_items
 from shadowcat.files.reading import ROW_NAMES
 from shadowcat.files.table import MISSING, Table
@@ -50,13 +50,7 @@ def build_pool(
 
 
 def _attributes(table: Table) -> dict[str, Attribute]:
-    if len(table.keys) < len(table.headers):
-        twins = [h for at, h in enumerate(table.headers) if at not in table.keys.values()]
-        raise InputError(
-            f"the name of the column {twins[0]} differs from another only in case or punctuation",
-            "rename one",
-            table.name,
-        )
+    table.refuse_twins()
     return {key: table.attribute(key) for key in table.keys}
 
 
@@ -84,6 +78,19 @@ def _joined(table: Table, ids: Sequence[str], problems: Problems) -> Table:
     return table.take([row_of[name] for name in ids])
 
 
+def _faults_of_size(stimuli: Table) -> list[Problem]:
+    faults = Problems()
+    lower, upper = (stimuli.numbers(key, faults) for key in ("LB", "UB"))
+    for at in np.flatnonzero(lower > upper).tolist():
+        faults.add(
+            f"LB is {lower[at]:g} and UB is {upper[at]:g}",
+            "give an LB that is no more than UB",
+            stimuli.name,
+            stimuli.lines[at],
+        )
+    return faults.found
+
+
 def _stimuli(items: Table, table: Table | None, problems: Problems) -> Stimuli:
     owners = items.text(items.find(*STIMULUS_KEYS))
     ids = tuple(name for name in dict.fromkeys(owners) if name not in MISSING)
@@ -96,7 +103,11 @@ def _stimuli(items: Table, table: Table | None, problems: Problems) -> Stimuli:
                 items.name,
             )
         ids = table.ids(table.require(*STIMULUS_KEYS, "ID"), problems)
-        attributes = _attributes(table)
+        if not ids:
+            raise InputError("the table has no stimuli", "give each a row", table.name)
+        attributes, faults = _attributes(table), _faults_of_size(table)
+        problems.found += faults
+        attributes = {k: v for k, v in attributes.items() if not (faults and k in ("LB", "UB"))}
     position = {name: at for at, name in enumerate(ids)}
     unknown = {name: line for name, line in zip(owners, items.lines, strict=True)
                if name not in position and name not in MISSING}  # fmt: skip

@@ -11,14 +11,14 @@ from scipy import sparse
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import InputError, Problems, counted, nearest, suggest
+from shadowcat.files.item_models import HIGHEST_SCORE
 from shadowcat.files.reading import ROW_NAMES
-from shadowcat.files.table import Table
+from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
 
 EXAMINEE_KEYS = ("EXAMINEE", "EXAMINEE_ID", "PERSON", "ID", ROW_NAMES.upper())
 RESPONSE_KEYS = frozenset({*EXAMINEE_KEYS, "ITEM", "SCORE", "TRUE_THETA"})
-HIGHEST_SCORE = 100
 _ABOUT_PEOPLE = re.compile(r"(TRUE[._](THETA|SPEED)|PRIOR[._](MEAN|SD))([._].*)?")
 
 
@@ -79,6 +79,12 @@ class _Items:
         if len(self._by_key) < len(keys):
             self._by_key = {}
 
+    def is_remark(self, header: str, cells: Sequence[str]) -> bool:
+        """Whether a column is no item of the pool and holds no number: names, say."""
+        if self.pool is None or header in self.position or column_key(header) in self._by_key:
+            return False
+        return all(cell in MISSING or self.table.number(cell) is None for cell in set(cells))
+
     def find(self, name: str, line: int | None) -> int:
         """The item's position, or -1 if it is not to be scored."""
         key = column_key(name)
@@ -90,7 +96,7 @@ class _Items:
         if found < 0 and len(self.problems.found) < 50:
             fix = suggest(name, self.position)
             if line is None and not nearest(name, self.position):
-                fix = "delete the column, or name it after an item"
+                fix = "delete the column, or name it after an item; if it names people, examinee"
             self.problems.add(f"the pool has no item {name!r}", fix, self.table.name, line)
         return found
 
@@ -107,7 +113,9 @@ def _wide(table: Table, items: _Items) -> _Parsed:
     rows, columns, scores = [], [], []
     for header, cells in zip(table.headers, table.columns, strict=True):
         key = column_key(header)
-        if key in keys or _ABOUT_PEOPLE.fullmatch(key) or (item := items.find(header, None)) < 0:
+        if key in keys or _ABOUT_PEOPLE.fullmatch(key) or (keys and items.is_remark(header, cells)):
+            continue
+        if (item := items.find(header, None)) < 0:
             continue
         values = table.numbers_in(header, cells, items.problems)
         rows.append(np.flatnonzero(~np.isnan(values)))

@@ -73,7 +73,8 @@ def read_rules(table: Table, problems: Problems) -> tuple[list[Rule], bool]:
     _check_header(table)
     names = table.text(table.find("CONSTRAINT_ID", "ID", "NAME"))
     types, units, conditions = (table.text(key) for key in ("TYPE", "WHAT", "CONDITION"))
-    off = [cell.upper() == "OFF" for cell in table.text(table.find("ONOFF", "ON.OFF"))]
+    switches = table.text(table.find("ONOFF", "ON.OFF"))
+    off = [cell.upper() == "OFF" for cell in switches]
     unread = Problems()
     numbers = [table.numbers(key, unread).tolist() for key in ("LB", "UB", "WEIGHT")]
     ignored = {line for line, is_off in zip(table.lines, off, strict=True) if is_off}
@@ -86,6 +87,8 @@ def read_rules(table: Table, problems: Problems) -> tuple[list[Rule], bool]:
         with problems.gather(table.name, line):
             lower, upper, weight = (None if math.isnan(side[at]) else side[at] for side in numbers)
             common = {"name": f"C{at + 1}" if names[at] in MISSING else names[at]}
+            if switches[at].upper() in ("0", "F", "FALSE", "N", "NO"):
+                common["note"] = f"ONOFF is {switches[at]}, yet only OFF switches a rule off"
             rule = _maker(types[at])(
                 "" if conditions[at] in MISSING else conditions[at], lower, upper, **common,
                 unit=_unit(units[at]), weight=weight, file=table.name, row=line,
@@ -96,6 +99,7 @@ def read_rules(table: Table, problems: Problems) -> tuple[list[Rule], bool]:
 
 def _check_header(table: Table) -> None:
     """A misspelt column would otherwise drop its bounds, or turn rules on, in silence."""
+    table.refuse_twins()
     for key in ("TYPE", "CONDITION"):
         table.require(key)
     for key in ("LB", "UB", "WHAT", "ONOFF", "WEIGHT"):

@@ -73,7 +73,7 @@ def parse_model_file(text: str, name: str) -> dict[str, Any]:
         )
     try:
         return flattened(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         line = re.search(r"line (\d+)", str(error))
         raise InputError(
             f"it is not valid TOML: {error}",
@@ -90,7 +90,7 @@ def parse_override(text: str) -> tuple[str, Any]:
         raise InputError(f"{text!r} does not set anything", "write it like exposure.max_rate=0.2")
     try:
         return key, tomllib.loads(f"value = {value}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except (ValueError, RecursionError):
         return key, value
 
 
@@ -151,7 +151,9 @@ def _unknown(key: str, known: list[str]) -> tuple[str, str]:
 def _wrong(error: Mapping[str, Any], flat: Mapping[str, Any]) -> tuple[str, str, str]:
     first, *rest = map(str, error["loc"] or [""])
     key = first if first in flat or not rest else f"{first}.{rest[0]}"
-    message = re.sub(r"^(Value error, |Input |Tuple )", "", error["msg"]).replace("tuple", "list")
+    message = re.sub(r"^(Value error, |Input |Tuple |String )", "", error["msg"]).replace(
+        "tuple", "list"
+    )
     if key not in flat:
         missing = error["type"] == "missing"
         return key, f"{key} is missing" if missing else message, "set it in the model file"

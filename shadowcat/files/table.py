@@ -17,8 +17,8 @@ from shadowcat.errors import InputError, Problems, listing, nearest
 from shadowcat.irt.attributes import Attribute, column_key
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "."})
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_COMMA_DECIMAL = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_DECIMAL = re.compile(r"[-+−]?\d*([.,])\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _WORDS = {"TRUE": 1.0, "FALSE": 0.0, "INF": np.inf, "-INF": -np.inf}
 _FORMULA = re.compile(r"'*(=|[-+@].*[(|!])", re.DOTALL)
@@ -62,13 +62,23 @@ class Table:
     def require(self, *keys: str) -> str:
         key = self.find(*keys)
         if key is None:
-            near = nearest(keys[0], self.headers)
+            near = nearest(keys[0], self.headers, cutoff=0.7 if len(keys[0]) <= 2 else 0.6)
             raise InputError(
                 f"there is no column {keys[0].lower()}; the header has {listing(self.headers)}",
                 f"rename {near!r} if you meant that" if near else "add the column",
                 self.name,
             )
         return key
+
+    def refuse_twins(self) -> None:
+        """For a table whose columns are found by key, where one twin would hide the other."""
+        if twins := [h for at, h in enumerate(self.headers) if self.keys[column_key(h)] != at]:
+            raise InputError(
+                f"the name of the column {twins[0]} differs from another only in case or"
+                " punctuation",
+                "rename one",
+                self.name,
+            )
 
     def header(self, key: str) -> str:
         return self.headers[self.keys[key]]
@@ -91,13 +101,20 @@ class Table:
 
     @cached_property
     def _decimal_comma(self) -> bool:
-        """Whether a comma is the decimal mark: never between commas, and only on evidence."""
-        cells = (cell for column in self.columns for cell in column if "," in cell)
-        return self.delimiter != "," and any(
-            _COMMA_DECIMAL.fullmatch(cell)
-            and (self.delimiter == ";" or not _GROUPED.fullmatch(cell))
+        """Whether a comma is the decimal mark: never between commas, and only on evidence.
+
+        A list such as 12,45 or a code such as 1.2 looks like evidence, so the majority decides.
+        """
+        if self.delimiter == ",":
+            return False
+        cells = [cell for column in self.columns for cell in column if "," in cell or "." in cell]
+        marks = Counter(
+            mark[1]
             for cell in cells
+            if (mark := _DECIMAL.fullmatch(cell))
+            and (not _GROUPED.fullmatch(cell) or (self.delimiter, mark[1]) == (";", ","))
         )
+        return marks[","] > marks["."]
 
     def number(self, cell: str) -> float | None:
         """The number in a cell: NaN if it is missing, None if it is text or ambiguous."""
@@ -106,7 +123,7 @@ class Table:
         if self._decimal_comma and "." in cell and _GROUPED.fullmatch(cell):
             return None
         plain = cell.replace("−", "-").replace(",", "." if self._decimal_comma else ",")
-        return float(plain) if _NUMBER.fullmatch(plain) else _WORDS.get(cell.upper())
+        return float(plain) if NUMBER.fullmatch(plain) else _WORDS.get(cell.upper())
 
     def numbers(self, key: str | None, problems: Problems) -> Floats:
         """A column that must hold numbers, with NaN where it is blank or absent."""
@@ -154,4 +171,7 @@ class Table:
                     self.name,
                     line,
                 )
+        if ids and ids[-1].casefold().rstrip(":") in ("total", "totals", "grand total"):
+            cause = f"the last row, {ids[-1]}, seems to add up the others"
+            problems.add(cause, f"delete it, or give it another {what}", self.name, self.lines[-1])
         return ids

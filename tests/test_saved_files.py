@@ -1,0 +1,239 @@
+"""Files as people save them give the clean file's result, or a message that names the cause."""
+
+import csv
+import io
+import random
+import re
+import unicodedata
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import shadowcat
+from shadowcat import Count, InputError, Model
+from shadowcat.files.output import to_csv
+from shadowcat.files.people import read_people
+from shadowcat.files.reading import read_table
+from shadowcat.irt.belief import Scorer
+from shadowcat.model.sources import Sources
+from tests.tables import rows_of, table, write_csv, write_workbook
+
+CLEAN = {
+    "pool.items": "id,model,a,b,c,b1,b2\n007,3PL,1.25,-0.5,0.2,,\n1E5,2PL,0.875,1.125,,,\n"
+    "Qé,GPC,1.5,,,-0.75,0.5\n",
+    "pool.attributes": "id,stid,area,p value,new,rivals\n007,P1,géométrie,0.35,TRUE,1E5\n"
+    '1E5,P1,"data, chance",,FALSE,\nQé,P2,géométrie,0.5,TRUE,"007, 1E5"\n',
+    "pool.stimuli": "stid,genre,level,LB,UB\nP1,story,2.5,1,2\nP2,news,3.25,1,1\n",
+    "blueprint": "CONSTRAINT_ID,TYPE,WHAT,CONDITION,LB,UB,ONOFF,WEIGHT\n"
+    'area,Number,Item,"AREA == ""géométrie""",1,2,,\nrivals,Enemy,Item,RIVALS,,,,\n'
+    'p,Average,Item,"P.VALUE, NEW",0.25,0.45,,1.5\nlevel,Sum,Stimulus,LEVEL,,5.5,,\n'
+    "off,Include,Item,NEW,,,OFF,\n",
+    "examinees": "examinee,true_theta,prior_mean,prior_sd\n001,-1.25,0.5,1.125\nJosé,0.5,,\n",
+    "responses": "examinee,007,1E5,Qé\n001,1,0,2\nJosé,0,,1\n",
+    "long responses": "examinee,item,score\n001,007,1\n001,Qé,2\nJosé,1E5,0\n",
+}
+TABLES = [key for key in CLEAN if key.startswith(("pool", "blueprint"))]
+
+
+def outcome(key=None, source=None):
+    """All that is read from the tables, one of which may come from another source."""
+    sources = {name: table(text) for name, text in CLEAN.items()} | {key: source}
+    model = Model.of(Sources.of({name: sources[name] for name in TABLES} | {"length": 2}))
+    pool, responses = model.pool, sources[key if key == "long responses" else "responses"]
+    prior = Scorer(pool.bank, model.settings.ability).prior
+    people = read_people(pool, prior, sources["examinees"], responses)
+    return repr([
+        pool.ids, pool.bank.slopes, pool.bank.intercepts, pool.bank.lower,
+        [(c.origin.name, c.weight, c.bounds, list(c.rows())) for c in model.blueprint.clauses],
+        people.ids, people.true_theta, people.responses.toarray(),
+        [prior and (prior.mean, prior.covariance) for prior in people.priors or ()],
+    ])  # fmt: skip
+
+
+def joined(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return text.getvalue()
+
+
+def each_cell(rows, change):
+    return [[change(cell) for cell in row] for row in rows]
+
+
+def with_commas(rows):
+    return each_cell(rows, lambda cell: re.sub(r"^(-?\d+)\.(\d+)$", r"\1,\2", cell))
+
+
+def numbered(rows):
+    return [[str(at or ""), *row] for at, row in enumerate(rows)]
+
+
+SAVED = {
+    "semicolons": lambda rows: joined(rows, delimiter=";"),
+    "decimal commas": lambda rows: joined(with_commas(rows), delimiter=";"),
+    "tabs and decimal commas": lambda rows: joined(with_commas(rows), delimiter="\t"),
+    "byte-order mark": lambda rows: "\ufeff" + joined(rows),
+    "Windows line ends": lambda rows: joined(rows, lineterminator="\r\n"),
+    "old Mac line ends": lambda rows: joined(rows, lineterminator="\r"),
+    "all quoted": lambda rows: joined(rows, quoting=csv.QUOTE_ALL),
+    "other letter case": lambda rows: joined([map(str.swapcase, rows[0]), *rows[1:]]),
+    "padding": lambda rows: joined(each_cell(rows, " {}\u00a0".format)),
+    "marks of no width": lambda rows: joined(each_cell(rows, "{}\u200b".format)),
+    "split accents": lambda rows: unicodedata.normalize("NFD", joined(rows)),
+    "true minus signs": lambda rows: joined(rows).replace(",-", ",−"),
+    "empty rows": lambda rows: joined([[], *rows[:2], [""] * 4, *rows[2:], [], ["  "]]),
+    "empty columns": lambda rows: joined([["", *row, "", ""] for row in rows]),
+    "a title": lambda rows: joined([["Spring pool"], ["Saved", "1 May"], [], *rows]),
+    "a separator line": lambda rows: "sep=;\n" + joined(rows, delimiter=";"),
+    "a repeated header": lambda rows: joined([*rows[:2], rows[0], *rows[2:]]),
+    "columns reversed": lambda rows: joined([row[::-1] for row in rows]),
+    "a column of remarks": lambda rows: joined(
+        [[*rows[0], "Note"], *([*r, "ok"] for r in rows[1:])]
+    ),
+    "R's row names": lambda rows: joined(numbered(rows)),
+    "R's write.table": lambda rows: joined([rows[0], *numbered(rows)[1:]], delimiter="\t"),
+    "R's NA": lambda rows: joined(each_cell(rows, lambda cell: cell or "NA")),
+    "curly quotes": lambda rows: joined(each_cell(rows, lambda c: re.sub('"(.*)"', r"“\1”", c))),
+}
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return {key: outcome(key, table(text)) for key, text in CLEAN.items()}
+
+
+@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("key", CLEAN)
+def test_a_saved_table_gives_the_clean_result(key, way, clean, tmp_path):
+    (tmp_path / "saved.csv").write_bytes(SAVED[way](rows_of(CLEAN[key])).encode())
+    assert outcome(key, tmp_path / "saved.csv") == clean[key]
+
+
+@pytest.mark.parametrize("key", CLEAN)
+def test_a_workbook_gives_the_clean_result(key, clean, tmp_path):
+    rows = [["Spring pool"], [], *(["", *row] for row in rows_of(CLEAN[key]))]
+    book = write_workbook(tmp_path / "book.XLSX", notes=[["Read me"]], data=rows)
+    assert outcome(key, book) == outcome(key, f"{book}#Data") == clean[key]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("key", ["pool.items", "blueprint", "examinees", "responses"])
+def test_another_encoding_is_named(key, encoding, tmp_path):
+    (tmp_path / "saved.csv").write_bytes(CLEAN[key].encode(encoding))
+    with pytest.raises(InputError, match=r"saved\.csv.*not UTF-8 text"):
+        outcome(key, tmp_path / "saved.csv")
+
+
+def test_a_model_file_as_windows_saves_it(tmp_path):
+    write_csv(tmp_path / "items.csv", [["b"], [0], [1]])
+    text = '\ufeffLength = 2\r\n[Pool]\r\nItems = "items.csv"\r\n[exposure]\r\nmax-rate = 0.5\r\n'
+    (tmp_path / "model.toml").write_bytes(text.encode())
+    model = shadowcat.load(tmp_path)
+    assert (model.blueprint.lengths, model.settings.exposure.max_rate) == ((2, 2), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("n;x\n1,250;0,5", 1.25),
+        ("n;x\n1.250;0.5", 1.25),
+        ("n;x;y;enemies\n1.125;0.5;0.2;12,45", 1.125),
+        ("n;x;standard\n1,5;0,5;1.2", 1.5),
+        ("n;x\n1.250;0,5", None),
+        ("n;x;y\n1,250;0.5;0.2", None),
+        ('n,x\n"1,250",0', None),
+        ("n\tx\n1,250\t0", None),
+        ("n;x\n1 250;0", None),
+        ("n,x\n25%,0", None),
+    ],
+)
+def test_a_number_that_could_be_two_is_not_guessed(text, number):
+    read = table(text)
+    assert read.number(read.text("N")[0]) == number
+
+
+def test_a_cell_may_span_lines_but_a_stray_quote_may_not():
+    read = table('id,stem\nA,"one\ntwo"\nB,5" nail\n')
+    assert (read.text("STEM"), read.lines) == (("one\ntwo", '5" nail'), [2, 3])
+    for text in ['id,stem\nA,"one\nB,two\n', 'id,stem\nA,"one\nB,two\nC,"three"\n']:
+        with pytest.raises(InputError, match="row 2: a quoted cell is not closed"):
+            table(text)
+
+
+@pytest.mark.parametrize(("cell", "shown"), [("#DIV/0!", "#DIV/0!"), ("=1+1", "#UNCALCULATED")])
+def test_a_broken_formula_is_not_read_as_no_bound(cell, shown, tmp_path):
+    rows = rows_of(CLEAN["blueprint"])
+    rows[1][5] = cell
+    with pytest.raises(InputError, match=f"row 2: UB is '{shown}'"):
+        outcome("blueprint", write_workbook(tmp_path / "book.xlsx", rules=rows))
+
+
+def test_a_workbook_that_cannot_be_used_is_refused(tmp_path):
+    path = write_workbook(tmp_path / "book.xlsx", one=[["id"], ["A"]], two=[["id"], ["B"]])
+    with pytest.raises(InputError, match=r"(?s)several sheets.*book\.xlsx#one"):
+        read_table(path, {"ID"})
+    with pytest.raises(InputError, match=r"(?s)no sheet 'twoo'.*book\.xlsx#two"):
+        read_table(f"{path}#twoo", {"ID"})
+    whole, book = path.read_bytes(), openpyxl.load_workbook(path)
+    book.active["XFD1048576"] = "stray"
+    book.save(path)
+    with pytest.raises(InputError, match="delete stray cells"):
+        read_table(path, {"ID"})
+    for damaged in [b"", b"id\nA\n", whole[:500], whole[200:]]:
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="not a readable workbook"):
+            read_table(f"{path}#one", {"ID"})
+
+
+@pytest.mark.parametrize("twin", ["Algebra", "algebra.", "ａｌｇｅｂｒａ"])
+def test_values_that_look_alike_are_noted(twin):
+    model = Model(table(f"id,area\nA,algebra\nB,{twin}\n"), [Count("AREA", 0, 1)], length=1)
+    assert f"AREA has 'algebra' and '{twin}', which count as different values" in repr(
+        model.check()
+    )
+
+
+def test_awkward_ids_survive_our_own_files(tmp_path):
+    ids = ("007", "1E5", "=1+1", "+A(1)", "-2", "@x", "'=quoted", 'a "b", c', "two\nlines")
+    frame = pd.DataFrame({"id": ids, "b": 0.5})
+    text = to_csv(frame)
+    (tmp_path / "items.csv").write_text(text)
+    model = Model(tmp_path / "items.csv", length=1)
+
+    assert model.pool.ids == ids
+    assert Model.of(Sources.from_files(model.sources.files())).pool.ids == ids
+    assert "\n'=1+1," in text and "\n'+A(1)," in text
+
+
+@pytest.mark.parametrize("key", [*TABLES, "responses", "long responses"])
+def test_a_mangled_table_is_read_or_refused(key, tmp_path):
+    rng, refused = random.Random(key), 0
+    junk = [
+        '"',
+        ",",
+        ";",
+        "\n",
+        "\r",
+        "NA",
+        "",
+        "Inf",
+        "-1",
+        "0",
+        "1e9",
+        "(",
+        "id",
+        "d",
+        "GR",
+        "\0",
+    ]
+    for _ in range(60):
+        parts = re.split("([,\n])", CLEAN[key])
+        for _ in range(2):
+            parts[rng.randrange(len(parts))] = rng.choice(junk + parts[:12])
+        (tmp_path / "mangled.csv").write_bytes("".join(parts).encode())
+        try:
+            outcome(key, tmp_path / "mangled.csv")
+        except InputError as error:
+            refused += all(problem.fix for problem in error.problems)
+    assert refused > 20
