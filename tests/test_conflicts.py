@@ -250,6 +250,23 @@ def test_forms_that_run_out_of_items():
     assert "raise max_item_use to 2; or ask for 1 form; or lower the minimum of C1" in message
 
 
+def test_the_change_for_many_forms_is_the_least():
+    areas = ["x"] * 130 + ["y"] * 470
+    model = Model(
+        pd.DataFrame({"id": range(600), "area": areas}), [Count("AREA == 'x'", 8)], length=12
+    )
+    error = explain(model.blueprint, forms=30, max_item_use=1, time_limit=600)
+    assert str(error).endswith("to 2; or ask for 16 forms; or lower the minimum of C1 from 8 to 4.")
+
+
+def test_a_mean_over_passages_is_mended_in_its_own_terms():
+    items = ITEMS.assign(stid=list("ppqqrrss"))
+    stimuli = pd.DataFrame({"stid": list("pqrs"), "words": [10, 20, 30, 40]})
+    rules = [Count("", 2, 3, unit="stimulus"), Average("WORDS", 50, 90, unit="stimulus")]
+    error = explain(Model(items, rules, stimuli=stimuli, length=4).blueprint)
+    assert "lower the minimum of C2 from 50 to 30" in str(error)
+
+
 def test_forms_that_run_out_of_passages():
     model = Model(ITEMS.assign(stid=list("ppppqqqq")), [PerStimulus(1, 4)], length=1)
     assert diagnose(model.blueprint, 3, 1) is None
@@ -264,7 +281,8 @@ def test_why_science_gives_no_two_disjoint_forms(peer):
 
     assert [rule.name for rule in error.conflicts[0].rules] == ["C7", "C18", "C19", "max_item_use"]
     assert "put SC00421 in every form" in str(error)
-    assert "raise the maximum of C7 from 4 to 5" in str(error)
+    (change,) = error.changes
+    assert (change.rule, change.lower or change.upper) in [("C7", 5), ("C18", 2), ("C19", 1)]
 
 
 def test_what_science_forces(peer):

@@ -161,11 +161,21 @@ def test_a_cell_may_span_lines_but_a_stray_quote_may_not():
             table(text)
 
 
-@pytest.mark.parametrize(("cell", "shown"), [("#DIV/0!", "#DIV/0!"), ("=1+1", "#UNCALCULATED")])
-def test_a_broken_formula_is_not_read_as_no_bound(cell, shown, tmp_path):
+def test_a_merged_cell_counts_in_each_of_its_rows(clean, tmp_path):
+    path = write_workbook(tmp_path / "book.xlsx", data=rows_of(CLEAN["pool.attributes"]))
+    book = openpyxl.load_workbook(path)
+    book.active.merge_cells("B2:B3")
+    book.save(path)
+    assert outcome("pool.attributes", path) == clean["pool.attributes"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"), [("#DIV/0!", "row 2: UB is '#DIV/0!'"), ("=1+1", "F2 has no saved result")]
+)
+def test_a_broken_formula_is_not_read_as_no_bound(cell, words, tmp_path):
     rows = rows_of(CLEAN["blueprint"])
     rows[1][5] = cell
-    with pytest.raises(InputError, match=f"row 2: UB is '{shown}'"):
+    with pytest.raises(InputError, match=words):
         outcome("blueprint", write_workbook(tmp_path / "book.xlsx", rules=rows))
 
 

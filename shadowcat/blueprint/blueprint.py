@@ -232,6 +232,7 @@ class _Resolver:
                     origin=mean.origin, subject=mean.subject.replace("mean", "total", 1),
                     lower=lower, upper=upper, weight=mean.weight,
                     columns=mean.columns, values=mean.values,
+                    factors=(counts[0].upper, counts[0].lower),
                 )  # fmt: skip
         return clauses
 

@@ -82,6 +82,12 @@ class Total(Clause):
 
     columns: Ints
     values: Floats
+    factors: tuple[float, float] = (1.0, 1.0)
+    """What the bounds that the user wrote were multiplied by, if they were those of a mean."""
+
+    @property
+    def is_count(self) -> bool:
+        return bool((self.values == 1).all())
 
     def rows(self) -> Iterator[Row]:
         yield Row(self.columns, self.values, self.lower, self.upper)

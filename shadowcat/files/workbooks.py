@@ -12,8 +12,7 @@ from typing import Any
 from shadowcat.errors import InputError
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
-_ERROR = re.compile(rb'(<c [^>]*)t="e"')
-_UNCALCULATED = re.compile(rb'(<c r="\w+")(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _FAR_RIGHT = re.compile(rb'<c r="[A-Z]{3}\d+"[^>/]*>')
 _FAR_DOWN = re.compile(rb'<c r="[A-Z]+\d{6,}"[^>/]*>')
 
@@ -26,10 +25,10 @@ def read_sheets(
 
     try:
         if zipfile.is_zipfile(io.BytesIO(data)):
-            data = _with_errors_as_text(data, path, largest)
+            _inspect(zipfile.ZipFile(io.BytesIO(data)), path, largest)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [name for name in book.sheet_names if sheet.casefold() in ("", name.casefold())]
-        cells = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names]
+        cells = [_rows(book, name, merges=path.suffix.lower() != ".ods") for name in names]
     except InputError:
         raise
     except (CalamineError, *_DAMAGED) as error:
@@ -39,21 +38,34 @@ def read_sheets(
     return book.sheet_names, cells
 
 
-def _with_errors_as_text(data: bytes, path: Path, largest: int) -> bytes:
-    """calamine reads #DIV/0!, or a formula never calculated, as blank, and so a bound as none."""
-    book, copy = zipfile.ZipFile(io.BytesIO(data)), io.BytesIO()
+def _rows(book: Any, name: str, merges: bool) -> list[list[Any]]:
+    """A cell merged over several rows, such as a passage's id, counts in each."""
+    from python_calamine import CellError
+
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows = [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            if column < len(row) and any(cell != "" for cell in row):
+                row[column] = rows[top][column]
+    return rows
+
+
+def _inspect(book: zipfile.ZipFile, path: Path, largest: int) -> None:
+    """Refuse what would exhaust the memory, and a formula that would read as a blank."""
     if sum(part.file_size for part in book.infolist()) > largest:
         cause = f"unpacked, the workbook holds more than {largest // 10**6} MB"
         raise InputError(cause, "save the table as CSV", str(path))
-    with zipfile.ZipFile(copy, "w") as plain:
-        for name in dict.fromkeys(book.namelist()):
-            part = book.read(name)
-            if name.startswith("xl/worksheets/"):
-                if _FAR_RIGHT.search(part) and _FAR_DOWN.search(part):
-                    cause = "a sheet has cells both past column ZZ and past row 100,000"
-                    raise InputError(cause, "delete stray cells, or save it as CSV", str(path))
-                part = _ERROR.sub(rb'\1t="str"', part) if b't="e"' in part else part
-                if b"<f>" in part:
-                    part = _UNCALCULATED.sub(rb'\1 t="str"><v>#UNCALCULATED</v></c>', part)
-            plain.writestr(name, part)
-    return copy.getvalue()
+    for sheet in (book.read(n) for n in book.namelist() if n.startswith("xl/worksheets/")):
+        if _FAR_DOWN.search(sheet) and _FAR_RIGHT.search(sheet):
+            cause = "a sheet has cells both past column ZZ and past row 100,000"
+            raise InputError(cause, "delete stray cells, or save it as CSV", str(path))
+        if b"<f>" in sheet and (formula := _UNCALCULATED.search(sheet)):
+            raise InputError(
+                f"the formula in cell {formula[1].decode()} has no saved result",
+                "open the workbook in a spreadsheet program, and save it",
+                str(path),
+            )

@@ -96,7 +96,8 @@ def _diagnosis(trials: Trials, demands: list[Demand]) -> ConflictError | None:
     problems = []
     for conflict, sure in found:
         own = mend or smallest_changes(trials, conflict, _rules(conflict))
-        problems.append(_problem(trials, conflict, sure, _fix(conflict, own, ways)))
+        fix = _fix(conflict, own, ways) + (" (others may conflict too)" if own and not mend else "")
+        problems.append(_problem(trials, conflict, sure, fix))
     error: ConflictError = ConflictError.of(problems)
     error.conflicts = tuple(Conflict(tuple(map(_origin, some)), sure) for some, sure in found)
     error.changes = tuple(c for some in mend.changes.values() for c in some) if mend else ()
@@ -153,16 +154,12 @@ def _line(demand: Demand) -> str:
     return f"{place}: {describe(demand)}" if place else describe(demand)
 
 
-def _is_count(clause: Clause) -> bool:
-    return isinstance(clause, Total) and bool((clause.values == 1).all())
-
-
 def _shortage(blueprint: Blueprint, clauses: Sequence[Clause]) -> str:
     """Why a rule fails by itself, where that is plain."""
     clause = clauses[0]
     if isinstance(clause, Total) and clause.lower > (most := clause.values.clip(0).sum()):
         noun = "item" if clause is blueprint.clauses[0] else "match"
-        held = counted(most, noun) if _is_count(clause) else f"{most:.10g} in all"
+        held = counted(most, noun) if clause.is_count else f"{most:.10g} in all"
         return f": the pool has only {held}"
     return ""
 
@@ -175,7 +172,7 @@ def _overuse(trials: Trials, conflict: list[Demand]) -> str:
     if names := [trials.blueprint.ids[at] for at in forced if uses[at] < trials.forms]:
         return f"\n  Without the limit, these rules put {listing(names)} in every form"
     for clause in clauses_of(conflict):
-        if isinstance(clause, Total) and _is_count(clause):
+        if isinstance(clause, Total) and clause.is_count:
             needed = trials.forms * np.ceil(clause.lower)
             if needed > (supply := uses[clause.columns].sum()):
                 return (

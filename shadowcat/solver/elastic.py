@@ -14,7 +14,7 @@ from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.clauses import Clause, Mean, Row, Total
 from shadowcat.solver.highs import Entries, Linear, solve_integer
 from shadowcat.solver.programme import Programme
-from shadowcat.solver.solution import Status
+from shadowcat.solver.solution import Solution, Status
 from shadowcat.solver.trials import LARGEST_JOINT, Demand, HardRule, Trials, joint, summed
 
 _PRICED = 1e-7
@@ -116,22 +116,58 @@ def nearest(trials: Trials, demands: Sequence[Demand], loose: Sequence[HardRule]
         clause = side.clause  # one bound serves all the values, or passages, of its rule
         return (side.rule, side.sign, clause.lower, clause.upper) if clause.adjustable else id(side)
 
-    uses = trials.uses(demands)
-    forms = trials.forms if (uses < trials.forms).any() else 1
-    base = trials.programme([demand for demand in demands if demand not in loose])
-    if not trials.seconds or (forms > 1 and forms * base.width > LARGEST_JOINT):
+    if not trials.seconds:
         return None
-    sides = list(_sides(loose))
+    uses, base = trials.uses(demands), trials.programme([d for d in demands if d not in loose])
+    sides = sorted(_sides(loose), key=lambda side: not _is_count(side.clause))
     programme = _stretched(base, sides, slack_of)
-    for row, side in enumerate(sides, len(base.local)):
+    slacks = programme.matrix.indices[programme.matrix.indptr[len(base.local) + 1 :] - 1]
+    for slack, side in zip(slacks, sides, strict=True):
         # Of equal changes, take one to a written bound, and to the length last.
         dearer = side.clause is trials.blueprint.clauses[0] or not side.clause.adjustable
-        slack = programme.matrix.indices[programme.matrix.indptr[row + 1] - 1]
         programme.costs[slack] = -1.01 if dearer else -1.0
-    programme = joint(programme, forms, uses) if forms > 1 else programme
-    seconds = min(trials.seconds, trials.patience / (3 if forms == 1 else 1))
-    found = solve_integer(programme, programme.costs, absolute_gap=_NEAR_ENOUGH, time_limit=seconds)
+    forms = trials.forms if (uses < trials.forms).any() else 1
+    if forms > 1:
+        counts = len({at for at, side in zip(slacks, sides, strict=True) if _is_count(side.clause)})
+        total = _least(_summed_sharing(programme, forms, uses, counts), trials.seconds)
+        if total.status is Status.INFEASIBLE:
+            return None
+        if total.x is not None and (dealt := _dealt(trials, programme, total.x)):
+            return Nearest(dealt, total.status is Status.OPTIMAL)
+        if forms * base.width > LARGEST_JOINT:
+            return None
+        programme = joint(programme, forms, uses)
+    found = _least(programme, min(trials.seconds, trials.patience / (3 if forms == 1 else 1)))
     if found.x is None:
         return None
     chosen = found.x[: forms * base.width].reshape(forms, -1)[:, : base.items]
     return Nearest([np.flatnonzero(form) for form in chosen], found.status is Status.OPTIMAL)
+
+
+def _is_count(clause: Clause) -> bool:
+    """Whether the clause's bounds are whole and move by whole items."""
+    ones = not isinstance(clause, Mean) and (not isinstance(clause, Total) or clause.is_count)
+    return ones and all(math.isinf(end) or end % 1 == 0 for end in (clause.lower, clause.upper))
+
+
+def _least(programme: Programme, seconds: float) -> Solution:
+    return solve_integer(programme, programme.costs, absolute_gap=_NEAR_ENOUGH, time_limit=seconds)
+
+
+def _summed_sharing(programme: Programme, forms: int, uses: Floats, counts: int) -> Programme:
+    """The forms' sum, in which each has the same slacks, the first `counts` of them whole."""
+    scale = np.where(np.arange(programme.width) < programme.integers, 1.0, forms)
+    return replace(
+        summed(programme, forms, uses),
+        matrix=sparse.csr_array(programme.matrix @ sparse.diags_array(scale)),
+        integers=programme.integers + counts,
+    )
+
+
+def _dealt(trials: Trials, programme: Programme, x: Floats) -> list[Ints] | None:
+    """The items of forms that make up a solution of `_summed_sharing`."""
+    is_slack = np.arange(programme.width) >= programme.integers
+    lower, upper = (np.where(is_slack, x, end) for end in (programme.lower, programme.upper))
+    total = np.where(is_slack, x * trials.forms, x)
+    forms = trials.dealt(replace(programme, lower=lower, upper=upper), total)
+    return [np.flatnonzero(form[: programme.items]) for form in forms] if forms else None

@@ -42,8 +42,11 @@ def forcing_rules(
     reasons: dict[int, tuple[Origin, ...]] = {}
     for rule in rules:
         for clause in rule.clauses:
-            counts = isinstance(clause, Total) and (clause.values == 1).all()
-            if isinstance(clause, Total) and counts and clause.lower >= len(clause.columns):
+            if (
+                isinstance(clause, Total)
+                and clause.is_count
+                and clause.lower >= len(clause.columns)
+            ):
                 reasons = dict.fromkeys(clause.columns.tolist(), (rule.origin,)) | reasons
     for column in forced.tolist():
         if column not in reasons and trials.seconds:

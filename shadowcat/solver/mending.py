@@ -62,7 +62,9 @@ def _changes(blueprint: Blueprint, rule: HardRule, chosen: Bools) -> Iterator[Ch
         if varied:
             label = listing(blueprint.ids[c.stimulus] for c in clauses if isinstance(c, Size))
         measured = np.concatenate([clause.measure(chosen) for clause in clauses])
-        least, most = np.nanmin(measured), np.nanmax(measured)
+        below, above = first.factors if isinstance(first, Total) else (1, 1)
+        least, most = np.nanmin(measured) / below, np.nanmax(measured) / above
+        lower, upper = lower / below, upper / above
         if least < lower:
             new = _rounded_down(float(least), first)
             yield Change(name, f"lower the minimum of {label} from {lower:.10g} to {new:.10g}", new)

@@ -133,7 +133,8 @@ class Trials:
 
     def _several(self, programme: Programme, uses: Floats) -> Status:
         """The forms' sum refutes most cases, and one form after another settles most others."""
-        if self._whole(merged(summed(programme, self.forms, uses))) is Status.INFEASIBLE:
+        total = summed(programme, self.forms, uses)
+        if self._whole(merged(total)) is Status.INFEASIBLE:
             return Status.INFEASIBLE
         left = uses.copy()
         for _ in range(self.forms):
@@ -144,9 +145,31 @@ class Trials:
             left -= x
         else:
             return Status.FEASIBLE
+        x = solve_integer(total, np.zeros(total.width), time_limit=self.seconds).x
+        if x is not None and self.dealt(programme, x) is not None:
+            return Status.FEASIBLE
         if self.forms * programme.width > LARGEST_JOINT:
             return Status.UNKNOWN
         return self._whole(joint(programme, self.forms, uses))
+
+    def dealt(self, programme: Programme, total: Floats) -> list[Floats] | None:
+        """Forms that add up to `total`, if taking each so that the rest still add up succeeds."""
+        forms = []
+        for rest in range(self.forms - 1, 0, -1):
+            activity = programme.matrix @ total
+            next_form = replace(
+                programme,
+                lower=np.maximum(programme.lower, total - rest * programme.upper),
+                upper=np.minimum(programme.upper, total - rest * programme.lower),
+                row_lower=np.maximum(programme.row_lower, activity - rest * programme.row_upper),
+                row_upper=np.minimum(programme.row_upper, activity - rest * programme.row_lower),
+            )
+            x = solve_integer(next_form, np.zeros(len(total)), time_limit=self.seconds).x
+            if x is None:
+                return None
+            forms.append(x)
+            total = total - x
+        return [*forms, total] if programme.holds(total) else None
 
 
 def merged(programme: Programme) -> Programme:
