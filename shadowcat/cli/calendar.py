@@ -1,0 +1,42 @@
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import click
+
+from shadowcat.cli import common, stored
+from shadowcat.errors import InputError
+
+
+@click.command("calendar")
+@click.argument("name")
+@click.argument("path", metavar="FILE", type=click.Path(path_type=Path))
+@click.option("--window", help="Put only this window in force, from now on, whatever its dates.")
+@click.option(
+    "--time-zone", default="UTC", show_default=True, help="Of the dates, as in Europe/Paris."
+)
+@stored.database_option
+def command(name: str, path: Path, window: str | None, time_zone: str, address: str) -> None:
+    """Put a rotation's calendar in force for the test NAME, with no restart.
+
+    FILE is the calendar.csv of shadowcat rotate. The pools beside it are published.
+    """
+    try:
+        zone = ZoneInfo(time_zone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(
+            f"there is no time zone {time_zone!r}", "give a name such as Europe/Paris"
+        ) from None
+    with stored.opened(address) as database:
+        from shadowcat.service import calendar
+        from shadowcat.service.catalogue import Catalogue
+        from shadowcat.service.schedule import read_schedule
+
+        windows, models = read_schedule(path, zone, window)
+        for model in models:
+            Catalogue(database).publish(model.name, model.sources.files(), "calendar")
+        calendar.put(database, name, windows)
+    facts = {
+        f"{w.site or 'Any site'}, from {w.start or 'now'} until {w.end or 'replaced'}": w.test
+        for w in windows
+    }
+    common.show(f"The calendar of {name}", facts)

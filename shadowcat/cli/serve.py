@@ -1,0 +1,88 @@
+from __future__ import annotations
+
+import logging
+import os
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import click
+
+from shadowcat.cli import common, stored
+from shadowcat.errors import InputError
+
+if TYPE_CHECKING:
+    from shadowcat.model.core import Model
+    from shadowcat.service.catalogue import Catalogue
+
+
+@click.command("serve")
+@click.argument("paths", metavar="MODEL...", nargs=-1)
+@common.set_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True,
+    help="0 takes any free port.",
+)  # fmt: skip
+@stored.database_option
+@click.option(
+    "--expire-after", "hours", type=click.FloatRange(0, min_open=True), default=24.0,
+    metavar="HOURS", show_default=True, help="End a session that has had no answer for so long.",
+)  # fmt: skip
+@click.option(
+    "--cache", "megabytes", type=click.IntRange(0), default=400, metavar="MB", show_default=True,
+    help="Memory for sessions under way. The rest are rebuilt from the database.",
+)  # fmt: skip
+@click.option("--access-log", is_flag=True, help="Log each request's address and status.")
+def command(
+    paths: tuple[str, ...], overrides: tuple[str, ...], host: str, port: int, address: str,
+    hours: float, megabytes: int, access_log: bool,
+) -> None:  # fmt: skip
+    """Deliver live tests over HTTP.
+
+    Each MODEL is served under its name, beside the tests that the database already holds. The
+    first key comes from SHADOWCAT_API_KEY, or is made and shown once.
+    """
+    stored.require_extras(address)
+    from shadowcat.service import keys, server
+    from shadowcat.service.app import create_app
+    from shadowcat.service.parts import Service
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("uvicorn.access").setLevel(logging.INFO)
+    models = _models(paths, overrides)
+    with (
+        server.listen(host, port) as listener,
+        stored.opened(address, create=bool(models)) as database,
+        closing(Service(database, hours * 3600, megabytes * 10**6)) as service,
+    ):
+        _publish(service.catalogue, models)
+        if made := keys.ensure_first(database, os.environ.get(keys.VARIABLE)):
+            click.echo(f"Your operator key, shown only this once: {made}")
+        url = server.url_of(listener)
+        ready = f"Serving at {url} from {database.name}. The operator's page is {url}/operations"
+        server.run(create_app(service), listener, lambda: click.echo(ready), access_log)
+    click.echo("Stopped.")
+
+
+def _models(paths: tuple[str, ...], overrides: tuple[str, ...]) -> dict[str, Model]:
+    models: dict[str, Model] = {}
+    for path in paths:
+        model = common.load_model(path, overrides)
+        if models.setdefault(model.name, model) is not model:
+            raise InputError(
+                f"two models have the name {model.name!r}", "give each its own name", path
+            )
+        _ = model.design  # Its errors name the user's files, and come before anything is stored.
+    return models
+
+
+def _publish(catalogue: Catalogue, models: dict[str, Model]) -> None:
+    from shadowcat.service.catalogue import find
+
+    for name, model in models.items():
+        files = model.sources.files()
+        number = catalogue.publish(name, files, "serve").version
+        with catalogue.database.reading() as connection:
+            version = catalogue.version(find(connection, name, number))
+        newer = version.model.sources.files() != files
+        click.echo(f"{version}{', published after these files' * newer}")

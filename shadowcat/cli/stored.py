@@ -1,0 +1,94 @@
+"""What the commands that use the service's database share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from shadowcat.cli import common
+from shadowcat.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from shadowcat.service.database import Database
+    from shadowcat.service.results import Results
+
+_NEEDED = ["fastapi", "uvicorn", "sqlalchemy", "alembic", "prometheus_client"]
+
+database_option = click.option(
+    "--database", "address", default="shadowcat.db", envvar="SHADOWCAT_DATABASE", metavar="URL",
+    show_default=True, show_envvar=True, help="A SQLite file, or postgresql://USER@HOST/NAME.",
+)  # fmt: skip
+
+
+def require_extras(address: str) -> None:
+    postgres = address.startswith(("postgres://", "postgresql://", "postgresql+"))
+    needed = _NEEDED + ["psycopg"] * postgres
+    if missing := [name for name in needed if find_spec(name) is None]:
+        raise InputError(
+            f"this command needs {listing(missing)}, which shadowcat installs as an extra",
+            f'run pip install ".[service{",postgres" * postgres}]" in the folder of its source',
+        )
+
+
+@contextmanager
+def opened(address: str, create: bool = False) -> Iterator[Database]:
+    require_extras(address)
+    from shadowcat.service.database import Database
+
+    database = Database(address, create)
+    try:
+        yield database
+    finally:
+        database.close()
+
+
+def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text) if text else None
+    except ValueError:
+        raise click.BadParameter("write it as 2030-05-31 or 2030-05-31T09:00+02:00") from None
+    return moment and moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+def results_options(function: common.Command) -> common.Command:
+    """Adds the arguments of `write_results`."""
+    for option in [
+        common.out_option,
+        click.option("--until", callback=_moment, metavar="TIME", help="Only those begun before."),
+        click.option(
+            "--since", callback=_moment, metavar="TIME",
+            help="Only sessions begun at or after this date or time, UTC unless it says otherwise.",
+        ),
+        database_option,
+        click.argument("test", required=False),
+    ]:  # fmt: skip
+        function = option(function)
+    return function
+
+
+def write_results(
+    replayed: bool, test: str | None, address: str, since: datetime | None,
+    until: datetime | None, out: Path | None,
+) -> Results:  # fmt: skip
+    with opened(address) as database:
+        from shadowcat.service.catalogue import Catalogue, test_names
+        from shadowcat.service.results import read_results
+
+        with database.reading() as connection:
+            names = [test] if test else test_names(connection)
+        if len(names) != 1:
+            raise InputError(
+                f"the database holds {len(names)} tests",
+                f"name one of {listing(names, 20)}" if names else "check --database",
+                database.name,
+            )
+        folder = common.out_folder(out, names[0], ["examinees", "steps", "items", "rules"])
+        results = read_results(Catalogue(database), names[0], since, until, replayed)
+    common.finish(results, folder)
+    return results

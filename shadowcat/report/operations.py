@@ -1,0 +1,162 @@
+"""The operator's page of a running service, and the report of exported or replayed sessions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from shadowcat.errors import counted, listing
+from shadowcat.report import figures
+from shadowcat.report.page import Page, Part
+from shadowcat.report.scores import precision_part
+from shadowcat.simulation.tables import precision, scales
+
+_LISTED = 10
+_PERIODS = {"min": "minute", "h": "hour", "D": "day"}
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    """One test's sessions."""
+
+    name: str
+    reasons: Mapping[str, int]
+    """How many sessions have ended for each reason, or are open."""
+    examinees: pd.DataFrame
+    finished: pd.DataFrame
+    items: pd.DataFrame
+    withdrawn: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+
+def live_page(tests: Sequence[Activity], latencies: Sequence[float], now: str) -> Page:
+    reasons = sum((Counter(test.reasons) for test in tests), Counter[str]())
+    facts = {
+        "As of (UTC)": _clock(now),
+        "Sessions": f"{reasons.total():,}",
+        "Under way": f"{reasons['open']:,}",
+        "Expired": f"{reasons['expired']:,}",
+    }
+    table = pd.DataFrame([{"test": test.name, **test.reasons} for test in tests]).fillna(0)
+    parts = [Part("Tests", "Sessions by how they ended.", table=table)]
+    if latencies:
+        times = np.array(latencies) * 1000
+        median, slow = np.quantile(times, [0.5, 0.99])
+        facts["Answer, median (99%)"] = f"{median:,.1f} ({slow:,.0f}) ms"
+        text = f"The last {counted(len(times), 'answer')} on this server, from request to reply."
+        parts.append(Part("Latency", text, [figures.histogram_figure(times, "ms", "answers")]))
+    for test in tests:
+        parts += [replace(part, title=f"{test.name}: {part.title}") for part in _parts(test)]
+    return Page("Operations", facts, parts, [note for test in tests for note in _notes(test)])
+
+
+def page(result: Any) -> Page:
+    summary = result.summary
+    test = Activity(
+        result.name, summary["stop_reasons"], result.examinees, result.finished, result.items
+    )
+    facts = {
+        "Sessions": f"{summary['examinees']:,}",
+        "Finished": f"{summary['finished']:,}",
+        "Answers": f"{summary['answers']:,}",
+        "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
+    }
+    notes = _notes(test)
+    if result.replayed:
+        facts["Scores that differ"] = f"{summary['scores_that_differ']:,}"
+        facts["Exposure counts that differ"] = f"{summary['counts_that_differ']:,}"
+    if not result.sound:
+        where = "the columns broken_rules and matches" if result.replayed else "broken_rules"
+        notes.append(f"Not every session passes: see {where} in the tables.")
+    parts = _parts(test)
+    if summary["finished"]:
+        text = "The audit reads the stored answers of the finished tests."
+        parts.append(Part("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
+    return Page(f"{'Replay' if result.replayed else 'Results'} of {test.name}", facts, parts, notes)
+
+
+def _clock(moment: str) -> str:
+    return moment[:19].replace("T", " ")
+
+
+def _notes(test: Activity) -> list[str]:
+    over = test.items.query("over_cap and not forced")["item"].unique() if len(test.items) else []
+    note = f"{test.name}: the blueprint left no way to keep {listing(over, 12)} under the cap."
+    return [note] if len(over) else []
+
+
+def _parts(test: Activity) -> list[Part]:
+    parts = []
+    if len(test.examinees):
+        parts += [_volume(test), *_exposure(test.items), *_precision(test.finished)]
+    if len(test.withdrawn):
+        text = "An item that was on a screen when it was withdrawn can still be answered."
+        parts.append(Part("Withdrawn items", text, table=test.withdrawn))
+    return parts
+
+
+def _volume(test: Activity) -> Part:
+    examinees = test.examinees
+    scores = [f"{name}{scale}" for scale in scales(examinees) for name in ("theta", "se")]
+    latest = examinees.sort_values("started", ascending=False).head(_LISTED)
+    latest = latest[["examinee", "started", "reason", "length", *scores]]
+    return Part(
+        "Volume",
+        f"The latest {counted(len(examinees), 'session')}, and the last few of them.",
+        [_volume_figure(pd.to_datetime(examinees["started"]))],
+        latest.assign(started=latest["started"].map(_clock)),
+    )
+
+
+def _volume_figure(starts: pd.Series) -> Figure:
+    hours = (starts.max() - starts.min()).total_seconds() / 3600
+    period = "min" if hours < 3 else "h" if hours < 120 else "D"
+    counts, width = starts.dt.floor(period).value_counts(), pd.Timedelta(f"1{period}")
+    figure, (plot,) = figures.panels(height=2.4)
+    plot.bar(
+        counts.index, counts, width / pd.Timedelta(1, "D") * 0.9, align="edge", color=figures.BLUE
+    )
+    last = counts.index.max() + width
+    plot.set(xlim=(min(counts.index.min(), last - 20 * width), last + width / 2), xlabel="UTC")
+    plot.set_ylabel(f"starts per {_PERIODS[period]}")
+    locator = AutoDateLocator()  # type: ignore[no-untyped-call]
+    plot.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    plot.yaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def _exposure(items: pd.DataFrame) -> list[Part]:
+    parts = []
+    for (pool, version), table in items.groupby(["pool", "version"], sort=False):
+        cap = None if table["cap"].isna().all() else float(table["cap"].max())
+        rates, forced = table["exposure"].to_numpy(), table["forced"].to_numpy()
+        text = (
+            f"The top rate of a free item is {rates[~forced].max(initial=0):.3f}. The ceiling"
+            " allows a few examinees beyond the cap, so rates pass it while sessions are few."
+        )
+        top = table.nlargest(_LISTED, "count")[["item", "exposure", "count", "forced"]]
+        figure = figures.exposure_figure(rates, cap, forced)
+        parts.append(Part(f"Exposure in {pool}, version {version}", text, [figure], top))
+    return parts
+
+
+def _precision(finished: pd.DataFrame) -> list[Part]:
+    """Versions may differ in their dimensions, so the figure is of those like the latest."""
+    if not len(finished):
+        return []
+    alike = finished.filter(list(finished.iloc[-1].dropna().index))
+    errors = [f"se{scale}" for scale in scales(alike)]
+    alike = alike.loc[np.isfinite(alike[errors].to_numpy()).all(axis=1), :]
+    if not len(alike):
+        return []
+    part, means = precision_part(alike), precision(alike)
+    stated = listing(f"{means[f'mean_{name}']:.3f}" for name in errors)
+    text = f"The mean standard error of {counted(len(alike), 'finished test')} is {stated}."
+    return [replace(part, text=f"{text} {part.text}")]

@@ -1,0 +1,1 @@
+"""Live tests over HTTP, kept in a database."""

@@ -1,0 +1,97 @@
+"""Calendars: which served test a name gives, by time and site."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import pairwise
+
+from sqlalchemy import Connection, select
+
+from shadowcat.errors import Problems
+from shadowcat.service import catalogue
+from shadowcat.service.database import Database
+from shadowcat.service.messages import Window
+from shadowcat.service.refusals import Code, Refusal
+from shadowcat.service.schema import windows
+
+_EARLIEST, _LATEST = 1970, 2500
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
+
+
+def check(rows: Sequence[Window], file: str = "the calendar", lines: Sequence[int] = ()) -> None:
+    """Refuse empty windows, and two at once for one site."""
+    problems, spans = Problems(), defaultdict(list)
+    for line, row in zip(lines or range(1, len(rows) + 1), rows, strict=True):
+        opens = row.start.timestamp() if row.start else -math.inf
+        closes = row.end.timestamp() if row.end else math.inf
+        if any(day and not _EARLIEST < day.year < _LATEST for day in (row.start, row.end)):
+            problems.add("the year is out of range", "give no date for no bound", file, line)
+        elif opens >= closes:
+            problems.add("the window ends before it starts", "correct its dates", file, line)
+        else:
+            spans[row.site].append((opens, closes, line))
+    for site in spans.values():
+        for (_, closes, other), (opens, _, line) in pairwise(sorted(site)):
+            if opens < closes:
+                problems.add(
+                    f"the window overlaps that of row {other}, for the same site",
+                    "end one before the other starts",
+                    file,
+                    line,
+                )
+    problems.raise_any()
+
+
+def put(database: Database, test: str, rows: Sequence[Window]) -> None:
+    """Replace a test's calendar. No rows remove it."""
+    catalogue.check_name(test)
+    check(rows)
+    values = [
+        {"test": test, "position": at, "opens": _seconds(row.start), "closes": _seconds(row.end),
+         "site": row.site, "target": row.test, "target_version": row.version}
+        for at, row in enumerate(rows, 1)
+    ]  # fmt: skip
+    with database.writing() as connection:
+        problems = Problems()
+        for target, at in {(row.test, row.version): at for at, row in enumerate(rows, 1)}.items():
+            with problems.gather("the calendar", at):
+                catalogue.find(connection, *target)
+        problems.raise_any()
+        connection.execute(windows.delete().where(windows.c.test == test))
+        if values:
+            connection.execute(windows.insert(), values)
+
+
+def of(connection: Connection, test: str) -> list[Window]:
+    query = select(windows).where(windows.c.test == test).order_by(windows.c.position)
+    return [
+        Window(start=r.opens, end=r.closes, site=r.site, test=r.target, version=r.target_version)
+        for r in connection.execute(query)
+    ]
+
+
+def version_for(connection: Connection, test: str, site: str | None, now: float) -> int:
+    """The id of the version that a session starting now is given."""
+    column = windows.c
+    query = select(column.target, column.target_version).where(column.test == test).limit(1)
+    if connection.execute(query).first() is None:
+        return catalogue.find(connection, test)
+    query = query.where(
+        column.opens.is_(None) | (column.opens <= now),
+        column.closes.is_(None) | (column.closes > now),
+        column.site.is_(None) | (column.site == site),
+    )
+    if window := connection.execute(query.order_by(column.site.is_(None))).first():
+        return catalogue.find(connection, *window)
+    where = f"for the site {site!r}" if site else "without a site"
+    raise Refusal(
+        Code.CLOSED,
+        f"the calendar of {test} has no window open now {where}",
+        "check the site, or start within a window",
+    )

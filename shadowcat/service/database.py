@@ -1,0 +1,172 @@
+"""SQLite or PostgreSQL behind two kinds of transaction, which mean the same on both."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+
+from shadowcat.errors import InputError
+from shadowcat.service.refusals import Unavailable
+
+log = logging.getLogger("shadowcat")
+
+SCHEMA_TABLE = "shadowcat_schema"
+_WRITE_LOCK = int.from_bytes(b"shadowca")
+_PATIENCE = 10
+"""Seconds to wait for a connection or for the write lock."""
+_SQLITE_SETTINGS = [
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "foreign_keys = ON",
+]
+# A host that hangs while it holds the write lock loses it, so that the others go on.
+_POSTGRES_SETTINGS = f"""
+    SET lock_timeout = '{_PATIENCE}s';
+    SET idle_in_transaction_session_timeout = '{3 * _PATIENCE}s';
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'
+"""
+
+
+class Database:
+    """Opens a URL or the path of a SQLite file, and brings its tables up to date."""
+
+    def __init__(self, address: str, create: bool = True) -> None:
+        url = _parsed(address)
+        self.sqlite = url.drivername == "sqlite"
+        self.name = str(url.database) if self.sqlite else str(url.set("postgresql", query={}))
+        """For messages: it holds no password."""
+        arguments: dict[str, Any] = {"timeout": _PATIENCE}
+        if self.sqlite:
+            _prepare_file(Path(self.name), create)
+        else:
+            arguments = {"connect_timeout": _PATIENCE, "tcp_user_timeout": 3000 * _PATIENCE}
+            arguments = {name: value for name, value in arguments.items() if name not in url.query}
+        # The drivers begin no transactions of their own: `snapshot` and `writing` say which kind.
+        self.engine = create_engine(
+            url, connect_args=arguments, hide_parameters=True, isolation_level="AUTOCOMMIT",
+            pool_size=8, max_overflow=8, pool_timeout=_PATIENCE, pool_use_lifo=True,
+        )  # fmt: skip
+        event.listen(self.engine, "connect", self._configure)
+        self._writer = threading.Lock()
+        self._failure: str | None = None
+        self._open = False
+        try:
+            self._migrate()
+        except (Unavailable, exc.DBAPIError) as error:
+            self.close()
+            raise InputError(
+                f"the database cannot be opened ({self._failure or _summary(error)})",
+                "check --database; it must be an empty database, or one that shadowcat made",
+                self.name,
+            ) from None
+        self._open = True
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """A connection on which each statement sees all that has been committed."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            outage = exc.OperationalError | exc.InternalError | exc.TimeoutError
+            if not (isinstance(error, outage) or error.connection_invalidated):
+                raise
+            if self._failure != _summary(error) and self._open:
+                log.error("The database is unavailable: %s", _summary(error))
+            self._failure = _summary(error)
+            raise Unavailable("the database is unreachable, busy or full") from None
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A transaction that reads the database as it stood at one moment, and blocks nobody."""
+        begin = (
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+            " SET LOCAL idle_in_transaction_session_timeout = 0"
+        )
+        with self.reading() as connection:
+            connection.exec_driver_sql("BEGIN" if self.sqlite else begin)
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction that is the only one writing, on any host, and is on disk when it ends."""
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+        # SQLite polls for its lock, so a busy thread would starve the others without this one.
+        with self._writer, self.reading() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else begin)
+            yield connection
+            connection.commit()
+        if self._failure:
+            log.warning("The database is available again.")
+        self._failure = None
+
+    def _configure(self, connection: Any, _: object) -> None:
+        pragmas = [f"PRAGMA {setting}" for setting in _SQLITE_SETTINGS]
+        for statement in pragmas if self.sqlite else [_POSTGRES_SETTINGS]:
+            connection.execute(statement).close()
+
+    def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        with self.writing() as connection:
+            config = Config(attributes={"connection": connection, "version_table": SCHEMA_TABLE})
+            config.set_main_option("script_location", "shadowcat.service:migrations")
+            try:
+                command.upgrade(config, "head")
+            except CommandError:
+                raise InputError(
+                    "a later release of shadowcat has changed this database",
+                    "use that release, or restore a backup from before it",
+                    self.name,
+                ) from None
+
+
+def _summary(error: BaseException) -> str:
+    """The driver's first line. Later lines may quote a row."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
+def _parsed(address: str) -> URL:
+    try:
+        url = make_url(address) if "://" in address else URL.create("sqlite", database=address)
+    except (exc.ArgumentError, ValueError):
+        url = URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set("postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return URL.create("sqlite", database=url.database)
+    raise InputError(
+        "--database names neither a SQLite file nor a PostgreSQL database",
+        "give a path, sqlite:///PATH or postgresql://USER@HOST/NAME",
+    )
+
+
+def _prepare_file(path: Path, create: bool) -> None:
+    """A new file is its owner's alone, since it will hold the item bank."""
+    if path.exists():
+        return
+    if not create:
+        raise InputError(
+            "there is no such database",
+            "give the --database that the server uses, or name a MODEL to serve",
+            str(path),
+        )
+    try:
+        path.touch(0o600)
+    except OSError as error:
+        raise InputError(
+            f"the database cannot be made ({error.strerror})", "check the folder", str(path)
+        ) from None

@@ -1,0 +1,141 @@
+"""What every request passes before it is routed: the key, the role and the size of the body."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import binascii
+import time
+from dataclasses import asdict
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from shadowcat.errors import MOST_SHOWN, InfeasibleError, ShadowcatError
+from shadowcat.service import keys
+from shadowcat.service.database import Database
+from shadowcat.service.messages import Role
+from shadowcat.service.metrics import Metrics
+from shadowcat.service.records import dumps
+from shadowcat.service.refusals import STATUS, Code, Refusal
+
+PAGE = "/operations"
+LARGEST_BODY, LARGEST_OPERATOR_BODY = 256_000, 64_000_000
+_DELIVERY = ("/v1/sessions/", "/v1/tests/", "/openapi.json")
+"""All that a delivery key may reach."""
+_TRUSTED = 1.0
+"""Seconds for which a key is trusted before the database is asked again."""
+_HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+
+
+def error_reply(error: ShadowcatError, path: str = "") -> Response:
+    usual = Code.INFEASIBLE if isinstance(error, InfeasibleError) else Code.INVALID
+    code = error.code if isinstance(error, Refusal) else usual
+    problems = [asdict(problem) for problem in error.problems[:MOST_SHOWN]]
+    challenge = 'Basic realm="An operator key as the password"' if path == PAGE else "Bearer"
+    headers = {
+        Code.UNAUTHORIZED: {"WWW-Authenticate": challenge},
+        Code.UNAVAILABLE: {"Retry-After": "1"},
+    }
+    body = dumps({"error": code, "message": str(error), "problems": problems})
+    return Response(body, STATUS[code], headers.get(code), "application/json")
+
+
+class Roles:
+    """The role of each valid key, looked up once a second however many requests carry it."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: dict[str, tuple[float, asyncio.Future[Role | None]]] = {}
+
+    async def of(self, key: str) -> Role | None:
+        digest, now, role = keys.digest(key), time.monotonic(), None
+        until, lookup = self._known.get(digest, (now, None))
+        if lookup is None or until <= now:
+            loop = asyncio.get_running_loop()
+            lookup = loop.run_in_executor(None, keys.role_of, self._database, digest)
+            self._known[digest] = now + _TRUSTED, lookup
+        try:
+            role = await asyncio.shield(lookup)
+        finally:
+            if role is None:
+                self._known.pop(digest, None)
+        return role
+
+    def forget(self) -> None:
+        self._known.clear()
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, roles: Roles, metrics: Metrics) -> None:
+        self._app, self._roles, self._metrics = app, roles, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] == "/health":
+            return await self._app(scope, receive, send)
+        began, status = time.perf_counter(), 500
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        async def replaying() -> Message:
+            return held.pop() if held else await receive()
+
+        try:
+            held = [await _whole_body(scope, receive, await self._admit(scope))]
+        except Refusal as refusal:
+            await error_reply(refusal, scope["path"])(scope, receive, sending)
+        else:
+            await self._app(scope, replaying, sending)
+        finally:
+            operation = getattr(scope.get("route"), "name", "none")
+            self._metrics.time(operation, status, time.perf_counter() - began)
+
+    async def _admit(self, scope: Scope) -> int:
+        """Check the key. Returns the largest body that the request may have."""
+        key = _presented(scope)
+        role = await self._roles.of(key) if key else None
+        if role is None:
+            raise Refusal(
+                Code.UNAUTHORIZED,
+                "the key is missing, unknown or revoked",
+                "send the header Authorization: Bearer KEY",
+            )
+        if scope["path"].startswith(_DELIVERY):
+            return LARGEST_BODY
+        if role != "operator":
+            raise Refusal(Code.FORBIDDEN, "this is not for a delivery key", "use an operator key")
+        return LARGEST_OPERATOR_BODY
+
+
+def _header(scope: Scope, name: bytes) -> str:
+    return next((value for key, value in scope["headers"] if key == name), b"").decode("latin-1")
+
+
+def _presented(scope: Scope) -> str:
+    """The key. A browser sends Basic unasked, so that opens the operator's page and no more."""
+    scheme, _, value = _header(scope, b"authorization").partition(" ")
+    if scheme.lower() == "basic" and scope["path"] == PAGE:
+        try:
+            return base64.b64decode(value.encode()).decode("latin-1").partition(":")[2]
+        except binascii.Error:
+            return ""
+    return value.strip() if scheme.lower() == "bearer" else ""
+
+
+async def _whole_body(scope: Scope, receive: Receive, most: int) -> Message:
+    chunks, size = [], 0
+    declared = int(_header(scope, b"content-length") or 0)
+    while max(size, declared) <= most:
+        message = await receive()
+        if message["type"] != "http.request":
+            return message
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size <= most and not message.get("more_body"):
+            return {"type": "http.request", "body": b"".join(chunks)}
+    raise Refusal(Code.TOO_LARGE, f"the body has more than {most:,} bytes", "send less")

@@ -1,0 +1,92 @@
+"""Access keys. Only their SHA-256 digests are stored."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import secrets
+import time
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from shadowcat.errors import InputError
+from shadowcat.service.database import Database, log
+from shadowcat.service.messages import Key, MadeKey, NewKey, Role
+from shadowcat.service.refusals import Code, Refusal
+from shadowcat.service.schema import keys
+
+VARIABLE = "SHADOWCAT_API_KEY"
+_SHORTEST = 20
+_active = keys.c.revoked.is_(None)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _insert(connection: Connection, key: str, name: str, role: Role) -> Any:
+    values = {"digest": digest(key), "name": name, "role": role, "created": time.time()}
+    return connection.execute(keys.insert().returning(keys), values).one()._mapping
+
+
+def _fresh() -> str:
+    return f"sc_{secrets.token_urlsafe(32)}"
+
+
+def add(database: Database, wanted: NewKey) -> MadeKey:
+    key = _fresh()
+    with database.writing() as connection:
+        return MadeKey(**_insert(connection, key, wanted.name, wanted.role), key=key)
+
+
+def every(database: Database) -> list[Key]:
+    with database.reading() as connection:
+        return [Key(**row._mapping) for row in connection.execute(select(keys).order_by(keys.c.id))]
+
+
+def revoke(database: Database, number: int) -> Key:
+    with database.writing() as connection:
+        connection.execute(
+            keys.update().where(keys.c.id == number, _active), {"revoked": time.time()}
+        )
+        row = connection.execute(select(keys).where(keys.c.id == number)).first()
+    if row is None:
+        raise Refusal(
+            Code.NOT_FOUND, f"there is no key {number}", "give an id from the list of keys"
+        )
+    return Key(**row._mapping)
+
+
+def role_of(database: Database, key_digest: str) -> Role | None:
+    with database.reading() as connection:
+        wanted = select(keys.c.role).where(keys.c.digest == key_digest, _active)
+        role: Role | None = connection.scalar(wanted)
+    return role
+
+
+def ensure_first(database: Database, given: str | None) -> str | None:
+    """Store the environment's key in place of its last one. Without it, make a key if none exists.
+
+    Returns the key that was made.
+    """
+    if given and not re.fullmatch(r"[!-~]+", given):
+        raise InputError(
+            f"{VARIABLE} holds characters that a header cannot carry", "use ASCII without spaces"
+        )
+    if given and len(given) < _SHORTEST:
+        log.warning("%s is short enough to guess: use %d random characters.", VARIABLE, _SHORTEST)
+    with database.writing() as connection:
+        if not given:
+            if connection.scalar(select(keys.c.id).limit(1)) is not None:
+                return None
+            _insert(connection, made := _fresh(), "first", "operator")
+            return made
+        known = connection.execute(select(keys).where(keys.c.digest == digest(given))).first()
+        if known is None:
+            replaced = keys.update().where(keys.c.name == VARIABLE, _active)
+            if not connection.execute(replaced, {"digest": digest(given)}).rowcount:
+                _insert(connection, given, VARIABLE, "operator")
+        elif known.revoked:
+            log.warning("The key in %s has been revoked, and stays so.", VARIABLE)
+    return None

@@ -1,0 +1,155 @@
+"""The bodies of requests and replies."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+)
+
+from shadowcat.service.refusals import Code
+
+PRINTABLE = r"^[^\x00-\x1f\x7f]+$"
+LONGEST_NAME = 200
+LARGEST_NUMBER = 2**31 - 1
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool | str):
+        raise ValueError("it must be a number")
+    return value
+
+
+def _text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+Name = Annotated[
+    str, Field(min_length=1, max_length=LONGEST_NAME, pattern=PRINTABLE), BeforeValidator(_text)
+]
+Role = Literal["delivery", "operator"]
+Covariate = StrictBool | StrictInt | Annotated[float, Field(strict=True)] | str | None
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Start(Request):
+    examinee: Name = Field(description="The same for each sitting of one person.")
+    covariates: dict[Name, Covariate] | None = Field(None, description="For an empirical prior.")
+    exclude: list[Name] | None = Field(
+        None, description="Items to avoid. Ids that the pool lacks are passed over."
+    )
+    site: Name | None = Field(None, description="For a calendar that differs by site.")
+
+
+class Answer(Request):
+    item: Name
+    score: Annotated[int, Field(ge=0, le=1000), BeforeValidator(_number)]
+    seconds: Annotated[float, Field(ge=0, le=1e9), BeforeValidator(_number)] | None = None
+
+
+class Composite(BaseModel):
+    theta: float | None
+    se: float | None
+
+
+class State(BaseModel):
+    session: str
+    position: int = Field(description="Of `item`, from 1. The number of answers once done.")
+    item: str | None = Field(description="The item to show now. Null once done.")
+    done: bool
+    theta: float | list[float | None] | None = Field(description="A list in several dimensions.")
+    se: float | list[float | None] | None = Field(description="Null where it is not finite.")
+    reason: str | None = Field(description="Why the test is over.")
+    dimensions: list[str] | None = Field(None, description="Their names, if there are several.")
+    composite: Composite | None = Field(None, description="If the model weights the dimensions.")
+
+
+class Problem(BaseModel):
+    cause: str
+    fix: str
+    file: str | None = None
+    row: int | None = None
+
+
+class Error(BaseModel):
+    error: Code
+    message: str
+    problems: list[Problem]
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Files(Request):
+    files: dict[Name, str] = Field(description="The text of model.toml and of each table it names.")
+
+
+class Published(BaseModel):
+    test: str
+    version: int = Field(validation_alias="number")
+    digest: str
+    published: datetime
+
+
+class Window(Request):
+    start: AwareDatetime | None = Field(None, description="The first moment. Null is no bound.")
+    end: AwareDatetime | None = Field(None, description="The first moment outside.")
+    site: Name | None = Field(None, description="Null is every site without a window of its own.")
+    test: Name = Field(description="The served test to give.")
+    version: int | None = Field(None, ge=1, le=LARGEST_NUMBER, description="Null is the latest.")
+
+
+class Calendar(Request):
+    windows: list[Window] = Field(max_length=100_000)
+
+
+class Withdrawal(Request):
+    item: Name
+
+
+class Withdrawn(BaseModel):
+    item: str
+    warning: str | None = Field(description="Set if a blueprint cannot do without the item.")
+
+
+class Test(BaseModel):
+    name: str
+    versions: list[Published]
+    withdrawn: list[str]
+    calendar: list[Window]
+
+
+class NewKey(Request):
+    name: Name
+    role: Role = "delivery"
+
+
+class Key(BaseModel):
+    id: int
+    name: str
+    role: Role
+    created: datetime
+    revoked: datetime | None
+
+
+class MadeKey(Key):
+    key: str = Field(description="Shown this once.")
+
+
+class Sitting(State):
+    test: str
+    examinee: str
+    started: datetime
+    updated: datetime

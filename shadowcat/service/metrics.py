@@ -1,0 +1,79 @@
+"""Prometheus metrics. Counters are this process's; gauges are read from the database."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from functools import cache
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from sqlalchemy import func, select
+
+from shadowcat.service.database import Database
+from shadowcat.service.records import Record
+from shadowcat.service.refusals import Unavailable
+from shadowcat.service.schema import sessions
+
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class Metrics:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        registry = self._registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"shadowcat_{name}", meaning, labels, registry=registry)
+
+        self._started = cache(counter("sessions_started", "Sessions begun.", "test").labels)
+        self._ended = cache(counter("sessions_ended", "Sessions ended.", "test", "reason").labels)
+        self._answers = cache(counter("answers", "Answers stored.", "test").labels)
+        self.retries = counter("retries", "Steps worked out again because another overtook them.")
+        self.resumes = counter("resumes", "Sessions rebuilt from the database.")
+        durations = Histogram(
+            "shadowcat_request_seconds", "Time from request to reply.", ["operation", "status"],
+            buckets=_BUCKETS, registry=registry,
+        )  # fmt: skip
+        self._durations = cache(durations.labels)
+        self.latencies: deque[float] = deque(maxlen=10_000)
+        """The seconds that the latest answers took."""
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def count(self, record: Record, answered: bool) -> None:
+        """Note a committed change."""
+        if record.revision == 1:
+            self._started(record.test).inc()
+        if answered:
+            self._answers(record.test).inc()
+        if record.reason:
+            self._ended(record.test, record.reason).inc()
+
+    def time(self, operation: str, status: int, seconds: float) -> None:
+        self._durations(operation, status).observe(seconds)
+        if operation == "answer" and status == 200:
+            self.latencies.append(seconds)
+
+    def collect(self) -> Iterator[Metric]:
+        running = GaugeMetricFamily("shadowcat_open_sessions", "Tests under way.", labels=["test"])
+        query = select(sessions.c.test, func.count()).where(sessions.c.reason.is_(None))
+        up = 1
+        try:
+            with self._database.reading() as connection:
+                for test, count in connection.execute(query.group_by(sessions.c.test)):
+                    running.add_metric([test], count)
+        except Unavailable:
+            up = 0
+        yield running
+        yield GaugeMetricFamily("shadowcat_database_up", "Whether the database answers.", up)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)

@@ -1,0 +1,205 @@
+"""Starts, steps and ends stored sessions, each exactly once."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.session import Session
+from shadowcat.service import calendar, records
+from shadowcat.service.catalogue import Catalogue, Version
+from shadowcat.service.database import Database, log
+from shadowcat.service.journal import Change, Journal
+from shadowcat.service.keys import digest
+from shadowcat.service.lanes import Lanes
+from shadowcat.service.messages import Answer, Start
+from shadowcat.service.metrics import Metrics
+from shadowcat.service.records import Record
+from shadowcat.service.refusals import Code, Refusal, Unavailable
+from shadowcat.service.schema import sessions
+
+_ATTEMPTS = 50
+_EXPIRED_TOGETHER = 16
+
+
+class Live(NamedTuple):
+    """A session in memory, with the record that it matches."""
+
+    record: Record
+    version: Version
+    session: Session
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes: a solver, and some arrays as long as the pool."""
+        return 250_000 + 120 * len(self.version.model.design.ids)
+
+
+Outcome = Record | tuple[Live, Change]
+"""The record as it stands, if there is nothing to write; else a change on its way."""
+
+
+class Proctor:
+    """Sessions are kept in memory only to save a cold solve: the database decides every step."""
+
+    def __init__(
+        self, database: Database, catalogue: Catalogue, metrics: Metrics, cache_bytes: int
+    ) -> None:
+        self._database, self._catalogue, self._metrics = database, catalogue, metrics
+        self._journal, self._lanes = Journal(database), Lanes()
+        self._cache: OrderedDict[str, Live] = OrderedDict()
+        self._room = cache_bytes
+
+    def close(self) -> None:
+        self._lanes.close()
+        self._journal.close()
+
+    async def start(self, test: str, start: Start, idempotency_key: str | None) -> Record:
+        key = None if idempotency_key is None else digest(f"{test}/{idempotency_key}")
+        return await self._settled(self._start, test, start, key)
+
+    async def answer(self, session_id: str, answer: Answer) -> Record:
+        # The session leaves the cache, so that a racing request works on a copy of its own.
+        return await self._settled(self._answer, session_id, answer, self._take(session_id))
+
+    async def end(self, session_id: str, reason: str, idle_since: float | None = None) -> Record:
+        """End a session, unless it is over or has moved after `idle_since`."""
+        self._take(session_id)
+        return await self._settled(self._end, session_id, reason, idle_since)
+
+    async def record(self, session_id: str) -> Record:
+        return await self._lanes.run(self._load, session_id)
+
+    async def expire(self, idle_since: float) -> None:
+        """End the sessions that have not moved since then."""
+        idle = await self._lanes.run(self._idle, idle_since)
+        for at in range(0, len(idle), _EXPIRED_TOGETHER):
+            group = idle[at : at + _EXPIRED_TOGETHER]
+            ends = [self.end(session_id, records.EXPIRED, idle_since) for session_id in group]
+            for outcome in await asyncio.gather(*ends, return_exceptions=True):
+                if isinstance(outcome, Unavailable):
+                    raise outcome
+                if isinstance(outcome, Exception):
+                    log.error("A session could not be expired.", exc_info=outcome)
+
+    async def _settled(self, attempt: Callable[..., Outcome], *arguments: Any) -> Record:
+        for _ in range(_ATTEMPTS):
+            outcome = await self._lanes.run(attempt, *arguments)
+            if isinstance(outcome, Record):
+                return outcome
+            live, change = outcome
+            if await asyncio.wrap_future(change.committed):
+                self._metrics.count(live.record, change.answer is not None)
+                self._keep(live)
+                return live.record
+            self._metrics.retries.inc()
+        raise Unavailable("other requests kept overtaking this one")
+
+    def _take(self, session_id: str) -> list[Live]:
+        """The cached session, if any, in a list from which its one use pops it."""
+        live = self._cache.pop(session_id, None)
+        self._room += live.size if live else 0
+        return [live] if live else []
+
+    def _keep(self, live: Live) -> None:
+        self._take(live.record.id)
+        if live.record.reason is None:
+            self._cache[live.record.id] = live
+            self._room -= live.size
+        while self._room < 0:
+            self._take(next(iter(self._cache)))
+
+    # What follows runs in the lanes' threads.
+
+    def _load(self, session_id: str) -> Record:
+        with self._database.reading() as connection:
+            return records.load(connection, session_id)
+
+    def _idle(self, since: float) -> list[str]:
+        query = select(sessions.c.id).where(sessions.c.reason.is_(None), sessions.c.updated < since)
+        with self._database.reading() as connection:
+            return list(connection.scalars(query))
+
+    def _start(self, test: str, start: Start, key: str | None) -> Outcome:
+        now = time.time()
+        asked = digest(json.dumps(start.model_dump(exclude_none=True), sort_keys=True))
+        with self._database.reading() as connection:
+            if key and (earlier := records.started_with(connection, key)):
+                if earlier.request_digest != asked:
+                    raise Refusal(
+                        Code.KEY_REUSED,
+                        "this Idempotency-Key began a session with a different body",
+                        "use a new key for each sitting",
+                    )
+                return earlier
+            version_id = calendar.version_for(connection, test, start.site, now)
+            seen = records.seen_before(connection, start.examinee, test, version_id)
+        version = self._catalogue.version(version_id)
+        model = version.model
+        prior = model.prior_for(start.covariates)
+        exclude = sorted(seen.union(start.exclude or ()) & model.pool.position.keys())
+        before = self._journal.ledger(version, test)
+        session = Session(model.design, before.copy(), None, prior, exclude)
+        covariates = None if start.covariates is None else records.dumps(start.covariates)
+        blank = Record(
+            secrets.token_hex(16), test, version_id, start.examinee, start.site, covariates, key,
+            asked, now,
+        )  # fmt: skip
+        return self._submit(Live(blank, version, session), before)
+
+    def _answer(self, session_id: str, answer: Answer, cached: list[Live]) -> Outcome:
+        live = cached.pop() if cached else None
+        if live is None or live.record.item != answer.item:
+            record = self._load(session_id)
+            if record.reason or record.item != answer.item:
+                return self._repeated(record, answer)
+            live = self._resumed(record)
+        before = self._journal.ledger(live.version, live.record.test)
+        live.session.ledger = before.copy()
+        live.session.answer(answer.item, answer.score, answer.seconds)
+        return self._submit(live, before, records.answer_row(session_id, live.session, time.time()))
+
+    def _repeated(self, record: Record, answer: Answer) -> Record:
+        """An answer to an item that is not pending is in order only if it is already stored."""
+        with self._database.reading() as connection:
+            score = records.score_given(connection, record.id, answer.item)
+        if score == answer.score:
+            return record
+        if score is None and record.reason:
+            raise Refusal(
+                Code.SESSION_OVER, f"the session is over ({record.reason})", "send no more answers"
+            )
+        what = "is not the pending item" if score is None else f"already has the score {score}"
+        raise Refusal(
+            Code.STALE_ANSWER, f"{answer.item!r} {what}", "get the session, and go on from there"
+        )
+
+    def _end(self, session_id: str, reason: str, idle_since: float | None) -> Outcome:
+        record = self._load(session_id)
+        if record.reason or (idle_since is not None and record.updated >= idle_since):
+            return record
+        live = self._resumed(record)
+        before = live.session.ledger.copy()
+        live.session.end(reason)
+        return self._submit(live, before)
+
+    def _resumed(self, record: Record) -> Live:
+        version = self._catalogue.version(record.version_id)
+        ledger = self._journal.ledger(version, record.test)
+        self._metrics.resumes.inc()
+        session = Session.resume(version.model.design, ledger, json.loads(record.state))
+        return Live(record, version, session)
+
+    def _submit(self, live: Live, before: Ledger, answer: dict[str, Any] | None = None) -> Outcome:
+        record = live.record.after(live.session, time.time())
+        change = Change(live.version, record, answer, before, live.session.ledger)
+        self._journal.submit(change)
+        return live._replace(record=record), change

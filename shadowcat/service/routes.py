@@ -1,0 +1,171 @@
+"""The requests. They only translate: the work is in the modules that they call."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from pydantic import AwareDatetime
+
+from shadowcat.files.output import to_csv
+from shadowcat.service import calendar, keys, overview, records
+from shadowcat.service import messages as m
+from shadowcat.service.gate import PAGE
+from shadowcat.service.parts import Service
+from shadowcat.service.results import read_results
+
+_NAME: dict[str, Any] = {"max_length": m.LONGEST_NAME, "pattern": m.PRINTABLE}
+Name = Annotated[str, Path(**_NAME)]
+Number = Annotated[int, Path(ge=1, le=m.LARGEST_NUMBER)]
+_MEANINGS = {
+    400: "The body cannot be read.",
+    401: "The key is missing, unknown or revoked.",
+    403: "The key is for delivery only.",
+    404: "There is no such thing.",
+    409: "The request does not fit the state of the session or the calendar.",
+    413: "The body is too large.",
+    422: "A value is wrong. Nothing has changed.",
+    503: "The database is unreachable or full. Send the same request again.",
+}
+
+
+class CsvResponse(Response):
+    media_type = "text/csv"
+
+
+def _router(tag: str, without: int, prefix: str = "") -> APIRouter:
+    errors: dict[int | str, dict[str, Any]] = {
+        status: {
+            "description": meaning,
+            "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
+        }
+        for status, meaning in _MEANINGS.items()
+        if status != without
+    }
+    return APIRouter(prefix=prefix, tags=[tag], responses=errors)
+
+
+def delivery(service: Service) -> APIRouter:
+    router, proctor = _router("delivery", 403, "/v1"), service.proctor
+
+    @router.post("/sessions/{session}/answers")
+    async def answer(session: Name, body: m.Answer) -> m.State:
+        """Store the answer to the pending item. The same item and score again change nothing."""
+        return (await proctor.answer(session, body)).reply()
+
+    @router.post("/tests/{name}/sessions", status_code=201)
+    async def start(
+        name: Name,
+        body: m.Start,
+        idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    ) -> m.State:
+        """Begin a test. The same Idempotency-Key and body give the same session."""
+        return (await proctor.start(name, body, idempotency_key)).reply()
+
+    @router.get("/sessions/{session}")
+    async def state(session: Name) -> m.State:
+        """Where a session stands."""
+        return (await proctor.record(session)).reply()
+
+    return router
+
+
+def tests(service: Service) -> APIRouter:
+    router, catalogue = _router("tests", 409, "/v1/admin/tests"), service.catalogue
+
+    @router.get("")
+    def list_tests() -> list[m.Test]:
+        """Every test, with its versions, withdrawn items and calendar."""
+        return overview.tests(service.database)
+
+    @router.post("/{name}/versions")
+    def publish(name: Name, body: m.Files) -> m.Published:
+        """Give new sessions these files. Sessions under way keep their own."""
+        return catalogue.publish(name, body.files)
+
+    @router.get("/{name}/versions/{version}")
+    def version_files(name: Name, version: Number) -> m.Files:
+        """The files of a version. Publish them again to go back to it."""
+        return m.Files(files=catalogue.files(name, version))
+
+    @router.post("/{name}/withdrawals")
+    def withdraw(name: Name, body: m.Withdrawal) -> m.Withdrawn:
+        """Show an item to nobody from now on, in sessions under way too."""
+        return catalogue.withdraw(name, body.item)
+
+    @router.delete("/{name}/withdrawals", status_code=204)
+    def restore(name: Name, item: Annotated[str, Query(**_NAME)]) -> None:
+        """Undo a withdrawal."""
+        catalogue.restore(name, item)
+
+    @router.put("/{name}/calendar")
+    def put_calendar(name: Name, body: m.Calendar) -> m.Calendar:
+        """Replace the calendar of a name, which need not be a test's. No windows remove it."""
+        calendar.put(service.database, name, body.windows)
+        return body
+
+    return router
+
+
+def access(service: Service) -> APIRouter:
+    router = _router("keys", 409, "/v1/admin/keys")
+
+    @router.get("")
+    def list_keys() -> list[m.Key]:
+        return keys.every(service.database)
+
+    @router.post("", status_code=201)
+    def add_key(body: m.NewKey) -> m.MadeKey:
+        return keys.add(service.database, body)
+
+    @router.delete("/{key}")
+    def revoke_key(key: Number) -> m.Key:
+        """Takes effect at once on this server, and within a second on others."""
+        revoked = keys.revoke(service.database, key)
+        service.roles.forget()
+        return revoked
+
+    return router
+
+
+def operations(service: Service) -> APIRouter:
+    router = _router("operations", 409)
+
+    async def reported(make: Callable[[], str]) -> str:
+        return await asyncio.wrap_future(service.reporter.submit(make))
+
+    @router.get("/v1/admin/sessions")
+    def find_sessions(examinee: Annotated[str, Query(**_NAME)]) -> list[m.Sitting]:
+        """An examinee's sessions, oldest first."""
+        return overview.sittings(service.database, examinee)
+
+    @router.post("/v1/admin/sessions/{session}/end")
+    async def end_session(session: Name) -> m.State:
+        """End a session where it stands, with the score of its answers so far."""
+        return (await service.proctor.end(session, records.ENDED)).reply()
+
+    @router.get("/v1/admin/tests/{name}/results/{table}.csv", response_class=CsvResponse)
+    async def export(
+        name: Name,
+        table: Literal["examinees", "steps", "items", "rules"],
+        since: AwareDatetime | None = None,
+        until: AwareDatetime | None = None,
+    ) -> str:
+        """One of the simulator's tables, for the sessions that began in a period."""
+        return await reported(
+            lambda: to_csv(getattr(read_results(service.catalogue, name, since, until), table))
+        )
+
+    @router.get(PAGE, response_class=HTMLResponse)
+    async def page() -> str:
+        """Volume, exposure, precision and latency. A browser asks for the key as a password."""
+        latencies = list(service.metrics.latencies)
+        return await reported(lambda: overview.page(service.catalogue, latencies))
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        """For Prometheus."""
+        return Response(service.metrics.text(), media_type="text/plain; version=0.0.4")
+
+    return router

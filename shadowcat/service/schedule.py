@@ -1,0 +1,105 @@
+"""The calendar.csv of a rotation, read as windows."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime, timedelta, tzinfo
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from shadowcat.errors import InputError, Problems, suggest
+from shadowcat.files.reading import read_table
+from shadowcat.files.table import MISSING, Table
+from shadowcat.model.core import Model, load
+from shadowcat.service import calendar
+from shadowcat.service.messages import LONGEST_NAME, Window
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def read_schedule(
+    path: Path, zone: tzinfo, window: str | None = None
+) -> tuple[list[Window], list[Model]]:
+    """The windows, and the models of their pools, which lie beside the file as `pool-N`.
+
+    With a `window`, only its rows are taken, and without their dates.
+    """
+    table, problems = read_table(path, {"WINDOW", "SITE", "POOL", "START", "END"}), Problems()
+    table = _chosen(table, window)
+    pools = table.text(table.require("POOL"))
+    models: dict[str, Model | None] = {}
+    rows = []
+    for at, (pool, line) in enumerate(zip(pools, table.lines, strict=True)):
+        with problems.gather(table.name, line):
+            if pool not in models:
+                models[pool] = None
+                models[pool] = _model(path.parent, table.number(pool), pool)
+            if model := models[pool]:
+                rows.append(_window(table, at, model.name, None if window else zone))
+    problems.raise_any()
+    found = [model for model in models.values() if model]
+    if len({model.name for model in found}) < len(found):
+        raise InputError("two pools have the same name", "give each model its own", table.name)
+    calendar.check(rows, table.name, table.lines)
+    return rows, found
+
+
+def _chosen(table: Table, window: str | None) -> Table:
+    labels = table.text("WINDOW")
+    if not len(table):
+        raise InputError("the table has no rows", "give a row for each window", table.name)
+    if window is None:
+        if len(set(labels)) > 1 and not table.find("START", "END"):
+            raise InputError(
+                "the windows have no dates",
+                "add the columns start and end, or put one in force now with --window",
+                table.name,
+            )
+        return table
+    if window not in labels:
+        fix = suggest(window, dict.fromkeys(table.text(table.require("WINDOW"))))
+        raise InputError(f"there is no window {window!r}", fix, table.name)
+    return table.take([at for at, label in enumerate(labels) if label == window])
+
+
+def _model(beside: Path, number: float | None, cell: str) -> Model:
+    folder = beside / f"pool-{number or 0:g}"
+    if not folder.is_dir():
+        raise InputError(
+            f"the pool is {cell[:40]!r}, and no such pool's folder is beside the table",
+            "keep the table with the folders pool-1, pool-2, ... that shadowcat rotate wrote",
+        )
+    model = load(folder)
+    _ = model.design
+    return model
+
+
+def _window(table: Table, at: int, test: str, zone: tzinfo | None) -> Window:
+    site, start, end = (table.text(key)[at] for key in ("SITE", "START", "END"))
+    try:
+        return Window(
+            start=zone and _moment(start, zone, 0),
+            end=zone and _moment(end, zone, 1),
+            site=site or None,
+            test=test,
+        )
+    except ValidationError:
+        raise InputError(
+            "the name of the site or the pool cannot be used",
+            f"keep it to one line of at most {LONGEST_NAME} characters",
+        ) from None
+
+
+def _moment(cell: str, zone: tzinfo, days: int) -> datetime | None:
+    """A bare date stands for its first moment, so many `days` on."""
+    if cell in MISSING:
+        return None
+    try:
+        moment = datetime.fromisoformat(cell if _DATE.match(cell) else "")
+        moment += timedelta(days if _DATE.fullmatch(cell) else 0)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"{cell[:40]!r} is not a date", "write it as 2030-05-31 or 2030-05-31 09:00"
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or zone)

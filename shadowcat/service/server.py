@@ -1,0 +1,52 @@
+"""Running an application on uvicorn."""
+
+from __future__ import annotations
+
+import gc
+import signal
+import socket
+from collections.abc import Callable
+
+import uvicorn
+from starlette.types import ASGIApp
+from threadpoolctl import threadpool_limits
+
+from shadowcat.errors import InputError
+
+_BACKLOG = 4096
+_GRACE = 20
+"""Seconds that requests under way have to finish, once the server is told to stop."""
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise InputError(
+            f"the server cannot listen on {host}, port {port} ({error.strerror})",
+            "choose another --host or --port",
+        ) from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(
+    app: ASGIApp, listener: socket.socket, ready: Callable[[], None], access_log: bool = False
+) -> None:
+    """Serve until SIGTERM or SIGINT, then finish the requests under way and return."""
+    config = uvicorn.Config(
+        app, log_config=None, access_log=access_log, server_header=False, ws="none",
+        backlog=_BACKLOG, timeout_keep_alive=75, timeout_graceful_shutdown=_GRACE,
+    )  # fmt: skip
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again when it has stopped, which must not kill the process.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
+    gc.freeze()  # A full collection would otherwise walk every imported module, and stall replies.
+    with threadpool_limits(1):
+        ready()
+        server.run([listener])
