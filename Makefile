@@ -16,7 +16,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/.demo
+benchmark: $(VENV)/.test
 	$(BIN)/python -m benchmarks.step
 
 $(BIN)/python:

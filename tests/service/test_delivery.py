@@ -1,0 +1,213 @@
+"""Starts and answers, each exactly once."""
+
+import secrets
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import shadowcat
+from shadowcat.adaptive.session import Session
+from tests.conftest import MODELS
+from tests.service.conftest import publish, small_files, table, write_model
+from tests.service.processes import eventually
+
+UNCAPPED = '[exposure]\nmethod = "none"\n[solver]\ngap = 0\n'
+
+
+def together(*calls):
+    with ThreadPoolExecutor(len(calls)) as threads:
+        return list(threads.map(lambda call: call(), calls))
+
+
+def test_a_served_test_is_the_one_that_the_library_gives(server, tmp_path):
+    files = small_files(settings=UNCAPPED)
+    publish(server, "plain", files)
+    session = shadowcat.load(write_model(tmp_path / "plain", files)).start()
+    state = server.begin(test="plain")
+    for position, score in enumerate([1, 1, 0, 1, 0, 0], 1):
+        assert (state["item"], state["position"], state["done"]) == (session.item, position, False)
+        session.answer(session.item, score)
+        state = server.answer(state, score, seconds=2.5)
+        assert (state["theta"], state["se"]) == pytest.approx(
+            (session.estimate.theta, session.estimate.se)
+        )
+    assert (state["item"], state["position"], state["done"]) == (None, 6, True)
+    assert state["reason"] == "length"
+    assert server.state(state) == state
+
+
+def test_a_repeated_answer_changes_nothing(server):
+    first = server.begin()
+    second = server.answer(first, 1)
+    assert server.answer(first, 1, seconds=9) == second
+    _, last = server.finish(second)
+    assert server.answer(first, 1) == last
+    assert (table(server, "steps").session == first["session"]).sum() == 6
+
+
+def test_any_other_stale_answer_is_a_conflict(server):
+    first = server.begin()
+    second = server.answer(first, 1)
+    assert server.answer(first, 0, 409)["error"] == "stale_answer"
+    assert server.answer(first | {"item": "nothing"}, 1, 409)["error"] == "stale_answer"
+    assert server.state(first) == second
+    server.finish(second)
+    assert server.answer(first | {"item": "nothing"}, 1, 409)["error"] == "session_over"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    ['"score": 2', '"score": -1', '"score": 0.5', '"score": true', '"score": "1"', '"score": NaN',
+     '"score": 1, "seconds": -1', '"score": 1, "seconds": Infinity', '"score": 1, "second": 3',
+     '"score": 1e400', '"score": 1, "\\ud800": 1', '"seconds": 1', '"score": '],
+)  # fmt: skip
+def test_a_bad_answer_is_refused_and_loses_nothing(server, wrong):
+    state = server.begin()
+    error = server.call(
+        "POST", f"/v1/sessions/{state['session']}/answers", status=422,
+        content=f'{{"item": "{state["item"]}", {wrong}}}',
+        headers={"Content-Type": "application/json"},
+    )  # fmt: skip
+    assert error["error"] == "invalid" and error["problems"][0]["fix"]
+    assert server.state(state) == state
+    assert server.answer(state, 1.0)["position"] == 2
+
+
+@pytest.mark.parametrize("name", ['""', '"a\\u0000b"', '"\\ud800"', "null", f'"{"x" * 201}"'])
+def test_a_name_that_cannot_be_stored_is_refused(server, name):
+    body, headers = f'{{"examinee": {name}}}', {"Content-Type": "application/json"}
+    server.call("POST", "/v1/tests/small/sessions", status=422, content=body, headers=headers)
+
+
+def test_what_is_unknown_is_named(server):
+    assert "'small'" in server.begin(test="smal", status=404)["message"]
+    assert server.call("GET", "/v1/sessions/0123", status=404)["error"] == "not_found"
+    assert server.call("PUT", "/v1/sessions/0123", status=405)["error"] == "method_not_allowed"
+
+
+def test_numbers_serve_as_ids(server):
+    publish(server, "numbered", ids=[str(at) for at in range(60)])
+    state = server.begin(1234, "numbered")
+    assert server.answer(state | {"item": int(state["item"])})["position"] == 2
+
+
+def test_of_racing_answers_one_wins(database, serve, small):
+    servers = [serve(database, small), serve(database)]
+    for _ in range(3):
+        state = servers[0].begin()
+        while not state["done"]:
+            path, scores = f"/v1/sessions/{state['session']}/answers", [0, 1, 1, 0]
+            bodies = [{"item": state["item"], "score": score} for score in scores]
+            posts = [
+                partial(s.http.post, path, json=b) for s, b in zip(servers * 2, bodies, strict=True)
+            ]
+            replies = together(*posts)
+            assert [r.status_code for r in replies] in ([200, 409, 409, 200], [409, 200, 200, 409])
+            state, twin = (reply.json() for reply in replies if reply.is_success)
+            assert state == twin == servers[1].state(state)
+    assert len(table(servers[0], "steps")) == 18
+
+
+def test_an_idempotency_key_gives_one_session(database, serve, small, run):
+    servers, key = [serve(database, small), serve(database)], {"Idempotency-Key": "sitting-1"}
+    states = together(*(partial(server.begin, "e", headers=key) for server in servers * 6))
+    assert all(state == states[0] for state in states)
+    moved = servers[0].answer(states[0])
+    assert servers[1].begin("e", headers=key) == moved
+    assert servers[1].begin("f", headers=key, status=409)["error"] == "idempotency_key_reused"
+    assert len(table(servers[0], "examinees")) == 1
+    run("replay", "--database", database)  # The starts that lost have left no counts behind.
+
+
+def test_a_restart_keeps_the_pending_item_and_the_passages(database, serve):
+    server = serve(database, MODELS / "reading")
+    state, items = server.begin(test="reading"), []
+    while not state["done"]:
+        if state["position"] in (1, 3, 9):
+            server.kill()
+            server.start()
+            assert server.state(state) == state
+        items.append(state["item"])
+        state = server.answer(state, state["position"] % 2)
+    assert shadowcat.load(MODELS / "reading").audit([items]).failures == 0
+
+
+def test_with_no_cache_every_step_is_rebuilt(serve, small, tmp_path):
+    server = serve(tmp_path / "a.db", small, "--cache", 0)
+    assert len(set(server.finish(server.begin())[0])) == 6
+    assert "shadowcat_resumes_total 6.0" in server.call("GET", "/metrics")
+
+
+def test_a_returning_examinee_gets_new_items(server):
+    publish(server, "again", settings=UNCAPPED)
+    name = secrets.token_hex(4)
+    first, _ = server.finish(server.begin(name, "again"))
+    assert server.finish(server.begin(test="again"))[0] == first
+    glimpsed = server.begin(name, "again")["item"]
+    publish(server, "again", settings=UNCAPPED, length=7)
+    third, _ = server.finish(server.begin(name, "again"))
+    assert len({*first, glimpsed, *third}) == 6 + 1 + 7
+    excluding = server.begin(test="again", exclude=[*first, "from another pool"])
+    assert not set(first) & set(server.finish(excluding)[0])
+
+
+def test_several_dimensions(server):
+    rng = np.random.default_rng(2)
+    items = pd.DataFrame(rng.uniform(0.2, 1.5, (40, 3)), columns=["a_motor", "a_language", "d"])
+    text = 'length = 5\n[pool]\nitems = "items.csv"\n[selection]\n' + WEIGHTS
+    publish(server, "two", {"model.toml": text, "items.csv": items.to_csv(index_label="id")})
+    _, state = server.finish(server.begin(test="two"))
+    row = table(server, "examinees", "two").iloc[-1]
+    assert state["dimensions"] == ["motor", "language"]
+    assert state["theta"] == pytest.approx([row.theta_motor, row.theta_language])
+    assert state["se"] == pytest.approx([row.se_motor, row.se_language])
+
+
+WEIGHTS = ""
+
+
+def _hold_long_answers(folder):
+    """In the server: an answer that took 99 seconds is stuck until the test lets it go."""
+    answer = Session.answer
+
+    def held(self, item, score, seconds=None):
+        if seconds == 99:
+            (folder / f"held-{id(self)}").touch()
+            while not (folder / "go").exists():
+                time.sleep(0.01)
+        answer(self, item, score, seconds)
+
+    Session.answer = held
+
+
+def test_slow_solves_hold_up_nobody_else(serve, small, tmp_path):
+    server = serve(tmp_path / "a.db", small, prepare=partial(_hold_long_answers, tmp_path))
+    with ThreadPoolExecutor(8) as threads:
+        try:
+            slow = [threads.submit(server.answer, server.begin(), seconds=99) for _ in range(8)]
+            eventually(lambda: len(list(tmp_path.glob("held-*"))) == 8)
+            assert server.finish(server.begin())[1]["done"]
+            assert not any(answer.done() for answer in slow)
+        finally:
+            (tmp_path / "go").touch()
+        assert [answer.result()["position"] for answer in slow] == [2] * 8
+
+
+def test_a_shutdown_finishes_the_answers_under_way(serve, small, tmp_path):
+    server = serve(tmp_path / "a.db", small, prepare=partial(_hold_long_answers, tmp_path))
+    with ThreadPoolExecutor(1) as threads:
+        slow = threads.submit(server.answer, server.begin(), seconds=99)
+        eventually(lambda: list(tmp_path.glob("held-*")))
+        server.process.terminate()
+        time.sleep(0.3)
+        (tmp_path / "go").touch()
+        state = slow.result()
+    server.process.join()
+    assert server.process.exitcode == 0 and server.log.endswith("Stopped.\n")
+    assert not (tmp_path / "a.db-wal").exists()
+    server.start()
+    assert server.state(state) == state

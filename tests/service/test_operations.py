@@ -1,0 +1,152 @@
+"""Export, replay, metrics, the operator's page and the OpenAPI description."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import shadowcat
+from shadowcat.service.database import Database
+from tests.service.conftest import publish, small_files, table, write_model
+from tests.service.processes import KEY, need
+
+
+def test_an_export_has_the_simulators_columns_and_scores_alike(database, serve, small, run):
+    server, model = serve(database, small), shadowcat.load(small)
+    run("export", "--database", database, "--out", "empty")
+    assert pd.read_csv("empty/examinees.csv").empty
+    finished = [server.finish(server.begin(f"e{at}"))[1] for at in range(4)]
+    server.begin("=1+1")
+    run("export", "--database", database, "--out", "out")
+    for name, simulated in model.simulate(2, seed=1, workers=1).tables.items():
+        columns = set(simulated) - {"true_theta"}
+        assert columns <= set(pd.read_csv(f"out/{name}.csv")), name
+        assert Path(f"out/{name}.csv").read_text() == server.call(
+            "GET", f"/v1/admin/tests/small/results/{name}.csv"
+        )
+    examinees = pd.read_csv("out/examinees.csv")
+    assert examinees.iloc[-1][["examinee", "reason", "length"]].tolist() == ["'=1+1", "open", 0]
+    scored = model.score(pd.read_csv("out/steps.csv")[["examinee", "item", "score"]]).examinees
+    for thetas in (examinees.theta[:4], scored.theta):
+        assert thetas.tolist() == pytest.approx([state["theta"] for state in finished])
+    assert (
+        len(table(server, "examinees", since=examinees.started[1], until=examinees.started[3])) == 2
+    )
+    run("replay", "--database", database, "--since", examinees.started[2], "--out", "late")
+    assert len(pd.read_csv("late/examinees.csv")) == 3
+
+
+@pytest.mark.parametrize(
+    ("damage", "figure"),
+    [
+        ("UPDATE answers SET score = 1 - score WHERE position = 2", "scores_that_differ"),
+        ("DELETE FROM answers WHERE position = 6", "tests_breaking_rules"),
+        ("UPDATE ledgers SET given = zeroblob(length(given))", "counts_that_differ"),
+    ],
+)
+def test_replay_finds_what_has_been_altered(serve, small, tmp_path, run, damage, figure):
+    server = serve(tmp_path / "shadowcat.db", small)
+    server.finish(server.begin())
+    run("replay")
+    with closing(Database(server.database)) as database, database.writing() as connection:
+        connection.exec_driver_sql(damage)
+    assert "Not every session passes" in run("replay", "--out", "out", status=1)
+    assert json.loads(Path("out/summary.json").read_text())[figure] > 0
+
+
+def test_metrics_count_each_answer_once(database, serve, small):
+    server = serve(database, small)
+    first = server.begin()
+    server.finish(server.answer(first))
+    server.answer(first)
+    server.begin()
+    families = text_string_to_metric_families(server.call("GET", "/metrics"))
+    values = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+    assert values["shadowcat_answers_total", "small"] == 6
+    assert values["shadowcat_sessions_started_total", "small"] == 2
+    assert values["shadowcat_sessions_ended_total", "length", "small"] == 1
+    assert values["shadowcat_open_sessions", "small"] == 1
+    assert values["shadowcat_request_seconds_count", "answer", "200"] == 7
+
+
+@pytest.fixture
+def browser(tmp_path):
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = str(need("chromium"))
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync no-proxy-server"
+    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    options.add_argument(f"--user-data-dir={tmp_path / 'profile'}")
+    with webdriver.Chrome(options, webdriver.ChromeService(str(need("chromedriver")))) as driver:
+        yield driver
+
+
+def test_the_page_shows_markup_in_names_as_text(database, serve, tmp_path, browser):
+    ids = [f"<img src=x onerror=document.title={at}>$\\frac$" for at in range(60)]
+    examinee, test = "</td><script>document.title='ran'</script>\"&amp;", "<b>small<b>"
+    server = serve(database, write_model(tmp_path / test, small_files(ids)))
+    publish(server, "unused")
+    server.finish(server.begin(examinee, test))
+    server.begin(test=test)
+    server.call("POST", f"/v1/admin/tests/{test}/withdrawals", {"item": ids[3]})
+    browser.get(server.url.replace("//", f"//operator:{KEY}@") + "/operations")
+
+    def texts(selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map(node => node.innerText)"
+        return browser.execute_script(script, selector)
+
+    assert browser.title == "Operations"
+    assert {examinee, ids[3], test} <= set(texts("td"))
+    assert not texts("script, b, td img")
+    titles = [
+        "Volume",
+        f"Exposure in {test}, version 1",
+        "Precision along the scale",
+        "Withdrawn items",
+    ]
+    assert texts("h2") == ["Tests", "Latency", *(f"{test}: {title}" for title in titles)]
+    facts = dict(zip(texts("dt"), texts("dd"), strict=True))
+    assert (facts["Sessions"], facts["Under way"]) == ("2", "1")
+    drawn = browser.execute_script("return [...document.images].map(i => i.naturalWidth > 500)")
+    assert drawn == [True] * 4
+
+
+SCHEMATHESIS = """
+[[operations]]
+include-operation-id = "revoke_key"
+parameters = {{ "path.key" = 2 }}
+[[operations]]
+include-operation-id = ["start", "withdraw", "export", "version_files"]
+parameters = {{ "path.name" = "small" }}
+[[operations]]
+include-operation-id = ["answer", "state"]
+parameters = {{ "path.session" = "{session}" }}
+"""
+
+
+def test_schemathesis_finds_no_failure(database, serve, small, tmp_path):
+    server = serve(database, small)
+    (tmp_path / "schemathesis.toml").write_text(SCHEMATHESIS.format(**server.begin()))
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    command = [
+        sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json",
+        "--header", f"Authorization: Bearer {KEY}", "--checks", checks, "--seed", "1",
+        "--phases", "coverage,fuzzing", "--request-timeout", "120",
+        "--max-examples", os.environ.get("SHADOWCAT_EXAMPLES", "15"),
+        "--exclude-path", "/operations", "--suppress-health-check", "all",
+    ]  # fmt: skip
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "Traceback" not in server.log
+    assert len(server.call("GET", "/v1/admin/keys")) > 2  # It was let in, and to the end.
+    assert "small: Volume" in server.call("GET", "/operations")

@@ -1,0 +1,206 @@
+"""Versions, withdrawals, calendars and the ends of sessions."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from shadowcat.service.database import Database
+from tests.service.conftest import BLUEPRINT, publish, small_files, table, write_model
+from tests.service.processes import eventually
+from tests.service.test_delivery import UNCAPPED
+
+
+def named(letter):
+    return [f"{letter}{at}" for at in range(60)]
+
+
+def letters(items):
+    return {item[0] for item in items}
+
+
+def withdraw(server, test, item, status=200):
+    return server.call("POST", f"/v1/admin/tests/{test}/withdrawals", {"item": item}, status)
+
+
+def put_calendar(server, test, *windows, status=200):
+    return server.call("PUT", f"/v1/admin/tests/{test}/calendar", {"windows": windows}, status)
+
+
+def day(offset):
+    return (
+        (datetime.now(UTC) + timedelta(offset))
+        .replace(hour=0, minute=0, second=0, microsecond=0)
+        .isoformat()
+    )
+
+
+def test_a_session_keeps_its_version_when_the_files_change(database, serve, tmp_path, run):
+    folder = write_model(tmp_path / "small", small_files(named("A")))
+    server = serve(database, folder)
+    old = server.answer(server.begin())
+    write_model(folder, small_files(named("B"), length=8))
+    server.kill()
+    server.start()
+    new, rest = server.finish(server.begin())[0], server.finish(old)[0]
+    assert (letters(new), len(new), letters(rest), len(rest)) == ({"B"}, 8, {"A"}, 5)
+    assert table(server, "examinees").version.tolist() == [1, 2]
+    run("replay", "--database", database)
+
+
+def test_publishing_reaches_every_server_and_outlasts_a_restart(
+    database, serve, small, tmp_path, run
+):
+    server = serve(database, small)
+    old, folder = server.begin(), write_model(tmp_path / "small", small_files(named("B")))
+    for _ in range(2):
+        assert "version 2" in run("publish", folder, "--database", database)
+    assert letters([server.begin()["item"]]) == {"B"}
+    assert letters(server.finish(old)[0]) == {"I"}
+    restarted = serve(database, small)
+    assert "version 2, published after these files" in restarted.log
+    assert letters([restarted.begin()["item"]]) == {"B"}
+    first = server.call("GET", "/v1/admin/tests/small/versions/1")
+    assert publish(server, "small", first["files"])["version"] == 3
+    assert letters([restarted.begin()["item"]]) == {"I"}
+
+
+def test_a_bad_version_is_refused_and_reads_no_file_of_the_server(server, small):
+    publish(server, "kept")
+    impossible = BLUEPRINT + "geometry,Number,Item,topic == 'geometry',5,6\n"
+    assert publish(server, "kept", blueprint=impossible, status=422)["error"] == "infeasible"
+    files = small_files()
+    broken = files | {"items.csv": files["items.csv"].replace("I1,", "I0,")}
+    problem = publish(server, "kept", broken, 422)["problems"][0]
+    assert (problem["file"], problem["row"]) == ("items.csv", 3)
+    outside = files["model.toml"].replace("items.csv", str(small / "items.csv"))
+    assert "not there" in publish(server, "kept", files | {"model.toml": outside}, 422)["message"]
+    assert publish(server, "kept")["version"] == 1
+
+
+def test_a_withdrawn_item_is_shown_no_more_on_any_server(database, serve, tmp_path):
+    folder = write_model(tmp_path / "small", small_files(settings=UNCAPPED))
+    one, other = serve(database, folder), serve(database)
+    usual, _ = one.finish(one.begin())
+    about_to, on_screen = one.begin(), one.answer(one.begin())
+    assert withdraw(other, "small", usual[1]) == {"item": usual[1], "warning": None}
+    assert usual[1] not in one.finish(about_to)[0]
+    assert one.finish(on_screen)[0][0] == usual[1]
+    publish(other, "small", settings=UNCAPPED, length=20, blueprint=BLUEPRINT.replace("2,3", "2,"))
+    assert usual[1] not in one.finish(one.begin())[0]
+    assert other.call("GET", "/v1/admin/tests")[0]["withdrawn"] == [usual[1]]
+    other.call("DELETE", "/v1/admin/tests/small/withdrawals", status=204, params={"item": usual[1]})
+    one.begin()  # A server hears of it with its next commit.
+    assert usual[1] in one.finish(one.begin())[0]
+    withdraw(other, "small", "no such item", 404)
+
+
+def test_withdrawing_an_item_that_the_blueprint_needs_warns(server):
+    publish(server, "needy", blueprint=BLUEPRINT + "must,Include,Item,id == 'I7',,\n")
+    assert "needy version 1 must hold" in withdraw(server, "needy", "I7")["warning"]
+    assert "I7" in server.finish(server.begin(test="needy"))[0]
+
+
+def test_a_calendar_picks_the_pool_by_time_and_site(server):
+    for letter in "ABC":
+        publish(server, f"pool-{letter}", ids=named(letter), settings=UNCAPPED)
+    publish(server, "pool-C", ids=named("D"))
+    now = {"start": day(-1), "end": day(2)}
+    put_calendar(
+        server, "rotating", {"end": day(-1), "test": "pool-A"}, now | {"test": "pool-B"},
+        now | {"site": "north", "test": "pool-C", "version": 1},
+        now | {"site": "east", "test": "pool-C"},
+    )  # fmt: skip
+    states = [server.begin(test="rotating", site=site) for site in (None, "west", "north", "east")]
+    assert [state["item"][0] for state in states] == ["B", "B", "C", "D"]
+    withdraw(server, "rotating", states[0]["item"])
+    assert server.begin(test="rotating")["item"] != states[0]["item"]
+    put_calendar(server, "rotating", {"start": day(2), "test": "pool-A"})
+    assert server.begin(test="rotating", status=409)["error"] == "test_closed"
+    assert letters(server.finish(states[2])[0]) == {"C"}
+    assert set(table(server, "examinees", "rotating").pool) == {"pool-B", "pool-C"}
+    put_calendar(server, "rotating")
+    server.begin(test="rotating", status=404)
+
+
+@pytest.mark.parametrize(
+    ("windows", "cause"),
+    [
+        ([{"test": "small"}, {"test": "small", "start": day(0)}], "overlaps that of row 1"),
+        ([{"test": "small", "start": day(1), "end": day(0)}], "ends before it starts"),
+        ([{"test": "smal"}], "there is no test 'smal'"),
+        ([{"test": "small", "version": 9}], "no version 9"),
+        ([{"test": "small", "start": "2030-01-01T09:00"}], "timezone"),
+        ([{"test": "small", "end": "9999-12-31T23:59:59-08:00"}], "out of range"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_calendar_leaves_the_old_one_in_force(server, windows, cause):
+    put_calendar(server, "steady", {"test": "small"})
+    assert cause in put_calendar(server, "steady", *windows, status=422)["message"]
+    server.begin(test="steady")
+
+
+def test_an_operator_ends_a_session(server):
+    state = server.answer(server.begin("to be ended"))
+    found = server.call("GET", "/v1/admin/sessions", params={"examinee": "to be ended"})
+    assert found[-1]["session"] == state["session"]
+    for _ in range(2):
+        ended = server.call("POST", f"/v1/admin/sessions/{state['session']}/end")
+        assert ended == state | {"item": None, "done": True, "position": 1, "reason": "operator"}
+    assert server.answer(state, status=409)["error"] == "session_over"
+
+
+def test_abandoned_sessions_expire_and_are_exported(database, serve, small, run):
+    server = serve(database, small)
+    abandoned, (_, finished) = server.answer(server.begin()), server.finish(server.begin())
+    serve(database, "--expire-after", 0.2 / 3600)
+    eventually(lambda: server.state(abandoned)["done"])
+    assert server.answer(abandoned, status=409)["error"] == "session_over"
+    assert server.state(finished) == finished
+    examinees = table(server, "examinees")
+    assert examinees[["reason", "length"]].to_numpy().tolist() == [["expired", 1], ["length", 6]]
+    assert examinees.theta[0] == pytest.approx(abandoned["theta"])
+    assert table(server, "items")["count"].sum() == 2 + 6
+    run("replay", "--database", database)
+
+
+@pytest.fixture
+def rotation(tmp_path):
+    for number, letter in enumerate("AB", 1):
+        write_model(tmp_path / f"pool-{number}", small_files(named(letter)))
+    return tmp_path / "calendar.csv"
+
+
+def test_a_calendar_file_is_put_in_force(server, rotation, run):
+    rotation.write_text(
+        "window,site,pool,start,end\nwinter,,1,2001-01-01,2001-03-25\nsince,,2,2001-03-26 09:00,\n"
+    )
+    where = ("--database", server.database)
+    run("calendar", "filed", rotation, "--time-zone", "Europe/Paris", *where)
+    tests = {test["name"]: test for test in server.call("GET", "/v1/admin/tests")}
+    assert [(row["start"], row["end"], row["test"]) for row in tests["filed"]["calendar"]] == [
+        ("2000-12-31T23:00:00Z", "2001-03-25T22:00:00Z", "pool-1"),
+        ("2001-03-26T07:00:00Z", None, "pool-2"),
+    ]
+    assert server.begin(test="filed")["item"][0] == "B"
+    publish(server, "pool-1", ids=named("C"))
+    run("calendar", "filed", rotation, "--window", "winter", *where)
+    assert server.begin(test="filed")["item"][0] == "C"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("window,pool\n1,1\n2,2\n", "no dates"),
+        ("window,pool\n", "no rows"),
+        ("window,pool\n1,3\n", "row 2: the pool is '3'"),
+        ("pool,start\n1,01/02/2030\n", "row 2: '01/02/2030' is not a date"),
+        ("pool,end\n1,9999-12-31\n", "not a date"),
+        ("pool,start,end\n1,2030-01-01,2030-02-01\n2,2030-02-01,\n", "row 3: the window overlaps"),
+    ],
+)
+def test_a_bad_calendar_file_is_explained(rotation, run, text, cause):
+    rotation.write_text(text)
+    Database("shadowcat.db").close()
+    assert cause in run("calendar", "filed", rotation, status=2)
+    assert "holds 0 tests" in run("export", status=2)
