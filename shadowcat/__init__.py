@@ -19,8 +19,7 @@ _HOMES = {
     "adaptive.session": "Session",
     "irt.priors": "Prior",
     "blueprint.rules": "AllOrNone Average Count Enemies Exclude Include Order PerStimulus Share"
-    " Sum",
-    "solver.linear": "Linear",
+    " Linear Sum",
     "errors": "InfeasibleError InputError ShadowcatError TimeLimitError",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

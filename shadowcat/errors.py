@@ -104,6 +104,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """A fix for an unknown word: the nearest choice, or else what there is to choose from."""
     options = list(choices)
     match = nearest(word, options)
+    if not options:
+        return "remove it, since there is nothing that it could name"
     return f"write {match!r} if you meant that" if match else f"use one of {listing(options, 20)}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import TypeGuard
 
@@ -23,9 +24,11 @@ from shadowcat.errors import InfeasibleError, Problems, listing
 from shadowcat.irt.belief import Belief, Scorer
 from shadowcat.irt.estimate import Estimate
 from shadowcat.solver.feasibility import any_test, forced_columns
+from shadowcat.solver.openings import Openings
 from shadowcat.solver.programme import Programme, compile_programme
 from shadowcat.solver.search import Search
 
+_SHARED_PATTERNS = 200
 _LATENESS = 0.2
 """What a second over the time budget costs: a few of them outweigh any item."""
 
@@ -65,6 +68,7 @@ class Design:
         """The columns that every test holds."""
         self.lengths, self.programme = self._with_length(programme)
         """The length of the first shadow test, and of the longest there can be."""
+        self.openings = Openings(self._shared_steps())
         self.exposure = Exposure(
             blueprint, settings.exposure, self.forced, len(self.ids) - len(blueprint.ids),
             probabilities,
@@ -96,6 +100,15 @@ class Design:
     def _areas(self, name: str) -> Ints:
         attribute = Scope("item", len(self.pool), self.pool.attributes).attribute(name)
         return np.unique([str(cell) for cell in attribute.cells], return_inverse=True)[1]
+
+    def _shared_steps(self) -> int:
+        """For how many steps so few patterns of answers are possible that examinees share them."""
+        selection = self.settings.selection
+        own = self.lifts or self.paced or self.candidates > 1 or selection.criterion == "random"
+        if own or selection.start == "random":
+            return 0
+        scores = float(self.pool.bank.top_scores.mean()) + 1
+        return max(1 + int(math.log(_SHARED_PATTERNS, scores)) - len(self.first_items), 0)
 
     def _time_row(self) -> list[tuple[Row, float | None]]:
         """A soft row, so that a shadow test exists however late it is."""

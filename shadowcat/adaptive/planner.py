@@ -18,9 +18,14 @@ class Planner:
     be; each time one is, and the test goes on, it is made as little longer as the rules allow.
     """
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, shared_start: bool) -> None:
         self._design, solver = design, design.settings.solver
-        self.search = Search(design.programme, solver.gap, solver.time_limit)
+        self.search = Search(
+            design.programme,
+            solver.gap,
+            solver.time_limit,
+            openings=design.openings if shared_start else None,
+        )
         self.delivery = Delivery(design.blueprint)
         self.shadow = Solution(Status.UNKNOWN)
         self.gains = np.zeros(0)

@@ -26,6 +26,7 @@ from shadowcat.solver.solution import Solution
 TIME_OUT = "time-out"
 """The one reason for which the engine ends a test that does not meet the blueprint."""
 _HIGHEST_FIELD_SCORE = 100
+_NUMBER = (int, float, Real, np.bool_)
 _LOTTERY, _START, _FIELD, _CHOICE = range(1, 5)
 """Separate random streams, so that one control's draws do not shift another's."""
 
@@ -80,7 +81,7 @@ class Session:
         self._exclude = [str(item) for item in exclude]
         on_trial = design.ids[len(design.blueprint.ids) :]
         self._unwanted = design.pool.positions(i for i in self._exclude if i not in on_trial)
-        self._planner = Planner(design)
+        self._planner = Planner(design, shared_start=prior is None)
         self._reported: Belief | None = None
         self._seeder = design.seeding and Seeder(
             design.seeding, self._random(_FIELD), self._exclude
@@ -169,13 +170,13 @@ class Session:
         top = _HIGHEST_FIELD_SCORE
         if self._is_scored(self.pending):
             top = self.design.pool.bank.top_scores.item(self.pending)
-        if not (isinstance(score, int | Real | np.bool_) and score in range(top + 1)):
+        if not (isinstance(score, _NUMBER) and score in range(top + 1)):
             raise InputError(
                 f"the score {score!r} on {item} is not one of 0 to {top}",
                 "give a whole number in that range; scores count from 0",
             )
         if seconds is not None and not (
-            isinstance(seconds, Real) and 0 <= float(seconds) < math.inf
+            isinstance(seconds, _NUMBER) and 0 <= float(seconds) < math.inf
         ):
             raise InputError(f"seconds is {seconds!r}", "give a number from 0, or leave it out")
 
@@ -223,9 +224,8 @@ class Session:
         if not (complete or planner.shadow.x is None or self._refresh_is_due()):
             return None
         given, self._planned_at = len(belief.items), belief.theta
-        if self._place is None or (
-            design.exposure.has_contexts and self._current_place() != self._place
-        ):
+        first = self._place is None and self._is_guarded()
+        if first or (design.exposure.has_contexts and self._current_place() != self._place):
             self._avoid()
         if design.paced:
             left = max(planner.length - given, 1), self._seeder.left if self._seeder else 0
@@ -260,15 +260,21 @@ class Session:
         )
 
     def _select(self) -> None:
-        planner, is_full = self._planner, self.design.exposure.is_full
-        item = self._choose()
-        if any(is_full(self.ledger, column) for column in self._columns(item)):
+        planner, item = self._planner, self._choose()
+        if self._is_guarded() and self._is_full(item):
             # Other tests have used it up, or it was withdrawn, since this one planned on it.
             self._avoid()
             planner.plan(self.design.gains(self.belief))
             item = self._choose()
         assert planner.shadow.x is not None
         self._show(item, planner.delivery.is_last(item, planner.shadow.x))
+
+    def _is_guarded(self) -> bool:
+        return self.design.exposure.active or bool(self.ledger.withdrawn or self._exclude)
+
+    def _is_full(self, item: int) -> bool:
+        is_full, columns = self.design.exposure.is_full, self._columns(item)
+        return is_full(self.ledger, item) or (len(columns) > 1 and is_full(self.ledger, columns[1]))
 
     def _choose(self) -> int:
         design, planner = self.design, self._planner
@@ -288,7 +294,7 @@ class Session:
         self._closes.append(closes)
         if self._is_scored(column):
             columns = self._columns(column)
-            self._used |= dict.fromkeys(columns, len(self.belief.items) + 1)
+            self._used[column] = self._used[columns[-1]] = len(self.belief.items) + 1
             self._passage = self.design.blueprint.passage_of.item(column)
             self._planner.give(column, columns, closes)
         else:

@@ -76,7 +76,7 @@ class Line:
         last = math.ceil((centre + self._reach) / block)
         grid = self._pinned or (first * block, last * block, 16 * (last - first) + 1)
         self.table = self._tables.line(*grid)
-        self.log_prior = self._prior.log_density(self.table.points)
+        self.log_prior = self.table.log_density(self._prior)
         self._edge = float(max(self.log_prior[0], self.log_prior[-1]))
         self._middle = self.table.points[grid[2] // 2].item()
         self.log_weights = self.log_prior.copy()

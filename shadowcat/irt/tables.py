@@ -28,6 +28,7 @@ class Nodes:
         """Nodes × dimensions."""
         size = _BUDGET // (8 * len(points) * (bank.intercepts.shape[1] + 1))
         self.log_probabilities = lru_cache(max(size, 1))(self._log_probabilities)
+        self.log_density = lru_cache(2)(lambda prior: prior.log_density(points))
 
     def _log_probabilities(self, item: int) -> Floats:
         """Scores × nodes, for one item."""

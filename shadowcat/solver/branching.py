@@ -13,8 +13,11 @@ from shadowcat.arrays import Floats
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.relaxation import Relaxation, UndecidedError
 from shadowcat.solver.solution import Solution, Status
+from shadowcat.solver.swaps import repair
 
-NODE_BUDGET = 400
+NODE_BUDGET = 300
+_SWAP_AT = frozenset({3, 4, 6, 10, 18, 34, 66, 130})
+"""The branchings on items at which swaps are tried. Most solves that branch at all end sooner."""
 _WHOLE = 1e-9
 
 
@@ -36,20 +39,26 @@ class Branching:
         self._deadline, self._strict = deadline, strict
         self._x: Floats | None = None
         self._value = self._cutoff = self._bound = -math.inf
-        self._root: tuple[float, Floats] | None = None
-        self._nodes = 0
+        self._root: tuple[float, Floats, Floats] | None = None
+        self._nodes = self._forks = 0
 
-    def offer(self, x: Floats) -> None:
+    def offer(self, x: Floats, value: float) -> None:
         """Take a feasible solution if it is the best so far."""
-        value = float(np.dot(self._relaxation.costs[: len(x)], x))
         if value > self._value:
             self._x, self._value, self._cutoff = x, value, self._enough(x, value)
+
+    def _worth(self, x: Floats) -> float:
+        return float(self._relaxation.costs[: len(x)].dot(x))
 
     def run(self) -> Solution:
         try:
             self._explore()
         except UndecidedError:
+            self._relaxation.loaded = False
             return self._hand_over()
+        finally:
+            if self._root:
+                self._relaxation.prices = self._root[2]
         if self._x is None:
             return Solution(Status.INFEASIBLE, bound=-math.inf)
         return Solution(Status.OPTIMAL, self._x, self._value, max(self._bound, self._value))
@@ -57,23 +66,41 @@ class Branching:
     def _explore(self) -> None:
         relaxation = self._relaxation
         self._nodes += 1
-        if self._nodes > NODE_BUDGET or (self._nodes > 1 and time.monotonic() > self._deadline):
+        if self._nodes > 1 and (self._nodes > NODE_BUDGET or time.monotonic() > self._deadline):
             raise UndecidedError
         bound, slot = self._settle()
         if slot < 0:
             self._bound = max(self._bound, bound)
             return
-        self._root = self._root or (bound, relaxation.reduced)
-        column = relaxation.columns.item(slot)
+        self._root = self._root or (bound, relaxation.merits, relaxation.prices)
+        sides = (1.0, 0.0) if relaxation.values[slot] > 0.55 else (0.0, 1.0)
+        if relaxation.columns[slot] < relaxation.programme.items:
+            self._forks += 1
+            if self._forks in _SWAP_AT:
+                self._try_swaps(bound)
         try:
-            for side in (1.0, 0.0) if relaxation.values[slot] > 0.3 else (0.0, 1.0):
+            for side in sides:
                 if bound <= self._cutoff:
                     self._bound = max(self._bound, bound)
                     break
-                relaxation.restrict(column, side, side)
+                relaxation.restrict(slot, side, side)
                 self._explore()
         finally:
-            relaxation.restrict(column, 0.0, 1.0)
+            relaxation.restrict(slot, 0.0, 1.0)
+
+    def _try_swaps(self, bound: float) -> None:
+        """From the relaxation's solution rounded, and on from whatever that finds."""
+        relaxation = self._relaxation
+        start, items = relaxation.values.copy(), relaxation.columns < relaxation.programme.items
+        fractions = start[items]
+        rounded = np.zeros(len(fractions))
+        rounded[(-fractions).argsort()[: round(fractions.sum())]] = 1
+        start[items] = rounded
+        while bound > self._cutoff and (x := repair(relaxation, start, self._value)) is not None:
+            if (value := self._worth(x)) <= self._value + _WHOLE * self._unit:
+                break
+            self.offer(x, value)
+            start = x[relaxation.columns]
 
     def _settle(self) -> tuple[float, int]:
         """The bound of this node, and the working column to branch on, or -1 if it is done."""
@@ -83,14 +110,21 @@ class Branching:
             if bound <= self._cutoff:
                 return bound, -1
             slot, x = self._fractional()
-            broken = relaxation.broken_rows(x)
+            value, broken = self._worth(x), relaxation.broken_rows(x)
             if len(broken):
                 relaxation.enforce(broken)
             elif slot < 0:
-                self.offer(x)
+                self.offer(x, value)
                 if bound <= self._cutoff:
                     return bound, -1
-            if not relaxation.price(1e-9 * self._unit, 0.03 * self._unit) and not len(broken):
+            # What the columns outside add to the bound matters once it is all that blocks a proof.
+            excess, allowed = bound - value, _WHOLE * self._unit
+            if slot >= 0 and self._x is not None and value > self._cutoff:
+                allowed = max(allowed, 0.1 * (self._cutoff - self._value))
+            priced = excess > allowed and relaxation.price(0.03 * self._unit)
+            if not (priced or len(broken)):
+                if slot < 0 and excess > 1e-5 * self._unit:
+                    raise UndecidedError
                 return bound, slot
         return -math.inf, -1
 
@@ -98,56 +132,41 @@ class Branching:
         """The slot to branch on, passages first, and the relaxation's solution."""
         relaxation, programme = self._relaxation, self._relaxation.programme
         values, columns = relaxation.values, relaxation.columns
-        whole = values.round()
-        if programme.width > programme.integers:
+        whole = np.rint(values)
+        if relaxation.width > programme.integers:
             whole = np.where(columns < programme.integers, whole, values)
         distance = np.abs(values - whole)
+        if not len(values) or distance.item(slot := int(distance.argmax())) <= _WHOLE:
+            return -1, relaxation.spread(whole)
         if programme.integers > programme.items:
-            distance[(columns >= programme.items) & (distance > _WHOLE)] += 1
-        slot = int(distance.argmax())
-        if distance[slot] > _WHOLE:
-            return slot, relaxation.spread(values)
-        return -1, relaxation.spread(whole)
+            slot = int((distance + ((columns >= programme.items) & (distance > _WHOLE))).argmax())
+        return slot, relaxation.spread(values)
 
     def _hand_over(self) -> Solution:
-        """Give HiGHS what reduced costs at the root leave open."""
+        """Give HiGHS what the merits at the root leave open."""
         relaxation, width = self._relaxation, self._relaxation.width
         lower, upper = relaxation.lower.copy(), relaxation.upper.copy()
-        root_bound, reduced = self._root or (math.inf, relaxation.costs)
-        if self._x is not None:
-            hopeless = np.flatnonzero(
-                root_bound + reduced[: relaxation.programme.integers] <= self._cutoff
-            )
-            upper[hopeless] = np.maximum(self._x[hopeless], lower[hopeless])
         core = replace(
-            relaxation.programme,
-            lower=lower[:width],
-            upper=upper[:width],
-            row_lower=lower[width:],
-            row_upper=upper[width:],
-        )
-        costs, left = relaxation.costs[:width], max(self._deadline - time.monotonic(), 0.0)
-        while True:
-            margin = 0.0 if self._x is None else max(self._cutoff - self._value, 0.0)
-            if self._x is None:
-                found = solve_integer(
-                    core, costs, gap=1e9, time_limit=left if self._strict else math.inf
-                )
-                if found.x is None:
-                    return found
-                self.offer(found.x)
-                left = max(self._deadline - time.monotonic(), 0.0)
-                continue
-            found = Solution(Status.UNKNOWN)
-            if left:
-                found = solve_integer(
-                    core, costs, absolute_gap=margin, time_limit=left, start=self._x
-                )
-            cut = self._cutoff
+            relaxation.programme, lower=lower[:width], upper=upper[:width],
+            row_lower=lower[width:], row_upper=upper[width:],
+        )  # fmt: skip
+        costs = relaxation.costs[:width]
+        if self._x is None:
+            limit = self._deadline - time.monotonic() if self._strict else math.inf
+            found = solve_integer(core, costs, gap=1e9, time_limit=limit)
+            if found.x is None:
+                return found
+            self.offer(found.x, found.value)
+        assert self._x is not None
+        bound, merits, _ = self._root or (relaxation.bound(), relaxation.merits, None)
+        cutoff, left = self._cutoff, self._deadline - time.monotonic()
+        proven = bound <= cutoff
+        if left > 0 and not proven:
+            hopeless = np.flatnonzero(bound + np.minimum(merits[: core.integers], 0) <= cutoff)
+            upper[hopeless] = self._x[hopeless]
+            margin = cutoff - self._value
+            found = solve_integer(core, costs, absolute_gap=margin, time_limit=left, start=self._x)
             if found.x is not None:
-                self.offer(found.x)
-            bound = min(root_bound, max(found.bound, cut))
-            proven = found.status is Status.OPTIMAL or bound <= self._cutoff
-            return Solution(
-                Status.OPTIMAL if proven else Status.FEASIBLE, self._x, self._value, bound
-            )
+                self.offer(found.x, found.value)
+                bound, proven = min(bound, max(found.bound, cutoff)), found.status is Status.OPTIMAL
+        return Solution(Status.OPTIMAL if proven else Status.FEASIBLE, self._x, self._value, bound)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from highspy import _core
@@ -15,7 +15,7 @@ from shadowcat.solver.solution import Solution, Status
 
 _MODEL = _core.HighsModelStatus
 _OK = _core.HighsStatus.kOk
-_ROW_WISE, _MAXIMISE = 2, -1
+_COLUMN_WISE, _ROW_WISE, _MAXIMISE = 1, 2, -1
 _INDICES = np.arange(1 << 19, dtype=np.int32)
 
 
@@ -38,21 +38,42 @@ class Entries(NamedTuple):
 class Linear:
     """A linear programme that is changed in place and solved again from its last basis."""
 
+    _spare: ClassVar[list[Any]] = []
+    """HiGHS objects to use again: making one takes as long as a solve."""
+
     def __init__(self) -> None:
-        self._highs = _new(presolve="off", solver="simplex")
+        try:
+            self._highs = self._spare.pop()
+            self._highs.clearModel()
+        except IndexError:
+            self._highs = _new(presolve="off", solver="simplex")
         self._highs.changeObjectiveSense(_core.ObjSense.kMaximize)
+
+    def __del__(self) -> None:
+        if len(self._spare) < 4:
+            self._spare.append(self._highs)
+
+    def load(
+        self,
+        costs: Floats,
+        lower: Floats,
+        upper: Floats,
+        row_lower: Floats,
+        row_upper: Floats,
+        columns: Entries,
+    ) -> None:
+        """Replace the whole programme."""
+        size, count = len(costs), len(columns.values)
+        self._highs.passModel(
+            size, len(row_lower), count, _COLUMN_WISE, _MAXIMISE, 0.0, costs, lower, upper,
+            row_lower, row_upper, *columns, np.zeros(size, dtype=np.int32),
+        )  # fmt: skip
 
     def add_rows(self, lower: Floats, upper: Floats, entries: Entries) -> None:
         self._highs.addRows(len(lower), lower, upper, len(entries.values), *entries)
 
     def add_columns(self, costs: Floats, lower: Floats, upper: Floats, entries: Entries) -> None:
         self._highs.addCols(len(costs), costs, lower, upper, len(entries.values), *entries)
-
-    def delete_columns(self, slots: Ints) -> None:
-        self._highs.deleteCols(len(slots), slots)
-
-    def delete_rows(self, slots: Ints) -> None:
-        self._highs.deleteRows(len(slots), slots)
 
     def set_costs(self, costs: Floats) -> None:
         self._highs.changeColsCost(len(costs), _INDICES[: len(costs)], costs)

@@ -52,11 +52,6 @@ class Programme:
         """The matrix transposed."""
         return sparse.csr_array(self.matrix.T)
 
-    @cached_property
-    def pricing(self) -> sparse.csr_array:
-        """Turns row prices into the prices of the columns, and then of the rows' activities."""
-        return sparse.csr_array(sparse.vstack([self.by_column, -sparse.eye_array(len(self.local))]))
-
     def with_row(self, values: Floats, lower: float, upper: float) -> Programme:
         """The programme with one more row, given as a value for every column."""
         columns, old = np.flatnonzero(values).astype(np.int32), self.matrix

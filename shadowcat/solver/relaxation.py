@@ -8,16 +8,19 @@ the whole programme, so they hold whatever is in the working set.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.solver.highs import Entries, Linear
+from shadowcat.solver.layout import Layout
 from shadowcat.solver.programme import Programme
 
+_BATCH = 30
+"""The most columns that pricing brings in at once."""
 _NONE = np.zeros(0, dtype=np.intp)
-_BATCH = 25
-"""The most columns that enter the working set at once."""
 _SLACK = 1e-6
 
 
@@ -26,113 +29,191 @@ class UndecidedError(Exception):
 
 
 class Relaxation:
-    """Bounds, costs and prices of every variable, and the part of them that HiGHS has."""
+    """Bounds, costs and prices of every variable, and the part of them that HiGHS has.
 
-    def __init__(self, programme: Programme) -> None:
-        self.programme, self.width = programme, programme.width
-        self.lower = np.concatenate([programme.lower, programme.row_lower])
-        self.upper = np.concatenate([programme.upper, programme.row_upper])
-        self.costs, self.prices = np.zeros(len(self.lower)), np.zeros(len(self.lower))
-        self.reduced = self.costs
-        """The reduced costs behind the last bound."""
+    Between solves, change `lower`, `upper` and `costs` in place and then call `prepare`. Columns
+    outside the working set stand at their lower bounds.
+    """
+
+    def __init__(self, programme: Programme, layout: Layout) -> None:
+        self.programme, self.layout, self.width = programme, layout, programme.width
+        self.lower, self.upper = layout.lower.copy(), layout.upper.copy()
+        self.costs = self.merits = np.zeros(len(self.lower))
+        """`merits` are the reduced costs behind the last bound."""
+        self.prices = np.zeros(len(self.lower))
         self.columns: Ints = _NONE
         self.rows: Ints = _NONE
-        self.values = np.zeros(0)
+        self.values = self.costs
         """The last optimum, for the working columns."""
-        self._slot = np.full(len(self.lower), -1, dtype=np.int32)
-        self._linear = Linear()
-        self._scale = 1.0
-        self._add_rows(np.flatnonzero(~programme.local))
-        self.add_columns(np.flatnonzero(programme.lower))
+        self.loaded = False
+
+    @cached_property
+    def _linear(self) -> Linear:
+        return Linear()
 
     def bound(self) -> float:
         """What no solution can exceed, by the current prices."""
-        self.reduced = reduced = self.costs - self.prices
-        return self._most(reduced)
+        self.merits, most = self._most(self.costs - self.prices)
+        return most
 
-    def _most(self, merits: Floats) -> float:
-        return float(np.dot(merits, np.where(merits > 0, self.upper, self.lower)))
+    def _most(self, reduced: Floats) -> tuple[Floats, float]:
+        blocks = self.layout.blocks
+        merits = blocks.reprice(reduced, self.lower, self.upper) if blocks else reduced
+        return merits, float(reduced.dot(np.where(reduced > 0, self.upper, self.lower)))
 
-    def restrict(self, variable: int, lower: float, upper: float) -> None:
-        self.lower[variable], self.upper[variable] = lower, upper
-        slot = self._slot.item(variable)
-        if slot >= 0 and variable < self.width:
-            self._linear.set_column_bounds(slot, lower, upper)
-        elif slot >= 0:
-            self._linear.set_row_bounds(slot, lower, upper)
-        elif lower > 0 and variable < self.width:
-            self.add_columns(np.array([variable]))
+    def has(self, variable: int) -> bool:
+        """Whether a variable is in the working set."""
+        return self.loaded and bool(self._slot.item(variable) >= 0)
 
-    def cap(self, columns: Ints | slice, upper: Floats | float) -> None:
-        """Set the upper bounds of many columns."""
-        self.upper[columns] = upper
-        self._linear.set_bounds(self.lower[self.columns], self.upper[self.columns])
+    def prepare(self, unit: float, x: Floats | None, left: int) -> None:
+        """Bring HiGHS up to date for a solve with `left` items still to choose.
 
-    def send_costs(self, unit: float) -> None:
-        """Pass the costs on, in a unit that makes them about 1: HiGHS ignores tiny ones."""
-        self._scale = 1 / unit
-        self._linear.set_costs(self.costs[self.columns] * self._scale)
+        Costs go in a `unit` that makes them about 1, since it ignores tiny ones. A working set
+        that has grown stale is replaced by the columns of `x` and the best of the rest.
+        """
+        self._scale, columns = 1 / unit, self.columns
+        # Each column of a passage brings a row, so fewer pay.
+        size, spare = (2 * left + 20, 1.4) if self.layout.blocks else (5 * left // 2 + 25, 2.6)
+        if not self.loaded or x is None or len(columns) > spare * size + 10:
+            self._load(x, 2 * size if x is None and not self.layout.blocks else size)
+            return
+        self._linear.set_costs(self.costs[columns] * self._scale)
+        self._linear.set_bounds(self.lower[columns], self.upper[columns])
+        self.price(1e-12 * unit, _BATCH // 2 if self.layout.blocks else _BATCH)
+
+    def _load(self, x: Floats | None, size: int) -> None:
+        programme, width = self.programme, self.width
+        self._fixed = self.lower[:width].copy()
+        self._open = self.upper[:width] > self._fixed
+        wanted = np.zeros(width, dtype=bool) if x is None else x > 0
+        wanted[programme.integers :] = True
+        few = not self.layout.blocks and np.count_nonzero(self._open) <= size + 50
+        wanted[self._outside(self.merits, -np.inf, width if few else size)] = True
+        if self.layout.blocks:
+            owners = self.layout.blocks.owner[wanted]
+            wanted[owners[owners >= 0]] = True
+        self.columns = columns = (wanted & self._open).nonzero()[0]
+        self._open = self._fixed == 0
+        self._open[columns] = False
+        self._base = self.layout.matrix @ self._fixed
+        lower, upper = self.lower[width:] - self._base, self.upper[width:] - self._base
+        starts, rows, values = _entries(programme.by_column, columns)
+        most = np.bincount(rows, np.maximum(values, 0), len(lower))
+        least = np.bincount(rows, values, len(lower)) - most
+        self.rows = ((most > upper) | (least < lower) | ~programme.local).nonzero()[0]
+        self._slot = np.full(len(self.lower), -1, dtype=np.int32)
+        self._slot[columns], self._slot[self.rows + width] = (
+            np.arange(len(columns)),
+            np.arange(len(self.rows)),
+        )
+        self._linear.load(
+            self.costs[columns] * self._scale, self.lower[columns], self.upper[columns],
+            lower[self.rows], upper[self.rows], _slotted(starts, self._slot[width:][rows], values),
+        )  # fmt: skip
+        self.loaded = True
+
+    def restrict(self, slot: int, lower: float, upper: float) -> None:
+        """Set the bounds of a working column, at once."""
+        column = self.columns.item(slot)
+        self.lower[column], self.upper[column] = lower, upper
+        self._linear.set_column_bounds(slot, lower, upper)
+
+    def bound_row(self, row: int, lower: float, upper: float) -> None:
+        self.lower[self.width + row], self.upper[self.width + row] = lower, upper
+        if self.has(self.width + row):
+            base = self._base.item(row)
+            self._linear.set_row_bounds(
+                self._slot.item(self.width + row), lower - base, upper - base
+            )
 
     def solve(self) -> bool:
         """Optimise over the working set. False proves that the whole relaxation is infeasible."""
         while (solved := self._linear.solve()) is None:
             ray = self._linear.ray() if len(self.columns) else None
-            merits = np.ones(len(self.lower))
+            entering = self._outside(self.merits, -np.inf, len(self.lower))
             if ray is not None:
-                merits = -self._priced(ray / np.abs(ray).max())
-                if self._most(merits) < -1e-8:
+                helps, most = self._most(-self._priced(ray / np.abs(ray).max()))
+                if most < -1e-8:
                     return False
-            entering = self._outside(merits, 1e-9)
+                useful = entering[helps[entering] > (-1e-9 if self.layout.blocks else 1e-9)]
+                entering = _best(useful, self.merits, 3 * _BATCH) if len(useful) else entering
             if not len(entering):
                 raise UndecidedError
-            self.add_columns(entering if ray is None else self._best_of(entering, _BATCH))
+            self._add_columns(entering)
         self.values, duals = solved
         self.prices = self._priced(duals)
         self.prices /= self._scale
         return True
 
+    def rebase(self) -> bool:
+        """Take the prices that the last basis gives for the present costs, if there is one."""
+        usable = self.loaded and len(self.columns)
+        duals = self._linear.basis_prices(self.costs[self.columns]) if usable else None
+        if duals is not None:
+            self.prices = self._priced(duals)
+        return duals is not None
+
     def _priced(self, duals: Floats | list[float]) -> Floats:
         y = np.zeros(len(self.lower) - self.width)
         y[self.rows] = duals
-        prices: Floats = self.programme.pricing @ y
+        prices: Floats = self.layout.pricing @ y
         return prices
 
-    def _outside(self, merits: Floats, least: float) -> Ints:
-        found = (merits[: self.width] > least).nonzero()[0]
-        return found[(self._slot[found] < 0) & (self.upper[found] > 0)]
+    def _outside(self, merits: Floats, least: float, most: int) -> Ints:
+        """The best columns that are not in the working set and could be."""
+        found = ((merits[: self.width] > least) & self._open).nonzero()[0]
+        return _best(found[self.upper[found] > 0], merits, most) if len(found) else found
 
-    def _best_of(self, columns: Ints, most: int) -> Ints:
-        if len(columns) <= most:
-            return columns
-        return columns[(-self.reduced[columns]).argpartition(most)[:most]]
+    def price(self, margin: float, most: int = _BATCH) -> bool:
+        """Bring in columns whose merit is within `margin` of paying, if there are any."""
+        entering = self._outside(self.merits, -margin, most)
+        if len(entering):
+            self._add_columns(entering)
+        return bool(len(entering))
 
-    def price(self, least: float, margin: float = 0.0, most: int = _BATCH) -> bool:
-        """If a column outside has a reduced cost above `least`, bring in the best near that."""
-        near = self._outside(self.reduced, least - margin)
-        if not len(near) or (margin and self.reduced[near].max() <= least):
-            return False
-        self.add_columns(self._best_of(near, most))
-        return True
-
-    def add_columns(self, columns: Ints) -> None:
-        columns = columns[self._slot[columns] < 0]
-        entries = _gathered(self.programme.by_column, columns, self._slot[self.width :])
-        costs = self.costs[columns] * self._scale
+    def _add_columns(self, columns: Ints) -> None:
+        blocks, width = self.layout.blocks, self.width
+        if blocks:
+            owners = blocks.owner[columns]
+            columns = np.union1d(columns, owners[(owners >= 0) & self._open[owners]])
+        starts, rows, values = _entries(self.programme.by_column, columns)
+        slots = self._slot[width:][rows]
+        costs, entries = self.costs[columns] * self._scale, _slotted(starts, slots, values)
         self._linear.add_columns(costs, self.lower[columns], self.upper[columns], entries)
         self._slot[columns] = np.arange(len(self.columns), len(self.columns) + len(columns))
+        self._open[columns] = False
         self.columns = np.concatenate([self.columns, columns])
+        if blocks:
+            of_items = slice(
+                np.append(starts, len(rows))[columns.searchsorted(self.programme.items)]
+            )
+            tying = rows[of_items][(slots[of_items] < 0) & self.layout.in_block[rows[of_items]]]
+            self.enforce(np.unique(tying))
 
-    def _add_rows(self, rows: Ints) -> None:
-        entries, variables = _gathered(self.programme.matrix, rows, self._slot), rows + self.width
-        self._linear.add_rows(self.lower[variables], self.upper[variables], entries)
+    def enforce(self, rows: Ints) -> None:
+        """Bring rows into the working set."""
+        variables, base = rows + self.width, self._base[rows]
+        if (self._slot[variables] >= 0).any():
+            raise UndecidedError
+        starts, columns, values = _entries(self.programme.matrix, rows)
+        entries = _slotted(starts, self._slot[columns], values)
+        self._linear.add_rows(self.lower[variables] - base, self.upper[variables] - base, entries)
         self._slot[variables] = np.arange(len(self.rows), len(self.rows) + len(rows))
         self.rows = np.concatenate([self.rows, rows])
 
     def spread(self, values: Floats) -> Floats:
         """Values of the working columns as a value for every column."""
-        x = np.zeros(self.width)
+        x = self._fixed.copy()
         x[self.columns] = values
         return x
+
+    def table(self) -> Floats:
+        """Working columns × working rows."""
+        starts, rows, values = _entries(self.programme.by_column, self.columns)
+        table = np.zeros((len(self.columns), len(self.rows) + 1))
+        owners = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))
+        table[owners, self._slot[self.width :][rows]] = values
+        return table[:, :-1]
 
     def with_shortfalls(self, x: Floats) -> Floats:
         """These items and passages, with just the shortfalls that they leave."""
@@ -143,29 +224,33 @@ class Relaxation:
         first = programme.by_column.indptr[integers]
         rows, signs = programme.by_column.indices[first:], programme.by_column.data[first:]
         limits = np.where(signs > 0, self.lower[self.width + rows], self.upper[self.width + rows])
-        x[integers:] = np.maximum(signs * (limits - (programme.matrix @ x)[rows]), 0)
+        x[integers:] = np.maximum(signs * (limits - (self.layout.matrix @ x)[rows]), 0)
         return x
 
     def broken_rows(self, x: Floats) -> Ints:
-        activity, width = self.programme.matrix @ x, self.width
+        activity, width = self.layout.matrix @ x, self.width
         outside = np.maximum(self.lower[width:] - activity, activity - self.upper[width:])
         rows: Ints = (outside > _SLACK).nonzero()[0]
         return rows
 
-    def enforce(self, rows: Ints) -> None:
-        """Bring broken rows into the working set."""
-        if (self._slot[rows + self.width] >= 0).any():
-            raise UndecidedError
-        self._add_rows(rows)
+
+def _best(columns: Ints, merits: Floats, most: int) -> Ints:
+    return (
+        columns if len(columns) <= most else columns[(-merits[columns]).argpartition(most)[:most]]
+    )
 
 
-def _gathered(matrix: sparse.csr_array, lines: Ints, slots: Ints) -> Entries:
-    """Some rows of a matrix, keeping only the entries that have a slot, numbered by it."""
-    first = matrix.indptr[lines]
-    counts = matrix.indptr[lines + 1] - first
+def _entries(matrix: sparse.csr_array, lines: Ints) -> Entries:
+    """Some rows of a matrix."""
+    first = matrix.indptr.take(lines)
+    counts = matrix.indptr[1:].take(lines) - first
     starts = counts.cumsum() - counts
     at = (first - starts).repeat(counts)
     at += np.arange(len(at))
-    indices = slots[matrix.indices[at]]
-    kept = (indices >= 0).nonzero()[0]
-    return Entries(kept.searchsorted(starts), indices[kept], matrix.data[at[kept]])
+    return Entries(starts, matrix.indices.take(at), matrix.data.take(at))
+
+
+def _slotted(starts: Ints, slots: Ints, values: Floats) -> Entries:
+    """Only the entries that have a slot."""
+    kept = (slots >= 0).nonzero()[0]
+    return Entries(kept.searchsorted(starts), slots.take(kept), values.take(kept))

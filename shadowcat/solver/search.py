@@ -11,6 +11,8 @@ import numpy as np
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import InputError
 from shadowcat.solver.branching import Branching
+from shadowcat.solver.layout import Layout
+from shadowcat.solver.openings import Openings
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.relaxation import Relaxation
 from shadowcat.solver.solution import Solution, Status
@@ -24,8 +26,8 @@ _TIE_BREAK = 0.05
 class Search:
     """Finds the best test, within `gap`, again and again: an examinee's shadow tests, say.
 
-    A solve that reaches `time_limit` returns its best test. If it has none yet, it goes on to
-    its first, unless `strict`.
+    The gap is a share of the test's gains. A solve that reaches `time_limit` returns its best
+    test. If it has none yet, it goes on to its first, unless `strict`.
     """
 
     def __init__(
@@ -34,34 +36,49 @@ class Search:
         gap: float = 0.0,
         time_limit: float = math.inf,
         strict: bool = False,
+        openings: Openings | None = None,
     ) -> None:
-        self.programme = programme
+        self.programme, self._layout = programme, Layout.of(programme)
         self._gap, self._time_limit, self._strict = max(gap, _EXACT), time_limit, strict
-        self._relaxation = Relaxation(programme)
-        self._allowed = programme.upper.copy()
+        self._relaxation = Relaxation(programme, self._layout)
+        self._allowed, self._room = programme.upper.copy(), self._layout.room.copy()
+        self._required = self._layout.required
         self._penalties: Floats | None = None
         self._x: Floats | None = None
-        self._value = 0.0
+        self._gained = 0.0
         self._deadline = math.inf
-        self._conflict = False
+        self._conflict = self._layout.conflict
+        self._openings, self._key, self._solves = openings, 0, 0
 
     def require(self, column: int) -> None:
         """Put an item or a passage in every later test."""
-        self._conflict |= not self._allowed[column]
-        self._relaxation.restrict(column, 1.0, 1.0)
-        if self._x is not None and not self._x[column]:
+        relaxation, room = self._relaxation, self._room
+        lower, upper = relaxation.lower, relaxation.upper
+        if lower.item(column):
+            return
+        self._conflict |= not self._allowed.item(column)
+        lower[column] = upper[column] = 1.0
+        self._required += column < self.programme.items
+        relaxation.loaded = relaxation.has(column)
+        if self._x is not None and not self._x.item(column):
             self._x = None
+        for row in self._layout.counts_of(column):
+            room[row] -= 1
+            if not room[row]:  # a full count shuts out the rest, which tightens every bound
+                others = self._layout.columns_of(row)
+                upper[others] = self._allowed[others] = lower[others]
 
     def forbid(self, columns: Ints) -> None:
         """Keep items or passages out of every later test."""
         if len(columns):
-            self._conflict |= bool(self._relaxation.lower[columns].any())
-            self._allowed[columns] = 0
-            self._cap(columns, 0.0)
+            self._conflict |= bool(np.count_nonzero(self._relaxation.lower[columns]))
+            self._relaxation.upper[columns] = self._allowed[columns] = 0
+            if self._x is not None and np.count_nonzero(self._x[columns]):
+                self._x = None
 
     def bound_row(self, row: int, lower: float, upper: float) -> None:
-        """Give a row other bounds, both finite. Row 0 is the test's length."""
-        self._relaxation.restrict(self.programme.width + row, lower, upper)
+        """Give finite bounds to row 0, the test's length, or to a row that was `placed`."""
+        self._relaxation.bound_row(row, lower, upper)
         last, self._x = self._x, None
         if last is not None:
             self.suggest(last)
@@ -70,7 +87,8 @@ class Search:
         """Start from this solution, if it is feasible."""
         relaxation, width = self._relaxation, len(x)
         x = relaxation.with_shortfalls(x)
-        inside = (relaxation.lower[:width] <= x).all() and (x <= relaxation.upper[:width]).all()
+        inside = ((relaxation.lower[:width] <= x) & (x <= relaxation.upper[:width])).all()
+        self._openings = None
         if inside and not len(relaxation.broken_rows(x)):
             self._x = x
 
@@ -84,116 +102,119 @@ class Search:
         self._penalties = np.zeros(width)
         self._penalties[: len(penalties)] = penalties
         self._penalties[self._relaxation.lower[:width] > 0] = 0
-        self._rebuild(self.programme)
-        self._cap(slice(width), self._allowed * (self._penalties == 0))
+        self._limit_penalty(self._penalties, 0.0)
 
     def best(self, gains: Floats) -> Solution:
         """The test with the highest total of these gains, one an item, less any soft shortfalls."""
         if self._conflict:
             return Solution(Status.INFEASIBLE, bound=-math.inf)
         self._deadline = time.monotonic() + self._time_limit
-        found = self._maximise(gains)
-        if found.status is Status.INFEASIBLE and self._penalties is not None:
+        self._solves += 1
+        opening = self._openings and self._solves <= self._openings.depth
+        found = self._open(gains) if opening else self._maximise(gains)
+        if found.x is None and found.status is Status.INFEASIBLE and self._penalties is not None:
             least = self._minimise_penalties(gains, self._penalties)
             found = least if least.x is None else self._maximise(gains)
-            if least.x is None:
-                self.avoid(self._penalties)
             if least.status is Status.FEASIBLE:
                 found = found._replace(status=Status.FEASIBLE)
         return found
 
-    @property
-    def reduced_costs(self) -> Floats:
-        """What each column is worth beyond its share of the rows, by the last prices."""
-        return self._relaxation.reduced[: self.programme.width]
+    def _open(self, gains: Floats) -> Solution:
+        """A solve near the start, which other searches may have made or may want."""
+        relaxation, openings = self._relaxation, self._openings
+        assert openings
+        if self._penalties is not None:  # ours alone, but the shared one's prices are a good guess
+            self._openings = None
+            if self._solves == 1:
+                plain = Search(self.programme, self._gap, self._time_limit, self._strict, openings)
+                plain.best(gains)
+                relaxation.prices = plain._relaxation.prices
+            return self._maximise(gains)
+        self._key = openings.key(self._key, gains, relaxation.lower, relaxation.upper)
+        if known := openings.get(self._key):
+            found, relaxation.prices = known
+            self._x, self._gained = found.x, found.value
+            return found
+        found, relaxation.loaded = self._maximise(gains), False
+        if found.status is Status.OPTIMAL:
+            openings.keep(self._key, found, relaxation.prices)
+        return found
 
-    @property
-    def row_prices(self) -> Floats:
-        """What a unit more room in each row is worth, by the last prices."""
-        width = self.programme.width
-        return self._relaxation.reduced[width : width + len(self.programme.local)]
-
-    def _cap(self, columns: Ints | slice, upper: Floats | float) -> None:
-        self._relaxation.cap(columns, upper)
-        if self._x is not None and (self._x[columns] > upper).any():
+    def _limit_penalty(self, penalties: Floats, most: float) -> None:
+        """Hold tests to this total: by bounds if it is 0 or infinite, else by one more row."""
+        programme, layout, old = self.programme, self._layout, self._relaxation
+        if 0 < most < math.inf:
+            programme = programme.with_row(penalties * (penalties <= most), -1.0, most)
+            layout = Layout(programme, like=layout)
+        if programme is not old.programme:
+            new, shared = Relaxation(programme, layout), slice(len(self._layout.lower))
+            new.lower[shared], new.upper[shared] = old.lower[shared], old.upper[shared]
+            self._relaxation = new
+        upper = self._allowed * (penalties <= most)
+        self._relaxation.upper[: programme.width] = np.maximum(upper, old.lower[: programme.width])
+        if self._x is not None and self._x.dot(penalties) > most:
             self._x = None
 
-    def _rebuild(self, programme: Programme) -> None:
-        """Move to a programme that differs in its last row, the limit on penalties."""
-        old = self._relaxation
-        if programme is not old.programme:
-            new = self._relaxation = Relaxation(programme)
-            shared = self.programme.width + len(self.programme.local)
-            new.lower[: programme.width] = old.lower[: programme.width]
-            new.add_columns(np.flatnonzero(new.lower[: programme.width]))
-            new.prices[:shared] = old.prices[:shared]
-            for row in (np.flatnonzero(~self.programme.local) + programme.width).tolist():
-                new.restrict(row, old.lower[row], old.upper[row])
-
     def _within_gap(self, x: Floats, value: float) -> float:
-        return value + self._gap * abs(value)
+        gained, programme = value, self.programme
+        if len(x) > programme.integers:
+            gained -= float(programme.costs.dot(x))
+        return value + self._gap * abs(gained)
 
     def _maximise(self, gains: Floats) -> Solution:
-        relaxation, programme = self._relaxation, self.programme
-        relaxation.costs[: programme.items] = gains
-        if programme.width > programme.items:
-            relaxation.costs[programme.items : programme.width] = programme.costs[programme.items :]
-        if self._x is not None:
-            # The last prices, grown with the test's value, often prove it still good enough.
-            value = float(np.dot(relaxation.costs[: programme.width], self._x))
-            if value > 0 < self._value:
-                relaxation.prices *= value / self._value
-            self._value, bound = value, relaxation.bound()
-            if bound <= value + self._gap * abs(value):
-                return Solution(Status.OPTIMAL, self._x, value, bound)
-        return self._solve(self._within_gap, gains)
+        relaxation, x, width = self._relaxation, self._x, self._relaxation.width
+        costs = relaxation.costs
+        costs[: len(gains)] = gains
+        if width > len(gains):
+            costs[len(gains) : width] = self.programme.costs[len(gains) :]
+        if x is None:
+            relaxation.bound()
+            return self._solve(self._within_gap, gains, -math.inf)
+        # The last prices, grown with the test's value, often prove it still good enough.
+        value = float(costs[:width].dot(x))
+        if value > 0 < self._gained:
+            relaxation.prices = relaxation.prices * (value / self._gained)
+        self._gained, bound, cutoff = value, relaxation.bound(), self._within_gap(x, value)
+        # Failing that narrowly, the prices that the last basis gives for the new costs may.
+        if cutoff < bound < cutoff + 2 * (cutoff - value) and relaxation.rebase():
+            bound = relaxation.bound()
+        if bound <= cutoff:
+            return Solution(Status.OPTIMAL, x, value, bound)
+        return self._solve(self._within_gap, gains, value)
 
-    def _solve(self, enough: Callable[[Floats, float], float], gains: Floats) -> Solution:
-        relaxation = self._relaxation
-        unit = float(np.abs(gains).max()) or 1.0
+    def _solve(
+        self, enough: Callable[[Floats, float], float], gains: Floats, value: float
+    ) -> Solution:
+        relaxation, x = self._relaxation, self._x
+        sizes = np.abs(gains)
+        unit = sizes.item(sizes.argmax()) or 1.0
         if not math.isfinite(unit):
             raise InputError("a gain is not a finite number", "return one finite number an item")
         branching = Branching(relaxation, enough, unit, self._deadline, self._strict)
-        if self._x is not None:
-            branching.offer(self._x)
-        if not len(relaxation.columns) or self._x is None:
-            self._fill_working_set()
-        else:
-            relaxation.price(0.0)
-        relaxation.send_costs(unit)
+        if x is not None:
+            branching.offer(x, value)
+        relaxation.prepare(unit, x, int(relaxation.upper.item(relaxation.width)) - self._required)
         found = branching.run()
-        self._x, self._value = found.x, found.value
+        self._x, self._gained = found.x, found.value
         return found
-
-    def _fill_working_set(self) -> None:
-        relaxation, programme = self._relaxation, self.programme
-        needed = relaxation.lower[: programme.width] > 0
-        needed[programme.items :] = True
-        relaxation.add_columns(
-            np.flatnonzero(needed if self._x is None else needed | (self._x > 0))
-        )
-        relaxation.bound()
-        relaxation.price(-math.inf, most=int(3 * relaxation.upper[programme.width]) + 20)
 
     def _minimise_penalties(self, gains: Floats, penalties: Floats) -> Solution:
         """Find the least penalty that a test can have, and hold later tests to it."""
-        programme, width = self.programme, self.programme.width
-        self._rebuild(programme)
-        self._cap(slice(width), self._allowed)
+        self._limit_penalty(penalties, math.inf)
         relaxation, spread = self._relaxation, gains - gains.min()
-        reach = float(spread.max()) * relaxation.upper[width] or 1.0
-        relaxation.costs[:width] = -penalties
-        relaxation.costs[: programme.items] += spread * (_TIE_BREAK / reach)
-        relaxation.prices[:] = 0
+        reach = float(spread.max()) * relaxation.upper[relaxation.width] or 1.0
+        relaxation.costs[: relaxation.width] = -penalties
+        relaxation.costs[: len(gains)] += spread * (_TIE_BREAK / reach)
+        relaxation.prices = np.zeros(len(relaxation.costs))
+        relaxation.bound()
 
         def enough(x: Floats, value: float) -> float:
             penalty = float(penalties @ x)
             return 1 - penalty - 1e-5 if penalty else math.inf
 
-        found = self._solve(enough, np.ones(1))
+        found = self._solve(enough, np.ones(1), -math.inf)
+        self._limit_penalty(penalties, 0.0 if found.x is None else float(penalties @ found.x))
+        self._relaxation.prices = np.zeros(len(self._relaxation.costs))
         if found.x is not None:
-            least = float(penalties @ found.x)
-            self._rebuild(programme.with_row(penalties, -1.0, least) if least else programme)
-            self._relaxation.prices[:] = 0
-            self._cap(slice(width), self._allowed * (penalties <= least))
+            self._x = self._relaxation.with_shortfalls(found.x)
         return found
