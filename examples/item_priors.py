@@ -15,8 +15,6 @@ from scipy.special import ndtr
 
 import shadowcat
 from shadowcat.calibration.item_priors import ItemPriors
-from shadowcat.model.calibrating import calibrate
-from shadowcat.model.predicting import predict_items
 
 SLOPES = pd.IntervalIndex.from_breaks([0, 0.6, 1, np.inf])
 THRESHOLDS = pd.IntervalIndex.from_breaks([-np.inf, -1, 0, 1, np.inf])
@@ -49,7 +47,7 @@ def study(replications, seed=1, draws=200):
     rng = np.random.default_rng(seed)
     pool, new = number_series(rng, 391), number_series(rng, 20 * replications)
     features = new.drop(columns=["model", "a", "b"])
-    predicted = predict_items(shadowcat.Model(pool, length=20), features, seed=seed).items
+    predicted = shadowcat.Model(pool, length=20).predict_items(features, seed=seed).items
     # The paper's flat prior gives no proper posterior; this one is flat over any real slope.
     priors = {"vague": ItemPriors.alike(20, (0, 5), 5), "default": None, "trees": predicted}
     rows = []
@@ -59,7 +57,7 @@ def study(replications, seed=1, draws=200):
         right = rng.random((100, 20)) < ndtr(a * (rng.standard_normal((100, 1)) - b))
         answers = pd.DataFrame(right.astype(int), columns=items["id"])
         for name, prior in priors.items():
-            found = calibrate(
+            found = shadowcat.calibrate(
                 answers, priors=prior, draws=draws, warmup=draws // 2, seed=seed
             ).items
             errors = {"a_error": found["a"] - a, "threshold_error": found["a"] * found["b"] - a * b}

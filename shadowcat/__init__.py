@@ -7,7 +7,9 @@ if TYPE_CHECKING:
     from shadowcat.adaptive.session import Session as Session
     from shadowcat.blueprint.rules import *  # noqa: F403
     from shadowcat.errors import *  # noqa: F403
+    from shadowcat.irt.priors import Mixture as Mixture
     from shadowcat.irt.priors import Prior as Prior
+    from shadowcat.model.calibrating import calibrate as calibrate
     from shadowcat.model.core import Model as Model
     from shadowcat.model.core import load as load
     from shadowcat.model.saving import save as save
@@ -17,7 +19,8 @@ _HOMES = {
     "model.core": "load Model",
     "model.saving": "save",
     "adaptive.session": "Session",
-    "irt.priors": "Prior",
+    "irt.priors": "Mixture Prior",
+    "model.calibrating": "calibrate",
     "blueprint.rules": "AllOrNone Average Count Enemies Exclude Include Order PerStimulus Share"
     " Linear Sum",
     "errors": "InfeasibleError InputError ShadowcatError TimeLimitError",

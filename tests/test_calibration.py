@@ -261,3 +261,24 @@ PRIOR = {"id": ["N0"], "model": "2PNO", "a": 1, "b": 0, "se_a": 0.1, "se_b": 0.1
 def test_bad_input_is_explained(data, options, message):
     with pytest.raises(shadowcat.InputError, match=message):
         calibrate(data, **options)
+
+
+def test_field_test_items_come_back_from_a_simulations_steps():
+    rng = np.random.default_rng(7)
+    pool = pd.DataFrame({"a": rng.uniform(0.6, 1.3, 60), "b": rng.normal(size=60), "c": 0.15})
+    new = pd.DataFrame(
+        {"id": list("UVWXYZ"), "model": "2PNO", "a": 1.0, "b": np.linspace(-1, 1, 6)}
+    )
+    model = shadowcat.Model(
+        pool, length=10, pool={"scaling": 1.7}, field_test={"items": new, "count": 4}
+    )
+
+    found = calibrate(model.simulate(500, seed=1).steps, fixed=model, **QUICK).items
+
+    found = found.set_index("id").loc[new["id"]].reset_index()
+    assert_recovers(found, a=new["a"], b=new["b"])
+    ogive, logistic = (
+        shadowcat.Model(items, length=1, pool={"scaling": 1.7}).pool.bank.probabilities(np.ones(1))
+        for items in (found, found.assign(model="2PL", a=found["logistic_a"]))
+    )
+    assert logistic == pytest.approx(ogive, abs=0.01)

@@ -9,7 +9,6 @@ import pytest
 
 import shadowcat
 from examples import item_priors as example
-from shadowcat.model.predicting import predict_items
 
 
 def pool(count=200):
@@ -47,7 +46,7 @@ def test_trees_find_the_structure_and_prune_the_noise(run):
 def test_a_pool_with_guessing_and_missing_features_gives_three_parameters():
     items = pool(60).assign(c=np.linspace(0.1, 0.3, 60))
     items.loc[:5, "steps"] = np.nan
-    found = predict_items(shadowcat.Model(items, length=5), NEW, "steps", seed=1).items
+    found = shadowcat.Model(items, length=5).predict_items(NEW, "steps", seed=1).items
     assert set(found["model"]) == {"3PNO"}
     assert found["c"].tolist() == pytest.approx([0.2] * 3, abs=0.03)
 
@@ -70,10 +69,10 @@ def test_tree_priors_halve_the_error_of_high_discriminations():
 )
 def test_bad_input_is_explained(count, new, features, message):
     with pytest.raises(shadowcat.InputError, match=message):
-        predict_items(shadowcat.Model(pool(count), length=5), new, features)
+        shadowcat.Model(pool(count), length=5).predict_items(new, features)
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.tree", None)
     with pytest.raises(shadowcat.InputError, match=r'pip install "\.\[calibration\]"'):
-        predict_items(shadowcat.Model(pool(), length=5), NEW)
+        shadowcat.Model(pool(), length=5).predict_items(NEW)

@@ -1,13 +1,17 @@
 """The latent regression, and priors that are not normal, on generated data."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
 
 import shadowcat
-from shadowcat.irt.priors import Mixture, restored
-from shadowcat.model.predicting import fit_prior
+from examples import people_priors as example
+from shadowcat.irt.priors import Mixture, Prior
+from shadowcat.model.sources import Sources
 
 
 def line_model(count=10, **settings):
@@ -29,7 +33,7 @@ def papers_people(model, count):
 
 def test_the_papers_regression_is_recovered():
     model = line_model()
-    found = fit_prior(model, papers_people(model, 2000), "raven")
+    found = model.fit_prior(papers_people(model, 2000), "raven")
     table = found.regression
     assert found.converged
     assert (np.abs(table["estimate"] - [-0.243, 0.394, 0.414]) < 2.5 * table["se"]).all()
@@ -52,7 +56,7 @@ def test_estimates_and_errors_match_a_direct_maximisation():
     bends = (
         np.array(bends) + [[loss(best - u - v) - loss(best - u + v) for u in steps] for v in steps]
     ) / 4e-6
-    table = fit_prior(model, data, "raven").regression
+    table = model.fit_prior(data, "raven").regression
     assert table["estimate"].tolist() == pytest.approx(best, abs=1e-3)
     assert table["se"].tolist() == pytest.approx(np.linalg.inv(bends).diagonal() ** 0.5, rel=0.15)
 
@@ -66,8 +70,8 @@ def plane_fit():
     theta = means + rng.multivariate_normal([0, 0], [[0.6, 0.3], [0.3, 0.8]], count)
     people = pd.DataFrame({"examinee": range(1, count + 1), "age": age, "site": site})
     people.loc[:4, "age"] = np.nan
-    return model, fit_prior(
-        model, answered(model, theta, rng), ["age", "site"], examinees=people[::-1]
+    return model, model.fit_prior(
+        answered(model, theta, rng), ["age", "site"], examinees=people[::-1]
     )
 
 
@@ -92,11 +96,11 @@ def test_two_dimensions_with_a_categorical_covariate():
 def test_bad_covariates_are_explained(extra, names, message):
     model = line_model()
     with pytest.raises(shadowcat.InputError, match=message):
-        fit_prior(model, papers_people(model, 100).assign(**extra), names)
+        model.fit_prior(papers_people(model, 100).assign(**extra), names)
 
 
 def test_a_mixture_has_its_density_and_derivatives():
-    prior = restored(Mixture([3, 1], [-1, 2], [0.25, 1]).state())
+    prior = Prior(**Mixture([3, 1], [-1, 2], [0.25, 1]).state())
     line = np.linspace(-4, 5, 901)
     exact = np.log(0.75 * stats.norm.pdf(line, -1, 0.5) + 0.25 * stats.norm.pdf(line, 2, 1))
     assert np.ptp(prior.log_density(line[:, None]) - exact) < 1e-9
@@ -117,3 +121,159 @@ def test_a_table_keeps_its_moments_and_shape():
     assert prior.covariance.item() == pytest.approx(np.average((line - mean) ** 2, weights=weights))
     density = np.exp(prior.log_density(line[:, None]))
     assert density == pytest.approx(weights / weights.max(), abs=0.04)
+
+
+SAVED = pd.DataFrame(
+    [
+        ["intercept", "", "", -0.2],
+        ["slope", "Raven score", "", 0.4],
+        ["level", "grade", "5", 0],
+        ["level", "grade", "Adult", 0.5],
+        ["variance", "", "", 0.36],
+    ],
+    columns=["term", "covariate", "level", "estimate"],
+)
+
+
+def test_a_saved_regression_travels_with_the_model():
+    model, found = plane_fit()
+    model = model.with_settings({"ability.regression": found.regression})
+    prior = shadowcat.Model.of(Sources.from_files(model.sources.files())).prior_for(
+        {"age": 50, "site": "South"}
+    )
+    estimates = found.regression[["estimate_motor", "estimate_speech"]].to_numpy()
+    assert prior.mean == pytest.approx(estimates[0] + 50 * estimates[1] + estimates[3])
+    assert prior.covariance == pytest.approx(estimates[4:])
+
+
+def test_the_command_saves_beside_the_model(run):
+    model = line_model()
+    for name, text in model.sources.files().items():
+        Path(name).write_text(text)
+    papers_people(model, 200).to_csv("past.csv", index=False)
+    printed = run("fit-prior", ".", "past.csv", "--covariate", "Raven")
+    setting = printed.splitlines()[-1].partition(": ")[2]
+    assert setting == 'regression = "prior/regression.csv"'
+    run("score", ".", "past.csv", "--set", f"ability.{setting}", "--out", "scores")
+    assert len(pd.read_csv("scores/examinees.csv")) == 200
+
+
+@pytest.mark.parametrize(
+    ("covariates", "mean"),
+    [
+        ({"raven_score": 2, "grade": 5.0, "other": "x"}, 0.6),
+        ({"Raven Score": "-1", "GRADE": " adult"}, -0.1),
+        ({"raven_score": None, "grade": 5}, None),
+        ({"raven_score": np.nan, "grade": 5}, None),
+        ({"raven_score": 1}, None),
+        ({}, None),
+    ],
+)
+def test_a_session_begins_at_its_covariates_or_else_the_population(covariates, mean):
+    session = line_model(ability={"regression": SAVED}).start(covariates=covariates)
+    assert session.belief.theta.item() == pytest.approx(mean or 0, abs=1e-6)
+    assert session.belief.estimate.se == pytest.approx(0.6 if mean else 1)
+
+
+@pytest.mark.parametrize(
+    ("covariates", "message"),
+    [
+        ({"raven_score": 1, "grade": "adlt"}, "write 'adult'"),
+        ({"raven_scor": 1, "grade": 5}, "'raven_scor' is not known"),
+        ({"raven_score": "high", "grade": 5}, "give a number"),
+        ({"raven_score": [1], "grade": 5}, "give a number"),
+        ({"raven_score": 999, "grade": 5}, "far outside"),
+    ],
+)
+def test_wrong_covariates_are_refused(covariates, message):
+    with pytest.raises(shadowcat.InputError, match=message):
+        line_model(ability={"regression": SAVED}).start(covariates=covariates)
+
+
+def test_covariates_reach_the_score_only_when_asked():
+    table = pd.DataFrame({"i4": 1, "raven score": [2, None, 2], "grade": 5})
+    table["prior_mean"] = [None, None, -1]
+    model = line_model(ability={"regression": SAVED})
+    plain = line_model().score(table[["i4"]]).examinees["theta"]
+    assert model.score(table).examinees["theta"].tolist() == plain.tolist()
+    line = np.linspace(-8, 8, 2001)
+    weights = stats.norm.pdf(line[:, None], [0.6, 0, -1], [0.6, 1, 1])
+    weights *= model.pool.bank.probabilities(line[:, None])[1][:, [4]]
+    own = model.with_settings({"ability.final_prior": "examinee"}).score(table).examinees
+    assert own["theta"].tolist() == pytest.approx(line @ weights / weights.sum(axis=0))
+
+
+def test_empirical_priors_shorten_tests_and_the_reported_error_keeps_the_rule():
+    _, tested = example.study(300)
+    saved = example.lengths(tested)["saved"].to_numpy()
+    assert saved.mean() > 0
+    assert saved[[0, -1]].mean() > saved[1:-1].mean()
+    for examinees in tested.values():
+        assert ((examinees["se"] <= 0.32) | (examinees["length"] == 60)).all()
+    assert tested["steering only"]["length"].mean() > tested["empirical"]["length"].mean()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.replace("slope", "slop"), "row 3: the term 'slop'"),
+        (lambda t: t.replace(0.4, np.nan), "row 3: an estimate is missing"),
+        (lambda t: t.replace("Adult", "5.0"), "row 5: grade already"),
+        (lambda t: t.replace(0.36, -1), "positive definite"),
+        (lambda t: t[1:], "one intercept row"),
+        (lambda t: t.drop(columns="estimate"), "no column estimate"),
+    ],
+)
+def test_a_damaged_regression_is_explained(change, message):
+    with pytest.raises(shadowcat.InputError, match=message):
+        line_model(ability={"regression": change(SAVED)})
+
+
+TWO_PEAKS = pd.DataFrame({"theta": [1.5, -1], "sd": [0.3, 0.6], "weight": [1, 3]})
+
+
+@pytest.mark.parametrize("method", ["eap", "map"])
+def test_scores_under_a_mixture_match_a_fine_grid(method):
+    model = line_model(ability={"prior_table": TWO_PEAKS, "final": method})
+    data = answered(model, np.linspace(-2, 2, 9)[:, None], np.random.default_rng(0))
+    line = np.linspace(-8, 8, 16001)
+    wrong, right = np.log(model.pool.bank.probabilities(line[:, None]))
+    weights = np.exp(data.to_numpy() @ right.T + (1 - data.to_numpy()) @ wrong.T)
+    weights *= stats.norm.pdf(line, 1.5, 0.3) + 3 * stats.norm.pdf(line, -1, 0.6)
+    exact = weights @ line / weights.sum(axis=1) if method == "eap" else line[weights.argmax(1)]
+    assert model.score(data).examinees["theta"].tolist() == pytest.approx(exact, abs=1e-3)
+
+
+def test_simulated_people_follow_the_table():
+    table = pd.DataFrame(
+        {"theta": np.linspace(0, 4, 21), "density": np.exp(-np.linspace(0, 4, 21))}
+    )
+    people = line_model(ability={"prior_table": table}).people(3000, 1, None, None)
+    assert stats.skew(people.true_theta[:, 0]) > 1
+    assert people.true_theta.min() > -0.6
+
+
+def test_a_session_with_its_own_mixture_resumes():
+    model = line_model()
+    session = model.start(seed=1, prior=Mixture([1, 1], [-2, 2], [0.2, 0.2]))
+    session.answer(session.item, 1)
+    again = shadowcat.Session.resume(
+        model.design, model.ledger, json.loads(json.dumps(session.state()))
+    )
+    for each in (session, again):
+        each.answer(each.item, 0)
+    assert again.belief.theta == pytest.approx(session.belief.theta)
+
+
+@pytest.mark.parametrize(
+    ("ability", "message"),
+    [
+        ({"prior_table": TWO_PEAKS, "prior_mean": 1}, "both set"),
+        ({"prior_table": TWO_PEAKS.assign(sd=[1, -1])}, "row 3: sd is -1"),
+        ({"prior_table": TWO_PEAKS.assign(weight=0)}, "all are 0"),
+        ({"prior_table": TWO_PEAKS.drop(columns="sd")}, "three or more"),
+    ],
+)
+def test_a_bad_prior_table_is_explained(ability, message):
+    with pytest.raises(shadowcat.InputError, match=message):
+        line_model(ability=ability)

@@ -25,13 +25,10 @@ def command(
 
     RESPONSES holds past answers to the model's items.
     """
-    from shadowcat.model.predicting import fit_prior
-
     model = common.load_model(path, overrides)
     folder = common.out_folder(out or model.sources.folder / "prior", model.name, ["regression"])
     with common.progress_bar("Fitting") as progress:
-        result = fit_prior(
-            model, responses, covariate, categorical=categorical, examinees=examinees,
+        result = model.fit_prior(responses, covariate, categorical=categorical, examinees=examinees,
             ignore=ignore, progress=progress,
         )  # fmt: skip
     common.finish(result, folder)

@@ -22,8 +22,6 @@ def command(
 
     The result is a provisional pool, and the --priors of calibrate.
     """
-    from shadowcat.model.predicting import predict_items
-
     model = common.load_model(path, overrides)
     folder = common.out_folder(out, model.name, ["items", "leaves"])
-    common.finish(predict_items(model, items, features, seed=seed), folder)
+    common.finish(model.predict_items(items, features, seed=seed), folder)

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, Problems, listing, suggest
+from shadowcat.files.priors import priors_from_covariates
 from shadowcat.files.reading import Source, read_table
 from shadowcat.files.responses import EXAMINEE_KEYS, RESPONSE_KEYS, read_responses
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.priors import FARTHEST, Prior
+from shadowcat.irt.regression import Regression, covariate_key
 from shadowcat.simulation.people import People
 
 _STEMS = ("true_theta", "prior_mean", "prior_sd")
@@ -25,28 +28,19 @@ def read_people(
     examinees: Source | None,
     responses: Source | None,
     ignore: Sequence[str] = (),
+    regression: Regression | None = None,
 ) -> People:
     """From either table or both. With both, the responses say who is tested and in what order."""
-    problems, tables, scores = Problems(), [], None
-    if responses is not None:
-        expected = RESPONSE_KEYS | {column_key(item) for item in pool.ids}
-        answered = read_responses(read_table(responses, expected, "responses"), pool, ignore)
-        ids, scores = answered.examinees, answered.scores
-        tables.append(answered.about)
-    if examinees is not None:
-        table = read_table(examinees, {*EXAMINEE_KEYS, *map(str.upper, _STEMS)}, "examinees")
-        key = table.find(*EXAMINEE_KEYS)
-        numbered = tuple(str(at + 1) for at in range(len(table)))
-        own = table.ids(key, problems, "examinee") if key else numbered
-        _check_header(table, pool, problems)
-        tables.append(table if scores is None else _matched(table, own, ids))
-        ids = own if scores is None else ids
+    problems, covariates = Problems(), regression.names if regression else []
+    ids, scores, tables = read_tables(pool, examinees, responses, ignore, covariates, problems)
     true_theta, means, deviations = (_values(tables, pool, stem, problems) for stem in _STEMS)
     if true_theta is not None:
         for at in np.flatnonzero(~(np.abs(true_theta) <= FARTHEST).all(axis=1))[:50]:
             cause, fix = "the true ability is missing or extreme", "give every examinee one"
             problems.add(cause, fix, tables[-1].name, tables[-1].lines[at])
     priors = _priors(tables[-1], population, means, deviations, problems)
+    if regression and (found := priors_from_covariates(regression, population, tables, problems)):
+        priors = [own or predicted for own, predicted in zip(priors or found, found, strict=False)]
     speed_key = tables[-1].find("TRUE_SPEED")
     speeds = tables[-1].numbers(speed_key, problems) if speed_key else None
     for at in [] if speeds is None else np.flatnonzero(~(np.abs(speeds) <= 10))[:50]:
@@ -54,6 +48,31 @@ def read_people(
         problems.add(cause, fix, tables[-1].name, tables[-1].lines[at])
     problems.raise_any()
     return People(ids, true_theta, priors, scores, speeds)
+
+
+def read_tables(
+    pool: Pool, examinees: Source | None, responses: Source | None, ignore: Sequence[str],
+    covariates: Sequence[str], problems: Problems,
+) -> tuple[tuple[str, ...], sparse.csr_array | None, list[Table]]:  # fmt: skip
+    """The examinees' ids, their scores, and each table with one row for each of them."""
+    tables, scores, wanted = [], None, {covariate_key(name) for name in covariates}
+    if responses is not None:
+        expected = RESPONSE_KEYS | {column_key(item) for item in pool.ids}
+        table = read_table(responses, expected, "responses")
+        skipped = [header for header in table.headers if covariate_key(header) in wanted]
+        answered = read_responses(table, pool, [*ignore, *skipped])
+        ids, scores = answered.examinees, answered.scores
+        tables.append(answered.about)
+    if examinees is not None:
+        expected = frozenset({*EXAMINEE_KEYS, *map(column_key, [*_STEMS, *covariates])})
+        table = read_table(examinees, expected, "examinees")
+        key = table.find(*EXAMINEE_KEYS)
+        numbered = tuple(str(at + 1) for at in range(len(table)))
+        own = table.ids(key, problems, "examinee") if key else numbered
+        _check_header(table, pool, problems)
+        tables.append(table if scores is None else _matched(table, own, ids))
+        ids = own if scores is None else ids
+    return ids, scores, tables
 
 
 def _check_header(table: Table, pool: Pool, problems: Problems) -> None:

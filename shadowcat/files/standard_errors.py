@@ -42,17 +42,17 @@ def read_uncertainty(
 
 
 def _aligned(table: Table, items: Table) -> Table:
-    """In the items' order: by id if both tables have the same ids, else as it stands."""
+    """In the items' order: by id if the table has all their ids, else as it stands."""
+    own, ids = (each.text(each.find(*ID_KEYS)) for each in (table, items))
+    row_of = {name: at for at, name in enumerate(own) if name}
+    if len(row_of) == len(table) and row_of.keys() >= set(ids):
+        return table.take([row_of[name] for name in ids])
     if len(table) != len(items):
         raise InputError(
             f"there are {len(table):,} rows of standard errors for {len(items):,} items",
             "give one row for each item",
             table.name,
         )
-    own, ids = (each.text(each.find(*ID_KEYS)) for each in (table, items))
-    row_of = {name: at for at, name in enumerate(own)}
-    if len(row_of) == len(ids) and row_of.keys() == set(ids):
-        return table.take([row_of[name] for name in ids])
     return table
 
 

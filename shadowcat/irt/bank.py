@@ -41,6 +41,11 @@ class Bank:
         )
 
     @property
+    def exact(self) -> Bank:
+        """These items with their parameters taken as known, whatever their standard errors."""
+        return self
+
+    @property
     def dimensions(self) -> int:
         return int(self.slopes.shape[1])
 

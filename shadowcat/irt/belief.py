@@ -16,6 +16,7 @@ from shadowcat.irt.posterior import Grid, Line, Posterior, around, box, product_
 from shadowcat.irt.priors import Prior
 from shadowcat.irt.settings import AbilitySettings, Method
 from shadowcat.irt.tables import Nodes, Tables
+from shadowcat.irt.uncertainty import Uncertainty, uncertain
 
 _SCORING_NODES = 4096
 _SELECTION_NODES = 128
@@ -25,7 +26,8 @@ class Belief:
     """A prior and the answers so far.
 
     `estimate` is by the `method` given. A `quick` belief steers selection: in several dimensions
-    it climbs only from its last mode, and stops sooner.
+    it climbs only from its last mode, and stops sooner. With an `uncertainty`, the estimate's
+    error includes that of the item parameters.
     """
 
     def __init__(
@@ -36,8 +38,10 @@ class Belief:
         grid: Grid | None,
         quick: bool = False,
         seed: int = 0,
+        uncertainty: Uncertainty | None = None,
     ) -> None:
         self.tables, self.prior, self.method = tables, prior, method
+        self._uncertainty = uncertainty
         self.items: list[int] = []
         self.scores: list[int] = []
         self._grid, self._quick, self._seed = grid, quick, seed
@@ -61,6 +65,10 @@ class Belief:
     def estimate(self) -> Estimate:
         if self._estimate is None:
             self._estimate = self._estimated()
+            if self._uncertainty and self.items:
+                answered = self._uncertainty.take(self.items)
+                nodes = self.posterior(_SCORING_NODES) if self.method == "eap" else None
+                self._estimate = answered.widened(self._estimate, np.array(self.scores), nodes)
         return self._estimate
 
     @property
@@ -72,7 +80,7 @@ class Belief:
     def answers(self) -> modes.Answers:
         if self._answers is None:
             scores = np.array(self.scores, dtype=np.intp)
-            self._answers = modes.Answers(self.tables.bank.take(self.items), scores)
+            self._answers = modes.Answers(self.tables.bank.exact.take(self.items), scores)
         return self._answers
 
     def posterior(self, budget: int = _SELECTION_NODES) -> Posterior:
@@ -156,6 +164,9 @@ class Scorer:
     def __init__(self, bank: Bank, settings: AbilitySettings) -> None:
         self.tables, self.settings = Tables(bank), settings
         self.prior = settings.prior(bank.dimensions)
+        self._uncertainty = None
+        if settings.parameter_error:
+            self._uncertainty = uncertain(bank, "ability.parameter_error").uncertainty
         default: Method = "eap" if bank.dimensions == 1 else "map"
         self.interim, self.final = settings.interim or default, settings.final or default
         if bank.dimensions > 1 and "wle" in (self.interim, self.final):
@@ -179,9 +190,12 @@ class Scorer:
     def reporting(self, own: Prior | None, steering: Belief | None = None) -> Belief:
         """The belief behind the reported score: `steering` itself, if that would be the same."""
         prior = own if own and self.settings.final_prior == "examinee" else self.prior
-        if steering and steering.line and (steering.prior, self.interim) == (prior, self.final):
+        same = steering and (steering.prior, self.interim) == (prior, self.final)
+        if same and steering and steering.line and not self._uncertainty:
             return steering
-        return Belief(self.tables, prior, self.final, self.settings.grid)
+        return Belief(
+            self.tables, prior, self.final, self.settings.grid, uncertainty=self._uncertainty
+        )
 
     def score(self, items: Sequence[int], scores: Sequence[int], own: Prior | None) -> Estimate:
         belief = self.reporting(own)

@@ -66,7 +66,7 @@ class Line:
         self._answers: list[tuple[int, int]] = []
         detail = min(prior.finest_detail / 8, 0.6 / tables.bank.steepness)
         self._spacing = 2.0 ** math.floor(math.log2(detail))
-        self._reach = 10 * prior.deviations.item()
+        self._reach = prior.reach
         self._lay_grid()
 
     def _lay_grid(self) -> None:

@@ -24,6 +24,10 @@ class Prior:
     with another shape overrides the methods and passes its own mean and covariance.
     """
 
+    def __new__(cls, *arguments: Any, **state: Any) -> Any:
+        """`Prior(**prior.state())` makes a mixture again too."""
+        return super().__new__(Mixture if cls is Prior and "weights" in state else cls)
+
     def __init__(self, mean: ArrayLike = 0.0, covariance: ArrayLike = 1.0) -> None:
         self.mean: Floats = np.atleast_1d(np.asarray(mean, dtype=float))
         self.covariance = _matrix(np.asarray(covariance, dtype=float), len(self.mean))
@@ -45,6 +49,11 @@ class Prior:
     def finest_detail(self) -> float:
         """The width of the density's narrowest feature, which a grid must resolve."""
         return float(self.deviations.min())
+
+    @property
+    def reach(self) -> float:
+        """How far from the mean a grid must go, beyond which the density only falls."""
+        return 10 * float(self.deviations.max())
 
     def log_density(self, theta: Floats) -> Floats:
         """The log density at each ability, up to a constant that makes its peak about 0."""
@@ -96,7 +105,7 @@ class Mixture(Prior):
         """A smooth density with the mean and variance of these weights on these abilities."""
         points = np.asarray(theta, dtype=float)
         if len(points) < 3 or not (np.diff(points) > 0).all():
-            raise InputError("the table needs three or more abilities, rising", "sort or add rows")
+            raise InputError("the table needs three or more different abilities", "give each once")
         # Bumps this wide merge into a curve with no ripple; drawing them in restores the variance.
         wide = cls(weights, points, (0.7 * np.gradient(points)) ** 2)
         wanted = wide.weights @ (wide.means - wide.mean) ** 2
@@ -106,7 +115,13 @@ class Mixture(Prior):
 
     @property
     def finest_detail(self) -> float:
-        return float(np.sqrt(self.variances.min()))
+        # Grids put 8 nodes in this width, and 2 in a component's deviation are plenty.
+        return min(4 * float(np.sqrt(self.variances.min())), super().finest_detail)
+
+    @property
+    def reach(self) -> float:
+        ends = np.abs(self.means - self.mean) + 6 * np.sqrt(self.variances)
+        return max(float(ends.max()), super().reach)
 
     def _components(self, theta: Floats) -> Floats:
         heights: Floats = self._heights - 0.5 * (theta - self.means) ** 2 / self.variances
@@ -130,11 +145,6 @@ class Mixture(Prior):
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name).tolist() for name in ("weights", "means", "variances")}
-
-
-def restored(state: dict[str, Any]) -> Prior:
-    """The prior that gave this `state`."""
-    return Mixture(**state) if "weights" in state else Prior(**state)
 
 
 def _matrix(given: Floats, size: int) -> Floats:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
 from shadowcat.errors import InputError, counted
 from shadowcat.irt.priors import Prior
-from shadowcat.section import Keyword, Listed, Numbers, Section
+from shadowcat.section import Keyword, Listed, Numbers, Section, TableOf
 
 Method = Literal["eap", "map", "ml", "wle"]
 
@@ -21,6 +21,11 @@ class AbilitySettings(Section):
     final: Annotated[Method | None, Keyword] = None
     grid: tuple[float, float, int] | None = None
     final_prior: Annotated[Literal["population", "examinee"], Keyword] = "population"
+    prior_table: Annotated[str | None, TableOf("THETA", "WEIGHT", "DENSITY", "SD")] = None
+    regression: Annotated[str | None, TableOf("TERM", "COVARIATE", "LEVEL", "ESTIMATE")] = None
+    parameter_error: bool = False
+    information_discount: float = Field(0.0, ge=0, le=100)
+    _tabled: Prior | None = PrivateAttr(None)
 
     @field_validator("grid")
     @classmethod
@@ -29,8 +34,23 @@ class AbilitySettings(Section):
             raise ValueError("must be [lowest, highest, points], with 3 to 2001 points")
         return grid
 
+    def with_table(self, prior: Prior) -> AbilitySettings:
+        """These settings, with the prior that `prior_table` turned out to hold."""
+        if given := sorted(self.model_fields_set & {"prior_mean", "prior_covariance"}):
+            raise InputError(f"ability.{given[0]} and ability.prior_table are both set", "keep one")
+        settings = self.model_copy()
+        settings._tabled = prior
+        return settings
+
     def prior(self, dimensions: int) -> Prior:
         """The population's prior for a pool with this many dimensions."""
+        if self._tabled and dimensions > 1:
+            raise InputError(
+                f"ability.prior_table is for one dimension, and the pool has {dimensions}",
+                "give ability.prior_mean and ability.prior_covariance instead",
+            )
+        if self._tabled:
+            return self._tabled
         if len(self.prior_mean) not in (1, dimensions):
             raise InputError(
                 f"ability.prior_mean has {len(self.prior_mean)} numbers, and the pool"

@@ -9,10 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from shadowcat.arrays import Floats, Ints
+from shadowcat.errors import InputError
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.families import TINY, Kind
+from shadowcat.irt.posterior import Posterior
+from shadowcat.irt.tables import Tables
 
+USUAL_DISCOUNT = 1.0
 _NUDGE = 1e-4
 """In standard errors: the step of a numerical derivative."""
 
@@ -64,22 +68,27 @@ class Uncertainty:
         error: Floats = np.sqrt((changes**2).sum(axis=-2) / 2)
         return error
 
-    def widened(self, estimate: Estimate, scores: Ints) -> Estimate:
+    def widened(self, estimate: Estimate, scores: Ints, posterior: Posterior | None) -> Estimate:
         """An estimate from `scores` on all these items, with their errors added to its own.
 
-        A move changes the log likelihood's gradient, and the estimate by its covariance times
-        that change (Cheng and Yuan, 2010).
+        A move shifts the mean of a `posterior` by its covariance with the change in the log
+        likelihood. It shifts a maximum by its error covariance times the change in the gradient.
         """
-        nudged = self._moved(_NUDGE, -_NUDGE)
-        slope = nudged.response(estimate.vector, np.tile(scores, 2 * len(self.moves))).slope
-        up, down = (slope[:, None] * nudged.slopes).reshape(2, -1, nudged.dimensions)
-        shifts = (up - down) / (2 * _NUDGE) @ estimate.covariance
+        nudged, repeated = self._moved(_NUDGE, -_NUDGE), np.tile(scores, 2 * len(self.moves))
+        if posterior is None:
+            slope = nudged.response(estimate.vector, repeated).slope
+            pulls = (slope[:, None] * nudged.slopes) @ estimate.covariance
+        else:
+            heights = np.log(nudged.response(posterior.nodes, repeated).probability)
+            pulls = (heights.T * posterior.weights) @ (posterior.nodes - estimate.vector)
+        up, down = pulls.reshape(2, -1, nudged.dimensions)
+        shifts = (up - down) / (2 * _NUDGE)
         return estimate._replace(covariance=estimate.covariance + shifts.T @ shifts)
 
 
 @dataclass(frozen=True, eq=False)
-class DiscountedBank(Bank):
-    """A bank that promises less information from the items whose parameters are less sure.
+class UncertainBank(Bank):
+    """A bank with standard errors. With a `discount`, its less certain items promise less.
 
     Information I with standard error s counts as I / (1 + discount × s / I): about I less
     `discount` standard errors, but never negative. Probabilities are untouched.
@@ -89,20 +98,41 @@ class DiscountedBank(Bank):
     discount: float
 
     @classmethod
-    def of(cls, uncertainty: Uncertainty, discount: float) -> DiscountedBank:
+    def of(cls, uncertainty: Uncertainty, discount: float) -> UncertainBank:
         bank = uncertainty.bank
         parts = bank.kinds, bank.slopes, bank.intercepts, bank.lower, bank.upper
         return cls(*parts, uncertainty, discount)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return DiscountedBank.of, (self.uncertainty, self.discount)
+        return UncertainBank.of, (self.uncertainty, self.discount)
+
+    @property
+    def exact(self) -> Bank:
+        return self.uncertainty.bank
+
+    @cached_property
+    def robust(self) -> Tables:
+        """The tables of this bank with its own discount, or else the usual one."""
+        return Tables(self.of(self.uncertainty, self.discount or USUAL_DISCOUNT))
 
     def take(self, items: Ints | Sequence[int]) -> Bank:
         return self.of(self.uncertainty.take(items), self.discount)
 
     def weights(self, theta: Floats) -> Floats:
-        weights = super().weights(theta)
+        weights = self.exact.weights(theta)
+        if not self.discount:
+            return weights
         information = weights * (self.slopes**2).sum(axis=1)
         error = self.uncertainty.information_error(theta, information)
         kept: Floats = information / (information + self.discount * error + TINY)
         return weights * kept
+
+
+def uncertain(bank: Bank | None, setting: str) -> UncertainBank:
+    """The bank, for a `setting` that cannot do without its standard errors."""
+    if not isinstance(bank, UncertainBank):
+        raise InputError(
+            f"{setting} needs the standard errors of the item parameters, and there are none",
+            "give the items columns such as se_a and se_b, or name a table in pool.standard_errors",
+        )
+    return bank

@@ -18,8 +18,8 @@ from shadowcat.calibration.sampler import Schedule, sample_items
 from shadowcat.errors import InputError, Problems, listing, suggest
 from shadowcat.files.items import ITEM_KEYS
 from shadowcat.files.pool import build_pool
+from shadowcat.files.priors import find_covariate
 from shadowcat.files.reading import Source, read_table
-from shadowcat.files.regression import find_covariate
 from shadowcat.files.responses import RESPONSE_KEYS, Responses, read_responses
 from shadowcat.files.standard_errors import read_uncertainty
 from shadowcat.files.table import MISSING

@@ -18,12 +18,14 @@ from shadowcat.errors import Problems
 from shadowcat.files.field_items import Trial
 from shadowcat.files.people import read_people
 from shadowcat.files.pool import build_pool
+from shadowcat.files.priors import read_regression
 from shadowcat.files.rules import read_rules
 from shadowcat.files.settings import flattened
 from shadowcat.irt.belief import Scorer
 from shadowcat.irt.priors import Prior
-from shadowcat.model import assembling, checking, comparing, rotating
+from shadowcat.model import assembling, checking, comparing, predicting, rotating
 from shadowcat.model.designing import build_design
+from shadowcat.model.measuring import with_prior_table, with_standard_errors
 from shadowcat.model.sources import Sources
 from shadowcat.section import checked_seed
 from shadowcat.simulation import runner, scores
@@ -74,8 +76,7 @@ class Model:
         return model
 
     def _build(self, sources: Sources) -> None:
-        self.sources, self.settings, self.name = sources, sources.settings, sources.settings.name
-        tables, problems, pool = sources.tables, Problems(), self.settings.pool
+        tables, problems, pool = sources.tables, Problems(), sources.settings.pool
         rules: list[Rule] = []
         passages = False
         with problems.gather():
@@ -83,10 +84,18 @@ class Model:
                 rules, passages = read_rules(tables["blueprint"], problems)
         unread = bool(problems.found)
         with problems.gather():
+            sources = with_prior_table(sources)
+        self.sources, self.settings, self.name = sources, sources.settings, sources.settings.name
+        with problems.gather():
             self.pool = build_pool(
                 tables["pool.items"], tables.get("pool.attributes"), tables.get("pool.stimuli"),
                 scaling=pool.scaling, partial=pool.partial, problems=problems,
             )  # fmt: skip
+            with problems.gather():
+                self.pool = with_standard_errors(self.pool, sources)
+            with problems.gather():
+                saved = tables.get("ability.regression")
+                self.regression = None if saved is None else read_regression(saved, self.pool)
             self.rules = (*rules, *sources.rules)
             table = tables.get("field_test.items")
             self._trial = None if table is None else Trial(table, self.pool, pool.scaling, problems)
@@ -118,7 +127,17 @@ class Model:
 
     def prior_for(self, covariates: Mapping[str, Any] | None) -> Prior | None:
         """The prior of an examinee with these covariates; None stands for the population's."""
-        return None
+        if self.regression is None or covariates is None:
+            return None
+        self.regression.check_names(covariates.keys())
+        return self.regression.prior(
+            covariates, self.settings.ability.prior(len(self.pool.dimensions))
+        )
+
+    @property
+    def on_trial(self) -> tuple[str, ...]:
+        """The ids of the field-test items."""
+        return self._trial.items.ids if self._trial else ()
 
     def start(
         self,
@@ -158,8 +177,9 @@ class Model:
 
     def _read_people(self, examinees: Source | None, responses: Source | None) -> People:
         population = self.settings.ability.prior(len(self.pool.dimensions))
-        on_trial = self._trial.items.ids if self._trial else ()
-        return read_people(self.pool, population, examinees, responses, on_trial)
+        return read_people(
+            self.pool, population, examinees, responses, self.on_trial, self.regression
+        )
 
     def score(
         self,
@@ -176,6 +196,8 @@ class Model:
         )
         return scores.score(self.name, self.pool, scorer, people, weights, progress)
 
+    fit_prior = predicting.fit_prior
+    predict_items = predicting.predict_items
     assemble = assembling.assemble
     compare = comparing.compare
     rotate = rotating.rotate

@@ -15,10 +15,9 @@ from shadowcat.calibration.results import LOGISTIC_METRIC
 from shadowcat.calibration.trees import LEAF_SIZE, Feature, Prediction, Tree
 from shadowcat.errors import InputError, Problems, counted, listing, suggest
 from shadowcat.files.items import ID_KEYS
-from shadowcat.files.people import _matched
+from shadowcat.files.people import read_tables
+from shadowcat.files.priors import find_covariate, read_levels
 from shadowcat.files.reading import ROW_NAMES, Source, read_table
-from shadowcat.files.regression import find_covariate, read_levels
-from shadowcat.files.responses import EXAMINEE_KEYS, RESPONSE_KEYS, read_responses
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import Attribute, column_key
 from shadowcat.irt.families import Kind
@@ -54,13 +53,9 @@ def fit_prior(
     """
     factors, problems = _names(categorical), Problems()
     names = _names([*_names(covariates), *factors])
-    answers = read_table(responses, RESPONSE_KEYS, "responses")
-    answered = read_responses(answers, model.pool, [*names, *ignore])
-    scores, tables = answered.scores, [answered.about]
-    if examinees is not None:
-        about = read_table(examinees, EXAMINEE_KEYS, "examinees")
-        own = about.ids(about.require(*EXAMINEE_KEYS), problems, "examinee")
-        tables.append(_matched(about, own, answered.examinees))
+    skipped = [*_names(ignore), *model.on_trial]
+    _, scores, tables = read_tables(model.pool, examinees, responses, skipped, names, problems)
+    assert scores is not None
     columns: dict[str, Floats | list[str | None]] = {}
     for name in names:
         found = find_covariate(tables, name)

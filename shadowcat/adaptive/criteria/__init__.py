@@ -16,6 +16,7 @@ from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, suggest
 from shadowcat.irt.belief import Belief
 from shadowcat.irt.pool import Pool
+from shadowcat.irt.uncertainty import UncertainBank
 
 
 class Criterion(Protocol):
@@ -27,12 +28,19 @@ def fisher(aim: Aim, pool: Pool, belief: Belief) -> Floats:
     return belief.tables.information(belief.theta)
 
 
+def robust(aim: Aim, pool: Pool, belief: Belief) -> Floats:
+    """Information at the estimate, discounted by its standard error if the pool gives one."""
+    tables = pool.bank.robust if isinstance(pool.bank, UncertainBank) else belief.tables
+    return tables.information(belief.theta)
+
+
 def random(aim: Aim, pool: Pool, belief: Belief) -> Floats:
     return belief.noise
 
 
 CRITERIA: dict[str, Callable[[Aim, Pool, Belief], Floats]] = {
     "fisher": fisher,
+    "robust": robust,
     "d-optimal": optimal.d_optimal,
     "a-optimal": optimal.a_optimal,
     "e-optimal": optimal.e_optimal,

@@ -1,4 +1,4 @@
-"""A saved latent regression, and the covariates of examinees."""
+"""Priors of ability from tables: a saved regression with its covariates, or a shape."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from shadowcat.errors import InputError, Problems, suggest
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
-from shadowcat.irt.priors import Prior
+from shadowcat.irt.priors import FARTHEST, Mixture, Prior
 from shadowcat.irt.regression import Regression, covariate_key, level_key
 
 _TERMS = ("intercept", "slope", "level", "variance", "covariance")
@@ -57,6 +57,28 @@ def read_regression(table: Table, pool: Pool) -> Regression:
         covariance = Prior(np.zeros(len(keys)), covariance).covariance
     problems.raise_any()
     return Regression(intercepts[0], slopes, levels, covariance)
+
+
+def read_prior_table(table: Table) -> Mixture:
+    """Weights on abilities. With a column sd, each row is a normal component about its ability."""
+    problems = Problems()
+    keys = [table.require("THETA", "MEAN"), table.require("WEIGHT", "DENSITY")]
+    keys += ["SD"] if "SD" in table else []
+    columns = [table.numbers(key, problems) for key in keys]
+    problems.raise_any()
+    for key, values, least in zip(keys, columns, [-FARTHEST, 0, 1 / FARTHEST], strict=False):
+        most = 1e100 if key == keys[1] else FARTHEST
+        for at in np.flatnonzero(~((values >= least) & (values <= most)))[:50]:
+            cause = f"{table.header(key)} is {table.text(key)[at] or 'blank'}"
+            problems.add(cause, f"give a number from {least:g}", table.name, table.lines[at])
+    problems.raise_any()
+    theta, weights, *deviations = np.array(columns)[:, columns[0].argsort()]
+    with problems.gather(table.name):
+        if deviations:
+            return Mixture(weights, theta, deviations[0] ** 2)
+        widths = np.gradient(theta) if keys[1] == "DENSITY" and len(theta) > 1 else 1
+        return Mixture.of_table(theta, weights * widths)
+    raise InputError.of(problems.found)
 
 
 def find_covariate(tables: Sequence[Table], name: str) -> tuple[Table, str] | None:
