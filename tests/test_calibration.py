@@ -282,3 +282,11 @@ def test_field_test_items_come_back_from_a_simulations_steps():
         for items in (found, found.assign(model="2PL", a=found["logistic_a"]))
     )
     assert logistic == pytest.approx(ogive, abs=0.01)
+
+
+def test_a_retake_counts_as_another_person():
+    long = (
+        small().rename_axis("session").melt(ignore_index=False, var_name="item", value_name="score")
+    )
+    steps = long.assign(examinee=long.index // 2)
+    assert calibrate(steps, draws=10, warmup=10).summary["examinees"] == 200

@@ -106,18 +106,15 @@ class Tree:
     def leaves(self, features: Sequence[Feature]) -> Iterator[tuple[str, int, float, float]]:
         """Each leaf's conditions, size, mean and deviation."""
         tree = self._fitted.tree_
-        waiting: list[tuple[int, list[str]]] = [(0, [])]
+        waiting: list[tuple[int, dict[tuple[int, bool], str]]] = [(0, {})]
         while waiting:
             node, conditions = waiting.pop()
             if tree.children_left[node] < 0:
-                rule = " and ".join(conditions) or "every item"
-                yield (
-                    rule,
-                    tree.n_node_samples[node],
-                    tree.value[node].item(),
-                    self._deviations[node],
-                )
+                rule, mean = " and ".join(conditions.values()), tree.value[node].item()
+                yield rule or "every item", tree.n_node_samples[node], mean, self._deviations[node]
                 continue
+            at = tree.feature[node]
             for above, children in [(True, tree.children_right), (False, tree.children_left)]:
-                side = features[tree.feature[node]].side(tree.threshold[node], above)
-                waiting.append((children[node], [*conditions, side]))
+                # A later bound on the same side of a feature is the tighter one.
+                side = {(at, above): features[at].side(tree.threshold[node], above)}
+                waiting.append((children[node], conditions | side))

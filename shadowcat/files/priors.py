@@ -91,9 +91,11 @@ def find_covariate(tables: Sequence[Table], name: str) -> tuple[Table, str] | No
 
 
 def read_levels(table: Table, key: str) -> list[str | None]:
-    """A categorical column by `level_key`, with None where it is missing."""
-    keys = {cell: None if cell in MISSING else level_key(cell) for cell in set(table.text(key))}
-    return [keys[cell] for cell in table.text(key)]
+    """A categorical column, each level as first spelt, with None where it is missing."""
+    first: dict[str, str] = {}
+    cells = table.text(key)
+    spelt = {cell: first.setdefault(level_key(cell), cell) for cell in dict.fromkeys(cells)}
+    return [None if cell in MISSING else spelt[cell] for cell in cells]
 
 
 def priors_from_covariates(
