@@ -35,8 +35,10 @@ def study(count, seed=1):
     plain = shadowcat.Model(items, length=[1, 60], stop={"se": 0.32})
 
     past = people(rng, count)
-    steps = plain.simulate(examinees=past, seed=seed).steps
-    regression = plain.fit_prior(steps, "raven", examinees=past).regression
+    form = plain.pool.bank.take(range(30))
+    scores = form.draw_scores(past[["true_theta"]].to_numpy(), rng.random((count, 30)))
+    answers = pd.DataFrame(scores, columns=plain.pool.ids[:30]).join(past)
+    regression = plain.fit_prior(answers, "raven").regression
 
     steered = plain.with_settings({"ability.regression": regression})
     designs = {

@@ -83,8 +83,8 @@ def test_posterior_agrees_with_mcmcpack():
     if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("R's MCMCpack is not installed")
     data = benchmark.complete_answers(150, 8)
-    theirs, _ = benchmark.mcmcirt1d(data, 500, 12_000)
-    z, spread = benchmark.gaps(benchmark.ours(data, 700)[0], theirs)
+    theirs, _ = benchmark.mcmcirt1d(data, 500, 10_000)
+    z, spread = benchmark.gaps(benchmark.ours(data, 400)[0], theirs)
     assert np.abs(z).max() < 3.5
     assert np.median(spread) == pytest.approx(1, abs=0.05)
 

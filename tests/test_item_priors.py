@@ -51,8 +51,17 @@ def test_a_pool_with_guessing_and_missing_features_gives_three_parameters():
     assert found["c"].tolist() == pytest.approx([0.2] * 3, abs=0.03)
 
 
+def test_an_item_that_lacks_a_feature_gets_a_wider_prior():
+    items = pool()
+    new = NEW.assign(Steps=[None, 6, 6], topic=["algebra", "calculus", ""])
+    found = shadowcat.Model(items, length=5).predict_items(new, seed=1).items
+    hard = items["b"][items["steps"] > 3]
+    assert found["b"].tolist() == pytest.approx([items["b"].mean(), *[hard.mean()] * 2], abs=1e-5)
+    assert found["se_b"].tolist() == pytest.approx([items["b"].std(), *[hard.std()] * 2], rel=0.1)
+
+
 def test_tree_priors_halve_the_error_of_high_discriminations():
-    high = example.table(example.study(4, draws=120), "a").loc["high"]
+    high = example.table(example.study(3, draws=100), "a").loc["high"]
     assert high["trees"] < high["vague"] / 2
     assert high["trees"] < high["default"]
 

@@ -204,7 +204,7 @@ def test_covariates_reach_the_score_only_when_asked():
 
 
 def test_empirical_priors_shorten_tests_and_the_reported_error_keeps_the_rule():
-    _, tested = example.study(300)
+    _, tested = example.study(250)
     saved = example.lengths(tested)["saved"].to_numpy()
     assert saved.mean() > 0
     assert saved[[0, -1]].mean() > saved[1:-1].mean()

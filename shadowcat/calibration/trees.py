@@ -91,6 +91,7 @@ class Tree:
         bound = errors.min() + losses[errors.argmin()].std() / np.sqrt(len(values))
         chosen = int((errors <= bound).argmax())
         self._fitted = pruned(costs[chosen]).fit(features, values)
+        self._always_known = np.isnan(features).sum(axis=0) == 0
         self.explained = float(1 - errors[chosen] / errors[0]) if chosen else 0.0
         tree = self._fitted.tree_
         sizes, within = tree.n_node_samples, tree.impurity.clip(0)
@@ -100,8 +101,18 @@ class Tree:
         self._deviations: Floats = np.sqrt(variances * max(errors[chosen] / overall, 1))
 
     def predict(self, features: Floats) -> tuple[Floats, Floats]:
-        """Each item's mean and deviation."""
-        return self._fitted.predict(features), self._deviations[self._fitted.apply(features)]
+        """Each item's mean and deviation.
+
+        An item stops short of a leaf where the tree asks for a feature that it lacks, unless the
+        tree has learnt what lacking it means.
+        """
+        tree, paths = self._fitted.tree_, self._fitted.decision_path(features)
+        items, nodes = paths.nonzero()
+        asked = tree.feature[nodes].clip(0)
+        stuck = np.isnan(features[items, asked]) & self._always_known[asked]
+        ends = self._fitted.apply(features)
+        np.minimum.at(ends, items[stuck], nodes[stuck])  # a node is numbered before its children
+        return tree.value[ends, 0, 0], self._deviations[ends]
 
     def leaves(self, features: Sequence[Feature]) -> Iterator[tuple[str, int, float, float]]:
         """Each leaf's conditions, size, mean and deviation."""

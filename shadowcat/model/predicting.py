@@ -154,11 +154,13 @@ def _encoded(pool: Pool, table: Table, keys: list[str]) -> tuple[list[Feature], 
         cells = attribute.cells + tuple(table.text(key))
         common = [level for level, at in attribute.by_tag.items() if len(at) >= LEAF_SIZE]
         both = Attribute(key, tuple(cell and cell.casefold() for cell in cells)).by_tag
+        familiar = [at for places in both.values() if min(places) < len(pool) for at in places]
+        known = np.isin(np.arange(len(pool), len(cells)), familiar)
         for level in sorted(common):
             has = np.isin(np.arange(len(cells)), both.get(level.casefold(), [])).astype(float)
             described.append(Feature(name, level or "blank"))
             old.append(has[: len(pool)])
-            new.append(has[len(pool) :])
+            new.append(np.where(known, has[len(pool) :], np.nan))
     if not described:
         problems.add(
             f"the new items have no feature that {LEAF_SIZE} items of the pool share",
