@@ -28,12 +28,12 @@ class Fractions:
     """A programme's linear relaxation, solved again from its last basis for other costs or caps."""
 
     def __init__(self, programme: Programme) -> None:
-        self.programme, self._linear = programme, Linear()
+        self.programme, self.linear = programme, Linear()
         width, matrix = programme.width, programme.matrix
         nothing = Entries(np.zeros(width, np.int32), np.zeros(0, np.int32), np.zeros(0))
-        self._linear.add_columns(np.zeros(width), programme.lower, programme.upper, nothing)
+        self.linear.add_columns(np.zeros(width), programme.lower, programme.upper, nothing)
         entries = Entries(matrix.indptr[:-1], matrix.indices, matrix.data)
-        self._linear.add_rows(programme.row_lower, programme.row_upper, entries)
+        self.linear.add_rows(programme.row_lower, programme.row_upper, entries)
 
     def best(
         self, costs: Floats, upper: Floats | None = None, lower: Floats | None = None
@@ -44,9 +44,9 @@ class Fractions:
         lower = programme.lower if lower is None else lower
         if (lower > upper).any():
             return None
-        self._linear.set_bounds(lower, upper)
-        self._linear.set_costs(costs / unit)
-        solved = self._linear.solve()
+        self.linear.set_bounds(lower, upper)
+        self.linear.set_costs(costs / unit)
+        solved = self.linear.solve()
         if solved is None:
             return None
         x, prices = solved[0], np.array(solved[1]) * unit

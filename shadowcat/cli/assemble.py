@@ -22,8 +22,9 @@ def command(
     model = common.load_model(path, overrides)
     folder = common.out_folder(out, model.name, ["forms", "totals", "rules", "overlap", "curves"])
     check_writable(folder, ["forms.xlsx"])
-    with searching.live_line("worst form {value:.5g}, bound {bound:.5g}") as progress:
+    with searching.live_line() as show:
         result = model.assemble(
-            time_limit=time_limit, seed=seed, solver=solver, export=export, progress=progress
-        )
+            time_limit=time_limit, seed=seed, solver=solver, export=export,
+            progress=lambda at: show(f"worst form {at.value:.5g}, bound {at.bound:.5g}"),
+        )  # fmt: skip
     common.finish(result, folder)

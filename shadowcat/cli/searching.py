@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import click
-
-if TYPE_CHECKING:
-    from shadowcat.assembly.watch import Point
 
 time_limit_option = click.option(
     "--time-limit", type=click.FloatRange(0, min_open=True), default=60, show_default=True,
@@ -20,19 +17,19 @@ _LOG_EVERY = 5.0
 
 
 @contextmanager
-def live_line(template: str) -> Iterator[Callable[[Point], None]]:
-    """Shows the best so far: in place on a terminal, and as a line every few seconds in a log."""
+def live_line() -> Iterator[Callable[[str], None]]:
+    """Shows how the work goes: in place on a terminal, and as a line now and then in a log."""
     from rich.console import Console
 
-    console, logged = Console(stderr=True, markup=False, highlight=False), 0.0
+    console, started, logged = Console(stderr=True, highlight=False), time.monotonic(), 0.0
 
-    def update(point: Point) -> None:
+    def show(text: str) -> None:
         nonlocal logged
-        text = f"{point.seconds:.0f} s: {template.format(**point._asdict())}"
-        status.update(text)
-        if not console.is_terminal and point.seconds >= logged + _LOG_EVERY:
-            logged = point.seconds
-            console.print(text)
+        seconds = time.monotonic() - started
+        status.update(line := f"{seconds:.0f} s: {text}")
+        if not console.is_terminal and seconds >= logged + _LOG_EVERY:
+            logged = seconds
+            console.print(line)
 
     with console.status("Looking for a valid start") as status:
-        yield update
+        yield show

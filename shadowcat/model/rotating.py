@@ -2,11 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from shadowcat.assembly.watch import DEFAULT_TIME_LIMIT, Point, Watch
+from shadowcat.section import checked_seed
 
 if TYPE_CHECKING:
+    from shadowcat.files.reading import Source
     from shadowcat.model.core import Model
+    from shadowcat.simulation.rotation import Rotation
+    from shadowcat.simulation.workers import Progress
 
 
-def rotate(model: Model) -> Any:
-    raise NotImplementedError("rotate is not built yet")
+def rotate(
+    model: Model,
+    *,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    n: int | None = None,
+    examinees: Source | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    progress: Callable[[Point], None] | None = None,
+    testing: Progress | None = None,
+) -> Rotation:
+    """Split the pool as the [rotation] settings ask, searching for up to `time_limit` seconds.
+
+    Then test the same `n` examinees on each pool, unless `n` is 0. `progress` follows the search
+    and `testing` the simulations.
+    """
+    from shadowcat.model.planning import Planning
+
+    watch = Watch(time_limit, progress)
+    return Planning(model, checked_seed(seed)).run(watch, n, examinees, workers, testing)

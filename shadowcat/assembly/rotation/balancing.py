@@ -34,6 +34,7 @@ class Balance(NamedTuple):
     """Pools × abilities: the information of the best test."""
     bounds: Floats
     stop: Stop
+    unproven: int
 
 
 class _State(NamedTuple):
@@ -76,7 +77,7 @@ class Balancer:
         if not self._watch.trace:
             self._watch.note(float(spread(values).max()), 0.0, 0.0)
         return Balance(
-            best.held, values * self._bounds, self._bounds, Stop.PROVEN if reached else stop
+            best.held, values * self._bounds, self._bounds, Stop.PROVEN if reached else stop, self._true.unproven(best.held)
         )
 
     def _search(self) -> Stop:

@@ -31,6 +31,8 @@ class Master:
     cap: float
     """The highest exposure rate, or 1."""
     retired: Bools
+    forced: Ints
+    """The columns that every test holds."""
     unit_of: Ints
     """For each item and passage."""
     common: Bools
@@ -53,7 +55,7 @@ class Master:
         passages = [np.append(blueprint.members(at), at) for at in range(size, width)]
         unit_of = _components(width, groups + passages)
         common = np.isin(np.arange(unit_of.max() + 1), unit_of[np.append(forced, opening)])
-        return cls(blueprint, programme, theta, cap, gone[:size], unit_of, common)
+        return cls(blueprint, programme, theta, cap, gone[:size], forced, unit_of, common)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -70,12 +72,11 @@ class Master:
         """The rules that count a kind of item, the length first."""
         return [
             clause
-            for clause in self.blueprint.clauses
+            for at, clause in enumerate(self.blueprint.clauses)
             if isinstance(clause, Total)
             and (clause.values == 1).all()
-            and (clause.upper > 1 or clause.lower > 0)
-            and clause.lower < len(clause.columns)
-        ] or [self.blueprint.clauses[0]]  # type: ignore[list-item]
+            and not (at and _only_names(clause))
+        ]
 
     def by_unit(self, values: Floats | Bools) -> Floats:
         """Sums of values for the items, or for the items and passages."""
@@ -109,14 +110,6 @@ class Master:
     def allows(self, shares: Floats | float) -> bool:
         return self.mean_test(np.zeros(0), shares) is not None
 
-    def lowest_share(self, units: Bools | float = 1.0) -> float:
-        """The lowest exposure rate that tests from these units can keep to, within a thousandth."""
-        low, high = 1e-5, 1.0
-        while high > 1.001 * low:
-            middle = (low * high) ** 0.5
-            low, high = (low, middle) if self.allows(middle * units) else (middle, high)
-        return high
-
     def carries(self, share: float, most: int) -> int:
         """How many pools, up to `most`, could each use an item in this share of their tests."""
         low, high = 0, most
@@ -124,6 +117,11 @@ class Master:
             middle = (low + high + 1) // 2
             low, high = (middle, high) if self.allows(share / middle) else (low, middle - 1)
         return low
+
+
+def _only_names(clause: Total) -> bool:
+    """Whether a count just includes, excludes or sets apart some items."""
+    return clause.lower >= len(clause.columns) or (clause.lower <= 0 and clause.upper <= 1)
 
 
 def _components(width: int, groups: Sequence[Ints]) -> Ints:

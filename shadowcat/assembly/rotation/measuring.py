@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from shadowcat.arrays import Bools, Floats
 from shadowcat.assembly.fractions import Fractions, narrowed
 from shadowcat.assembly.rotation.master import Master
 from shadowcat.solver.search import Search
+from shadowcat.solver.solution import Status
+from shadowcat.solver.supply import lowest_cap
 
 _CANDIDATES = 6
 """Items that a quick measure looks at, for each place in each pool's test."""
@@ -50,7 +54,8 @@ class TrueMeasure:
 
     def __init__(self, master: Master, gap: float, time_limit: float) -> None:
         self._master, self._gap, self._time_limit = master, gap, time_limit
-        self._last: dict[tuple[int, int], tuple[Bools, Floats]] = {}
+        self._last: dict[tuple[int, int], Floats] = {}
+        self._unproven: set[tuple[int, int]] = set()
 
     def __call__(self, pool: int, units: Bools) -> Floats | None:
         """None if these units make no test."""
@@ -65,12 +70,19 @@ class TrueMeasure:
         search = Search(master.programme, self._gap, self._time_limit)
         search.forbid(np.flatnonzero(~units[master.unit_of]))
         if (pool, at) in self._last:
-            search.suggest(self._last[pool, at][1])
-        x = search.best(master.information[at]).x
-        if x is None:
+            search.suggest(self._last[pool, at])
+        found = search.best(master.information[at])
+        if found.x is None:
             return None
-        self._last[pool, at] = units.copy(), x
-        return x[: master.programme.items]
+        if found.status is not Status.OPTIMAL:
+            self._unproven.add((hash(units.tobytes()), at))
+        self._last[pool, at] = found.x
+        return found.x[: master.programme.items]
+
+    def unproven(self, held: Bools) -> int:
+        """How many of these pools' best tests were cut short by the time limit."""
+        keys = {hash(units.tobytes()) for units in held}
+        return sum(key in keys for key, _ in self._unproven)
 
 
 def depths(master: Master, held: Bools) -> tuple[float, Floats]:
@@ -78,10 +90,13 @@ def depths(master: Master, held: Bools) -> tuple[float, Floats]:
 
     Returns the exposure rate, which is the cap unless some pool cannot keep that, and the values.
     """
-    rate = max(
-        [master.cap]
-        + [master.lowest_share(units) for units in held if not master.allows(master.cap * units)]
-    )
+    thin = [
+        replace(master.programme, upper=master.caps(units))
+        for units in held
+        if not master.allows(master.cap * units)
+    ]
+    lowest = [lowest_cap(master.blueprint, pool, master.forced)[0] + 1e-6 for pool in thin]
+    rate = max([master.cap, *lowest])
     values = np.full((len(held), len(master.theta)), np.nan)
     for row, units in zip(values, held, strict=True):
         programme, columns = narrowed(master.programme, master.items(units))

@@ -1,0 +1,124 @@
+"""Which pool is in use in each window and at each site, and what that does to each item."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.errors import InfeasibleError, TimeLimitError, counted
+from shadowcat.solver.highs import solve_integer
+from shadowcat.solver.programme import Programme
+from shadowcat.solver.solution import Status
+
+_WATCHED = 20
+"""Items of each pool whose totals the assignment keeps down."""
+_NODES, _SECONDS = 300, 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """A slot is one site in one window."""
+
+    windows: tuple[str, ...]
+    """In order of time."""
+    window_of: Ints
+    sites: tuple[str, ...]
+    examinees: Floats
+    fixed: Ints
+    """The pool that each slot must have, counting from 0, or -1."""
+    rest: int
+    """How many windows a pool must sit out between two in which it is used."""
+    shared: bool
+    """Whether sites may use the same pool in one window."""
+
+    def _spans(self) -> Bools:
+        """Runs of windows × slots. A pool is used in at most one window of a run."""
+        firsts = np.arange(max(len(self.windows) - self.rest, 1))[:, None]
+        return np.asarray((firsts <= self.window_of) & (self.window_of <= firsts + self.rest))
+
+    @property
+    def pools_needed(self) -> int:
+        if self.shared:
+            return min(self.rest + 1, len(self.windows))
+        return int(self._spans().sum(axis=1).max())
+
+    def check(self, pools: int) -> None:
+        if pools < self.pools_needed:
+            sharing = "" if self.shared else ", or set rotation.share_across_sites = true"
+            raise InfeasibleError(
+                f"the calendar needs {self.pools_needed} pools for each to rest"
+                f" {counted(self.rest, 'window')} between uses, and there are {pools}",
+                f"ask for more pools, or lower rotation.rest{sharing}",
+            )
+        self.assign(np.zeros((pools, 1)), np.zeros(1))
+
+    def assign(self, rates: Floats, past: Floats) -> Ints:
+        """Each slot's pool, keeping down the most exposed item's total and the busiest pool's load.
+
+        `rates` are pools × items, and `past` the exposures that each item has had.
+        """
+        programme = self._programme(rates, past)
+        found = solve_integer(
+            programme, programme.costs, gap=0.002, time_limit=_SECONDS,
+            node_limit=None if len(past) == 1 else _NODES,
+        )  # fmt: skip
+        if found.status is Status.INFEASIBLE:
+            raise InfeasibleError(
+                "the pools that the windows table fixes leave no calendar in which every pool"
+                f" rests {counted(self.rest, 'window')} between uses",
+                "clear some cells of its column pool, lower rotation.rest, or ask for more pools",
+            )
+        if found.x is None:
+            raise TimeLimitError("no calendar was found in time", "plan fewer windows at once")
+        return np.asarray(found.x[: rates.shape[0] * len(self.sites)].reshape(len(rates), -1).argmax(axis=0))
+
+    def _programme(self, rates: Floats, past: Floats) -> Programme:
+        """Columns: pools × slots, pools × windows, the highest total, the highest load."""
+        pools, slots, windows = len(rates), len(self.sites), len(self.windows)
+        total = self.examinees.sum() + past.max() + 1
+        each, load = sparse.eye_array(pools), self.examinees[None] / total
+        expected = past + rates * self.examinees.sum() / pools
+        watched = np.unique(np.argsort(-expected * (rates > 0), axis=1)[:, :_WATCHED])
+        watched = watched[rates[:, watched].any(axis=0)]
+        within = sparse.eye_array(windows, format="csr")[self.window_of]
+        here = sparse.eye_array(slots) if self.shared else within.T
+        runs = (self._spans() @ within > 0).astype(float)
+        blocks = [
+            [sparse.hstack([sparse.eye_array(slots)] * pools), None, None, None],
+            [sparse.kron(each, here), -sparse.kron(each, within if self.shared else sparse.eye_array(windows)), None, None],
+            [None, sparse.kron(each, runs), None, None],
+            [sparse.coo_array(np.kron(rates[:, watched].T, load)), None, sparse.coo_array(-np.ones((len(watched), 1))), None],
+            [sparse.kron(each, load), None, None, sparse.coo_array(-np.ones((pools, 1)))],
+        ]  # fmt: skip
+        limits = [np.ones(slots), np.zeros(pools * here.shape[0]), np.ones(pools * len(runs))]
+        upper = np.concatenate([*limits, -past[watched] / total, np.zeros(pools)])
+        integers = pools * (slots + windows)
+        lower = np.zeros(integers + 2)
+        lower[: pools * slots] = (self.fixed == np.arange(pools)[:, None]).ravel()
+        return Programme(
+            sparse.csr_array(sparse.block_array(blocks)),
+            np.append(np.ones(slots), np.full(len(upper) - slots, -np.inf)), upper,
+            lower, np.ones(len(lower)), np.append(np.zeros(integers), [-1, -0.1 * rates.max()]),
+            integers, integers, np.zeros(len(upper), dtype=bool),
+        )  # fmt: skip
+
+    def table(self, assigned: Ints) -> pd.DataFrame:
+        table = pd.DataFrame(
+            {
+                "window": np.array(self.windows, dtype=object)[self.window_of],
+                "site": self.sites,
+                "examinees": self.examinees.round().astype(int),
+                "pool": assigned + 1,
+            }
+        )
+        return table.iloc[self.window_of.argsort(kind="stable")].reset_index(drop=True)
+
+    def totals(self, assigned: Ints, rates: Floats, past: Floats) -> Floats:
+        """Windows × items: the exposures that each item will have had by each window's end."""
+        loads = np.zeros((len(self.windows), len(rates)))
+        np.add.at(loads, (self.window_of, assigned), self.examinees)
+        return np.asarray(past + loads.cumsum(axis=0) @ rates)

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from shadowcat.cli import common, searching
+
+
+@click.command("rotate")
+@common.model_options
+@searching.time_limit_option
+@click.option(
+    "-n", type=click.IntRange(0),
+    help="Examinees to test on each pool after the search; 0 for none.  [default: 100 to 400]",
+)  # fmt: skip
+@click.option("--examinees", metavar="FILE", help="True abilities, priors or covariates.")
+@common.seed_option
+@common.workers_option
+@common.out_option
+def command(
+    path: str, overrides: tuple[str, ...], time_limit: float, n: int | None, examinees: str | None,
+    seed: int | None, workers: int | None, out: Path | None,
+) -> None:  # fmt: skip
+    """Split a master pool into equally good pools, and plan their use."""
+    from shadowcat.simulation.rotation import TABLES
+
+    model = common.load_model(path, overrides)
+    folder = common.out_folder(out, model.name, TABLES)
+    with searching.live_line() as show:
+        result = model.rotate(
+            time_limit=time_limit, n=n, examinees=examinees, seed=seed, workers=workers,
+            progress=lambda at: show(f"spread {at.value:.2%}"),
+            testing=lambda done, total: show(f"{done:,} of {total:,} tests simulated"),
+        )  # fmt: skip
+    common.finish(result, folder)

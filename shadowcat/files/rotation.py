@@ -1,0 +1,119 @@
+"""The tables of a rotation: its windows, the items' history, and an earlier plan."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.assembly.rotation.calendar import Calendar
+from shadowcat.assembly.settings import MOST_POOLS, RotationSettings
+from shadowcat.errors import InputError, Problems, counted, listing
+from shadowcat.files.items import ID_KEYS
+from shadowcat.files.table import MISSING, Table
+from shadowcat.irt.pool import Pool
+
+MOST_SLOTS = 2000
+_LARGEST = 1e12
+_YES = {"true", "yes", "y", "1", "x", "retired"}
+_NO = {"false", "no", "n", "0", *(word.casefold() for word in MISSING)}
+_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
+
+
+class History(NamedTuple):
+    exposures: Floats
+    retired: Bools
+
+
+def read_windows(table: Table, settings: RotationSettings) -> Calendar:
+    """A row for each site in each window."""
+    if not 0 < len(table) <= MOST_SLOTS:
+        fix = f"give from 1 to {MOST_SLOTS:,}"
+        raise InputError(f"the table has {counted(len(table), 'row')}", fix, table.name)
+    problems, labels = Problems(), table.text(table.require("WINDOW"))
+    sites, seen = table.text("SITE"), dict[tuple[str, str], int]()
+    for window, site, line in zip(labels, sites, table.lines, strict=True):
+        if not window:
+            problems.add("the window is missing", "name it in every row", table.name, line)
+        elif seen.setdefault((window, site), line) != line:
+            cause = f"row {seen[window, site]} has the same window and site"
+            problems.add(cause, "add the two up, or name each site in a column site", table.name, line)
+    examinees = _whole(table, table.require("EXAMINEES"), 0, _LARGEST, problems, required=True)
+    fixed = _whole(table, table.find("POOL"), 1, MOST_POOLS, problems)
+    problems.raise_any()
+    windows = list(dict.fromkeys(labels))
+    if all(table.number(window) is not None and window not in MISSING for window in windows):
+        windows.sort(key=lambda window: table.number(window) or 0.0)
+    elif all(map(_DATE.match, windows)):
+        windows.sort()
+    position = {window: at for at, window in enumerate(windows)}
+    return Calendar(
+        tuple(windows), np.array([position[label] for label in labels]), tuple(sites), examinees,
+        fixed.astype(np.intp) - 1, settings.rest, settings.share_across_sites,
+    )  # fmt: skip
+
+
+def read_history(table: Table, pool: Pool, notes: list[str]) -> History:
+    """How often each item has been seen, and whether it is retired."""
+    problems, key = Problems(), table.require("ITEM", *ID_KEYS)
+    table.require("EXPOSURES", "COUNT", "RETIRED")
+    table.ids(key, problems, "item")
+    counts = _whole(table, table.find("EXPOSURES", "COUNT"), 0, _LARGEST, problems)
+    words = [cell.casefold() for cell in table.text("RETIRED")]
+    for word, line in zip(words, table.lines, strict=True):
+        if word not in _YES | _NO:
+            problems.add(f"retired is {word[:40]!r}", "write TRUE, FALSE or nothing", table.name, line)
+    problems.raise_any()
+    items = _positions(table, key, pool, notes)
+    exposures, retired = np.zeros(len(pool) + 1), np.zeros(len(pool) + 1, dtype=bool)
+    exposures[items], retired[items] = counts, [word in _YES for word in words]
+    return History(exposures[:-1], retired[:-1])
+
+
+def read_plan(table: Table, pool: Pool, notes: list[str]) -> Bools:
+    """Pools × items, from a `pools.csv`."""
+    problems = Problems()
+    pools = _whole(table, table.require("POOL"), 1, MOST_POOLS, problems, required=True)
+    problems.raise_any()
+    items = _positions(table, table.require("ITEM", *ID_KEYS), pool, notes)
+    if not len(items):
+        raise InputError("the table has no rows", "name an earlier run's pools.csv", table.name)
+    held = np.zeros((int(pools.max()), len(pool) + 1), dtype=bool)
+    held[pools.astype(np.intp) - 1, items] = True
+    return held[:, :-1]
+
+
+def _positions(table: Table, key: str, pool: Pool, notes: list[str]) -> Ints:
+    """Each row's item, or -1 for one that has since been taken out of the master."""
+    names = table.text(key)
+    unknown = list(dict.fromkeys(name for name in names if name not in pool.position))
+    if unknown and len(unknown) == len(set(names)):
+        raise InputError(
+            f"the pool has none of the items {listing(unknown)}",
+            "write the ids as the item table does",
+            table.name,
+        )
+    if unknown:
+        notes.append(f"{table.name} names {listing(unknown)}, which the master does not have.")
+    return np.array([pool.position.get(name, -1) for name in names], dtype=np.intp)
+
+
+def _whole(
+    table: Table, key: str | None, least: float, most: float, problems: Problems,
+    required: bool = False,
+) -> Floats:  # fmt: skip
+    """A column of whole numbers, with 0 where it is blank. 1.500 may mean 1500, so it is refused."""
+    numbers, cells = table.numbers(key, problems), table.text(key)
+    for number, cell, line in zip(numbers.tolist(), cells, table.lines, strict=True):
+        whole = least <= number <= most and number % 1 == 0 and not re.search(r"[.,]\d{3}$", cell)
+        if required if cell in MISSING else not (whole or np.isnan(number)):
+            problems.add(
+                f"{table.header(str(key))} is {repr(cell[:40]) if cell else 'missing'}",
+                f"give a whole number from {least:g}, with no thousands separators"
+                + (f", up to {most:g}" if most < _LARGEST else ""),
+                table.name,
+                line,
+            )
+    return np.nan_to_num(numbers)
