@@ -20,10 +20,9 @@ def page(result: Rotation) -> Page:
             files |= {f"pool-{at}/{name}": text for name, text in model.sources.files().items()}
     except InputError as error:
         notes.append(f"The pools have no folders: {error.problems[0].cause}.")
-    search = trace_figure(result.trace, result.seconds, "spread of the best tests", bounded=False)
     parts = [
         *_balance(result), *_simulations(result), *_calendar(result), *_moves(result),
-        *_advice(result), Part("The search", figures=[search]),
+        *_advice(result), *_search(result),
     ]  # fmt: skip
     title = f"{counted(result.split.pools, 'pool')} from {result.name}"
     return Page(title, _facts(result), parts, notes, {**files})
@@ -128,7 +127,7 @@ def _advice(result: Rotation) -> list[Part]:
     if not len(advice):
         return [supply]
     text = (
-        f"If as discriminating as the master's median item, these {advice['items'].sum()} would"
+        f"If as informative as the master's upper quartile, these {advice['items'].sum()} would"
         f" lower the mean standard error by about {advice['se_gain'].sum():.1%}. Theta is where an"
         " item's information should peak, and like names an item with the same content. Relief is"
         " the exposure over the cap that would go. The last column counts such items, within half"
@@ -137,3 +136,11 @@ def _advice(result: Rotation) -> list[Part]:
     shown: pd.DataFrame = advice.assign(se_gain=np.char.mod("%.3f%%", 100 * advice["se_gain"]))
     shown = shown.dropna(axis="columns", how="all")
     return [Part("What to write next", text, [drawn.advice_figure(result)], shown), supply]
+
+
+def _search(result: Rotation) -> list[Part]:
+    if len(result.trace) < 3:
+        return []
+    figure = trace_figure(result.trace, result.seconds, "spread of the best tests", bounded=False)
+    text = "The spread is estimated at first. It may step up when real tests take over."
+    return [Part("The search", text, [figure])]

@@ -46,6 +46,7 @@ def balance_figure(result: Rotation) -> Figure:
     for plot, what in zip(apart, ("best test", "depth"), strict=True):
         reach = max(0.01, *np.abs(plot.get_ylim()))
         plot.set(xlabel="ability", ylabel=f"{what}, against the mean", ylim=(-reach, reach))
+        plot.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         plot.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     return _with_legend(figure)
 

@@ -40,7 +40,7 @@ class _Kind(NamedTuple):
     content: str
     members: Ints
     curves: Floats
-    """Difficulties × bands: the information of a typical new item."""
+    """Difficulties × bands: the information of a good new item."""
 
 
 def advise(
@@ -67,7 +67,8 @@ def advise(
         theta = round(float(scale.at(BANDS[band : band + 1]).mean()), 2)
         rows.append([kinds[at].content, like, theta, 1, gain, relief, full])
     table = pd.DataFrame(rows, columns=COLUMNS).groupby(COLUMNS[:3], sort=False, as_index=False)
-    return table.agg(dict.fromkeys(COLUMNS[3:6], "sum") | {"items_at_cap": "first"})
+    summed = table.agg(dict.fromkeys(COLUMNS[3:6], "sum") | {"items_at_cap": "first"})
+    return summed.sort_values(["exposure_relief", "se_gain"], ascending=False, ignore_index=True)
 
 
 class _Scale:
@@ -97,7 +98,7 @@ class _Scale:
         scores, groups = self._bank.top_scores, {}
         for item, row in zip(usable.tolist(), matches, strict=True):
             groups.setdefault(row.tobytes(), (row, []))[1].append(item)
-        curves = {top: self._typical(usable[scores[usable] == top]) for top in set(scores[usable])}
+        curves = {top: self._good(usable[scores[usable] == top]) for top in set(scores[usable])}
         return [
             _Kind(
                 "; ".join(rules[at].subject.removeprefix("items with ") for at in row.nonzero()[0])
@@ -108,9 +109,9 @@ class _Scale:
             for row, members in sorted(groups.values(), key=lambda g: -len(g[1]))[:_MOST_KINDS]
         ]
 
-    def _typical(self, items: Ints) -> Floats:
-        """The curve of the median of these items, moved to peak at each band in turn."""
-        item = items[self.heights[items].argsort(kind="stable")[len(items) // 2]]
+    def _good(self, items: Ints) -> Floats:
+        """The curve of the upper quartile of these items, moved to peak at each band in turn."""
+        item = items[self.heights[items].argsort(kind="stable")[len(items) * 3 // 4]]
         steps = (BANDS - BANDS[:, None] + self.peaks[item]).ravel()
         return self.information(steps, np.array([item])).reshape(len(BANDS), -1)
 

@@ -74,8 +74,6 @@ class Balancer:
         best = self._best or self._measured(self._state.held, 2)
         values = best.totals[:, self._abilities]
         reached = spread(values).max() <= self._goal
-        if not self._watch.trace:
-            self._watch.note(float(spread(values).max()), 0.0, 0.0)
         return Balance(
             best.held, values * self._bounds, self._bounds, Stop.PROVEN if reached else stop, self._true.unproven(best.held)
         )
@@ -107,8 +105,10 @@ class Balancer:
         """Swap until the present judge is content, or so many tries in a row gain little."""
         failures, watch = 0, self._watch
         while failures < patience and watch.seconds < share_of_time * watch.time_limit:
-            if self._stage and self._spread(self._state) <= goal:
-                return
+            if self._stage:
+                watch.note(self._spread(self._state), 0.0, 0.0)
+                if self._spread(self._state) <= goal:
+                    return
             before = self._strain(self._state.totals)
             self._step()
             gain = before - self._strain(self._state.totals)
