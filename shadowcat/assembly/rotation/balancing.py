@@ -83,7 +83,7 @@ class Balancer:
         if split.previous is None and split.pools > 1:
             self._settle(0.0, 0.15, 4 + split.pools)
             self._state, self._stage = self._measured(self._state.held, 1), 1
-            self._settle(self._goal / 2, 0.4, 10 + 3 * split.pools)
+            self._settle(self._goal / 2, 0.3, 10 + 3 * split.pools)
         self._state, self._stage = self._measured(self._state.held, 2), 2
         self._seen.clear()
         self._pinned = np.zeros_like(self._pinned)
@@ -104,7 +104,8 @@ class Balancer:
     def _settle(self, goal: float, share_of_time: float, patience: int) -> None:
         """Swap until the present judge is content, or so many tries in a row gain little."""
         failures, watch = 0, self._watch
-        while failures < patience and watch.seconds < share_of_time * watch.time_limit:
+        end = (1 - share_of_time) * watch.left
+        while failures < patience and watch.left > end:
             if self._stage:
                 watch.note(self._spread(self._state), 0.0, 0.0)
                 if self._spread(self._state) <= goal:
