@@ -44,6 +44,7 @@ class _State(NamedTuple):
     totals: Floats
     """Pools × features. Once measured, the best tests' information stands in for its prediction."""
     quick: Floats | None = None
+    """Each pool's `QuickMeasure`."""
 
 
 class Balancer:
@@ -90,7 +91,7 @@ class Balancer:
         self._record()
         failures = 0
         while self._best and self._spread(self._best) > self._goal:
-            if not watch.left or watch.stalled(_PATIENCE):
+            if not watch.left or watch.stalled(min(_PATIENCE, 400 * len(self._sizes))):
                 return Stop.STALLED if watch.left else Stop.TIME
             stuck = failures >= _STUCK * split.pools
             if stuck:  # The best tests come first, so depth and content give way.
@@ -133,8 +134,8 @@ class Balancer:
     def _measured(self, held: Bools, stage: int) -> _State:
         """Every pool holds its core, so every measure exists."""
         totals = held @ self._features[:-1]
-        quick = np.array([self._quick(*pool) for pool in enumerate(held)]) / self._bounds
-        totals[:, self._abilities] = quick
+        quick = np.array([self._quick(*pool) for pool in enumerate(held)])
+        totals[:, self._abilities] = quick[..., 0] / self._bounds
         if stage == 2:
             true = np.array([self._true(*pool) for pool in enumerate(held)])
             totals[:, self._abilities] = true / self._bounds
@@ -163,8 +164,8 @@ class Balancer:
 
     def _proposals(self, parties: list[int]) -> Iterator[tuple[Ints, Ints]]:
         """Units to leave the first party and to enter it: untried, and the likeliest first."""
-        state, features, pools = self._state, self._features, self._split.pools
-        out, into = (side.ravel() for side in np.meshgrid(*self._sides(parties)))
+        state, features, pools = self._state, self._predictors(parties), self._split.pools
+        out, into = (side.ravel() for side in np.meshgrid(*self._sides(parties, features)))
         out, into = out[out != into], into[out != into]
         if not len(out):
             return
@@ -190,6 +191,16 @@ class Balancer:
                 self._seen.add(key)
                 yield out[move], into[move]
 
+    def _predictors(self, parties: list[int]) -> Floats:
+        """The features, most often at the parties' own prices, which tell more near the margin."""
+        quick = self._state.quick
+        if quick is None or self._master.blueprint.has_passages or self._rng.random() < 0.25:
+            return self._features
+        features = self._features.copy()
+        surpluses = [self._quick.surpluses(quick[party]) for party in parties]
+        features[:-1, self._abilities] = np.mean(surpluses, axis=0) / self._bounds
+        return features
+
     def _moved(self, parties: list[int], leaving: Ints, entering: Ints) -> Bools:
         held = self._state.held.copy()
         for party, gives in zip(parties, (True, False), strict=False):
@@ -197,7 +208,7 @@ class Balancer:
             held[party, entering[entering != _NOTHING]] = gives
         return held
 
-    def _sides(self, parties: list[int]) -> tuple[Ints, Ints]:
+    def _sides(self, parties: list[int], features: Floats) -> tuple[Ints, Ints]:
         """Some units that may leave the first party, and some that may enter. Half are weighty."""
         held, movable = self._state.held, ~self._master.common & (self._master.sizes > 0)
         own = held[parties[0]]
@@ -210,7 +221,7 @@ class Balancer:
         sides = []
         for side in (leaving, entering):
             units = self._rng.permutation(np.flatnonzero(side))
-            weighty = self._features[units, self._abilities].any(axis=1)
+            weighty = features[units, self._abilities].any(axis=1)
             units = np.union1d(units[weighty][:_SIDE], units[~weighty][: _SIDE // 2])
             sides.append(np.append(units, _NOTHING))
         return sides[0], sides[1]
@@ -237,8 +248,8 @@ class Balancer:
         for party in parties:
             if (values := self._quick(party, held[party])) is None:
                 return None
-            quick[party] = values / self._bounds
-        totals[:, abilities] = state.totals[:, abilities] + quick - state.quick
+            quick[party] = values
+        totals[:, abilities] = state.totals[:, abilities] + (quick - state.quick)[..., 0] / self._bounds
         if self._stage == 2 and self._strain(totals) >= strain:
             return None
         for party in parties if self._stage == 2 else ():

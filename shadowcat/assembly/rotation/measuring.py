@@ -35,9 +35,10 @@ class QuickMeasure:
             programme, columns = narrowed(master.programme, master.items(units))
             self._parts.append((programme, columns, master.costs(gains)[columns]))
         self._relaxations: dict[tuple[int, int], Fractions] = {}
+        self._rules = master.programme.matrix[np.flatnonzero(~master.programme.local)]
 
     def __call__(self, pool: int, units: Bools) -> Floats | None:
-        """None if not even fractions of these units make a test."""
+        """Abilities × the information and then the rules' prices. None if there is no test."""
         upper, values = self._master.caps(units), []
         for at, (programme, columns, costs) in enumerate(self._parts):
             if (pool, at) not in self._relaxations:
@@ -45,8 +46,16 @@ class QuickMeasure:
             mean = self._relaxations[pool, at].best(costs, upper[columns])
             if mean is None:
                 return None
-            values.append(mean.x[: programme.items] @ costs[: programme.items])
+            information = mean.x[: programme.items] @ costs[: programme.items]
+            values.append(np.append(information, mean.prices[~programme.local]))
         return np.array(values)
+
+    def surpluses(self, measured: Floats) -> Floats:
+        """Units × abilities: what each gives beyond the prices of one pool, as measured."""
+        master = self._master
+        merits = master.information - (measured[:, 1:] @ self._rules)[:, : master.programme.items]
+        usable = master.programme.upper[: master.programme.items]
+        return np.array([master.by_unit(row.clip(0) * usable) for row in merits]).T
 
 
 class TrueMeasure:
