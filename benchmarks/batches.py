@@ -21,8 +21,8 @@ def peer_model(name: str, **settings: dict) -> shadowcat.Model | None:
     return shadowcat.load(Path(os.environ["SHADOWCAT_PEER_DATA"], "testdesign", name), settings)
 
 
-def tight_model(items: int, length: int, **settings: dict) -> shadowcat.Model:
-    """A generated pool whose totals of seconds and words must each lie in a range of about 1%."""
+def tight_model(items: int, length: int, room: float = 0.01, **settings: dict) -> shadowcat.Model:
+    """A generated pool whose totals of seconds and words must each lie in a range of `room`."""
     pool = generate.science(items, seed=5)
     pool["words"] = np.random.default_rng(1).integers(20, 200, items)
     rules = [
@@ -30,8 +30,8 @@ def tight_model(items: int, length: int, **settings: dict) -> shadowcat.Model:
         Count("PRACTICE", length // 4, 0.4 * length),
         Count("FORMAT == 'written'", 2, length // 8),
         Enemies("ENEMIES"),
-        Sum("SECONDS", 70 * length, 70 * length + 20),
-        Sum("WORDS", 110 * length, 110 * length + 30),
+        Sum("SECONDS", 70 * length, 70 * length * (1 + room)),
+        Sum("WORDS", 110 * length, 110 * length * (1 + room)),
     ]
     return shadowcat.Model(pool, rules, length=length, name=f"generated {items:,}", **settings)
 

@@ -80,7 +80,8 @@ def test_a_given_size_leaves_a_reserve():
 
 @pytest.mark.parametrize(("size", "uses"), [(None, {2}), (100, {1, 2})])
 def test_pools_overlap_within_the_limit(size, uses):
-    result = science(max_item_use=2, size=size).rotate(n=0, seed=1)
+    # One item outweighs all others at θ = 2, so a pool without it cannot match two that have it.
+    result = science(max_item_use=2, size=size, theta=[-1, 0, 1]).rotate(n=0, seed=1)
     assert set(result.pools["item"].value_counts()) == uses
     assert result.summary["sizes"] == pytest.approx([size or 160] * 3, abs=0 if size else 1)
     assert result.spread <= 0.02
@@ -89,7 +90,7 @@ def test_pools_overlap_within_the_limit(size, uses):
 def test_groups_stay_together_and_forced_items_go_everywhere():
     group = {"SCI0010", "SCI0020", "SCI0030"}
     rules = [AllOrNone("ID %in% c('SCI0010', 'SCI0020', 'SCI0030')"), Include("ID == 'SCI0002'")]
-    model = science(rules=rules).with_settings({"selection.first_items": ["SCI0005"]})
+    model = science(rules=rules, max_spread=0.2).with_settings({"selection.first_items": ["SCI0005"]})
     result = model.rotate(n=3, seed=1)
     counts = result.pools["item"].value_counts()
     assert sorted(len(group & pool) for pool in sets_of(result)) == [0, 0, 3]

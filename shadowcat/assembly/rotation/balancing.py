@@ -21,8 +21,8 @@ from shadowcat.assembly.swaps import combinations_near, distinct
 from shadowcat.assembly.watch import Stop, Watch
 
 _SIDE, _BREADTH, _SCORED, _TRIED = 48, 2500, 100, 8
-_LEVEL = 0.002
-"""What the pools' mean information counts for, so that they are not levelled down."""
+_LEVEL = 0.02
+"""What the pools' information counts for at first, so that they are not levelled down."""
 _PATIENCE, _STUCK = 20_000, 3
 _NOTHING = -1
 
@@ -63,7 +63,7 @@ class Balancer:
         seconds = min(watch.time_limit / (2 * split.pools * len(master.theta)), 2.0)
         self._true = TrueMeasure(master, min(goal / 5, 0.001), seconds)
         self._best: _State | None = None
-        self._stage = 0
+        self._stage, self._level = 0, _LEVEL
         self._weights = np.ones(worth.features.shape[1])
         self._seen: set[int] = set()
 
@@ -84,7 +84,9 @@ class Balancer:
         if split.previous is None and split.pools > 1:
             self._settle(0.0, 0.15, 4 + split.pools)
             self._state, self._stage = self._measured(self._state.held, 1), 1
-            self._settle(self._goal / 2, 0.3, 10 + 3 * split.pools)
+            self._settle(0.0, 0.15, 2 + 2 * split.pools)
+            self._level /= 5
+            self._settle(self._goal / 2, 0.25, 4 + 3 * split.pools)
         self._state, self._stage = self._measured(self._state.held, 2), 2
         self._seen.clear()
         self._pinned = np.zeros_like(self._pinned)
@@ -96,6 +98,7 @@ class Balancer:
             stuck = failures >= _STUCK * split.pools
             if stuck:  # The best tests come first, so depth and content give way.
                 self._weights[len(self._bounds) :] *= 0.6
+                self._level *= 0.7
             failures = 0 if self._step(stuck and split.previous is None) or stuck else failures + 1
             self._record()
         if split.previous is not None:
@@ -114,7 +117,7 @@ class Balancer:
             before = self._strain(self._state.totals)
             self._step()
             gain = before - self._strain(self._state.totals)
-            failures = 0 if gain > (self._goal / 5) ** 2 + 1e-9 else failures + 1
+            failures = 0 if gain > (self._goal / 5) ** 2 + 1e-3 * self._level * self._stage + 1e-9 else failures + 1
 
     def _spread(self, state: _State) -> float:
         return float(spread(state.totals[:, self._abilities]).max())
@@ -124,7 +127,7 @@ class Balancer:
 
     def _strain(self, totals: Floats) -> float:
         level = totals[:, self._abilities].sum() if self._stage else 0.0
-        return float((self._apart(totals) ** 2).sum() - _LEVEL * level)
+        return float((self._apart(totals) ** 2).sum() - self._level * level)
 
     def _record(self) -> None:
         if self._best is None or self._spread(self._state) < self._spread(self._best):
@@ -164,7 +167,8 @@ class Balancer:
 
     def _proposals(self, parties: list[int]) -> Iterator[tuple[Ints, Ints]]:
         """Units to leave the first party and to enter it: untried, and the likeliest first."""
-        state, features, pools = self._state, self._predictors(parties), self._split.pools
+        state, pools = self._state, self._split.pools
+        features, gains = self._predictors(parties)
         out, into = (side.ravel() for side in np.meshgrid(*self._sides(parties, features)))
         out, into = out[out != into], into[out != into]
         if not len(out):
@@ -182,24 +186,28 @@ class Balancer:
             )
             moves = moves[distinct(np.hstack([out[moves], into[moves]]), _NOTHING)]
             growth = (self._sizes[into[moves]] - self._sizes[out[moves]]).sum(axis=1)
-            moves = moves[self._fits(parties, growth)][:_SCORED]
+            moves = moves[self._fits(parties, growth)]
             misses = ((shifts[moves].sum(axis=1) - wanted) ** 2).sum(axis=1)
+            misses -= self._level / 2 * (gains[into[moves]] - gains[out[moves]]).sum(axis=1)
             found += zip(misses.tolist(), moves.tolist(), strict=True)
-        for _, move in sorted(found):
+        for _, move in sorted(found)[:_SCORED]:
             held = self._moved(parties, out[move], into[move])
             if (key := hash(np.packbits(held).tobytes())) not in self._seen:
                 self._seen.add(key)
                 yield out[move], into[move]
 
-    def _predictors(self, parties: list[int]) -> Floats:
-        """The features, most often at the parties' own prices, which tell more near the margin."""
+    def _predictors(self, parties: list[int]) -> tuple[Floats, Floats]:
+        """Each unit's features, and how much more the first party makes of it than the second.
+
+        Most often they are at the parties' own prices, which tell more near the margin.
+        """
         quick = self._state.quick
         if quick is None or self._master.blueprint.has_passages or self._rng.random() < 0.25:
-            return self._features
+            return self._features, np.zeros(len(self._features))
         features = self._features.copy()
         surpluses = [self._quick.surpluses(quick[party]) for party in parties]
         features[:-1, self._abilities] = np.mean(surpluses, axis=0) / self._bounds
-        return features
+        return features, np.append((surpluses[0] - surpluses[-1]) @ (1 / self._bounds), 0)
 
     def _moved(self, parties: list[int], leaving: Ints, entering: Ints) -> Bools:
         held = self._state.held.copy()
