@@ -37,7 +37,9 @@ def history(items: pd.DataFrame, seed: int = 8) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     used = items.nlargest(120, "a").sort_index()
     exposures = rng.gamma(2, 110, len(used)).astype(int)
-    return pd.DataFrame({"item": used["id"], "exposures": exposures, "retired": used.index % 41 == 0})
+    return pd.DataFrame(
+        {"item": used["id"], "exposures": exposures, "retired": used.index % 41 == 0}
+    )
 
 
 if __name__ == "__main__":

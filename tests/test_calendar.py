@@ -18,7 +18,9 @@ def calendar_of(text, **settings):
     return read_windows(parse_table(text, {"WINDOW"}, "windows.csv"), RotationSettings(**settings))
 
 
-@pytest.mark.parametrize(("rest", "shared"), [(0, False), (1, False), (1, True), (2, True), (9, True)])
+@pytest.mark.parametrize(
+    ("rest", "shared"), [(0, False), (1, False), (1, True), (2, True), (9, True)]
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_the_assignment_equals_enumeration(seed, rest, shared):
     rng = np.random.default_rng(seed)
@@ -30,7 +32,9 @@ def test_the_assignment_equals_enumeration(seed, rest, shared):
     windows = slots["window"].tolist()
 
     def allowed(pools):
-        gaps = [windows[b] - windows[a] for a, b in combinations(range(6), 2) if pools[a] == pools[b]]
+        gaps = [
+            windows[b] - windows[a] for a, b in combinations(range(6), 2) if pools[a] == pools[b]
+        ]
         return all(gap > rest or (shared and not gap) for gap in gaps)
 
     def cost(pools):
@@ -52,7 +56,9 @@ def test_exposures_are_projected_against_the_limit():
     history = pd.DataFrame({"item": ["I3", "gone"], "exposures": [150, 7]})
     settings = {"pools": 2, "max_spread": 0.5, "history": history, "retire_after": 200}
     model = shadowcat.Model(
-        small.pool(1, 40), length=4, rotation=settings | {"windows": windows.assign(pool=[2, None, None])}
+        small.pool(1, 40),
+        length=4,
+        rotation=settings | {"windows": windows.assign(pool=[2, None, None])},
     )
     result = model.rotate(n=40, seed=1)
     one, two = (s.items.set_index("item")["exposure"] for s in result.simulations)

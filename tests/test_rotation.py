@@ -9,7 +9,16 @@ import pytest
 
 import shadowcat
 from models import generate
-from shadowcat import AllOrNone, Count, Enemies, Include, InfeasibleError, InputError, PerStimulus, Sum
+from shadowcat import (
+    AllOrNone,
+    Count,
+    Enemies,
+    Include,
+    InfeasibleError,
+    InputError,
+    PerStimulus,
+    Sum,
+)
 from tests import small_batches as small
 from tests.conftest import MODELS
 
@@ -65,7 +74,9 @@ def test_best_tests_and_their_bound_against_enumeration(seed):
 
     result = model.rotate(n=0, seed=1)
     found = [best(model.pool.positions(pool)) for pool in sets_of(result)]
-    splits = np.array([[best(p), best(set(range(10)) - set(p))] for p in combinations(range(10), 5)])
+    splits = np.array(
+        [[best(p), best(set(range(10)) - set(p))] for p in combinations(range(10), 5)]
+    )
     assert result.outcome.values == pytest.approx(np.array(found), rel=1e-3)
     assert (np.nanmax(splits.mean(axis=1), axis=0) <= result.outcome.bounds + 1e-9).all()
     assert result.spread <= max(np.nanmin((1 - splits.min(1) / splits.max(1)).max(1)), 0.005) + 1e-3
@@ -90,7 +101,9 @@ def test_pools_overlap_within_the_limit(size, uses):
 def test_groups_stay_together_and_forced_items_go_everywhere():
     group = {"SCI0010", "SCI0020", "SCI0030"}
     rules = [AllOrNone("ID %in% c('SCI0010', 'SCI0020', 'SCI0030')"), Include("ID == 'SCI0002'")]
-    model = science(rules=rules, max_spread=0.2).with_settings({"selection.first_items": ["SCI0005"]})
+    model = science(rules=rules, max_spread=0.2).with_settings(
+        {"selection.first_items": ["SCI0005"]}
+    )
     result = model.rotate(n=3, seed=1)
     counts = result.pools["item"].value_counts()
     assert sorted(len(group & pool) for pool in sets_of(result)) == [0, 0, 3]
@@ -115,7 +128,9 @@ def test_passages_stay_whole_even_when_a_group_links_them(seed):
 
 
 def test_peer_science_puts_its_three_forced_items_in_every_pool(peer):
-    model = shadowcat.load(peer / "testdesign/science", {"rotation": {"pools": 2, "max_spread": 0.1}})
+    model = shadowcat.load(
+        peer / "testdesign/science", {"rotation": {"pools": 2, "max_spread": 0.1}}
+    )
     result = model.rotate(n=2, seed=1)
     assert set.intersection(*sets_of(result)) == {"SC00003", "SC00004", "SC00421"}
     tests = [t for s in result.simulations for _, t in s.steps.groupby("examinee")["item"]]
@@ -125,7 +140,9 @@ def test_peer_science_puts_its_three_forced_items_in_every_pool(peer):
 def test_the_command_writes_pools_that_simulate_takes(run, tmp_path):
     run("rotate", MODELS / "rotation", "-n", 20, "--seed", 1, "--out", "out")
     run("simulate", "out/pool-3", "-n", 20, "--seed", 1, "--out", "again")
-    summary, again = (json.loads((tmp_path / f / "summary.json").read_text()) for f in ("out", "again"))
+    summary, again = (
+        json.loads((tmp_path / f / "summary.json").read_text()) for f in ("out", "again")
+    )
     pools, history = pd.read_csv("out/pools.csv"), pd.read_csv(MODELS / "rotation/history.csv")
     assert summary["spread"] <= 0.005
     assert again["mean_se"] == pytest.approx(pd.read_csv("out/simulated.csv")["mean_se"][2])
@@ -169,7 +186,7 @@ def test_a_replan_moves_few_items(plan):
     best = [model.pool.ids[at] for at in model.pool.information(0.0).argsort()[-3:]]
     history = pd.DataFrame({"item": best, "exposures": [900, 5, 0], "retired": ["", "yes", ""]})
     settings = {"previous": plan.pools, "history": history, "retire_after": 900, "retired": best[2]}
-    result = science(**settings).rotate(n=0, seed=1)
+    result = science(**settings, theta=[-1, 0, 1]).rotate(n=0, seed=1)
     moved = result.pools.merge(plan.pools, on="item").query("pool_x != pool_y")["item"]
     assert set(plan.pools["item"]) - set(result.pools["item"]) == set(best)
     assert set(result.moves.query("change == 'moved'")["item"]) == set(moved)

@@ -39,7 +39,9 @@ def read_windows(table: Table, settings: RotationSettings) -> Calendar:
             problems.add("the window is missing", "name it in every row", table.name, line)
         elif seen.setdefault((window, site), line) != line:
             cause = f"row {seen[window, site]} has the same window and site"
-            problems.add(cause, "add the two up, or name each site in a column site", table.name, line)
+            problems.add(
+                cause, "add the two up, or name each site in a column site", table.name, line
+            )
     examinees = _whole(table, table.require("EXAMINEES"), 0, _LARGEST, problems, required=True)
     fixed = _whole(table, table.find("POOL"), 1, MOST_POOLS, problems)
     problems.raise_any()
@@ -64,7 +66,9 @@ def read_history(table: Table, pool: Pool, notes: list[str]) -> History:
     words = [cell.casefold() for cell in table.text("RETIRED")]
     for word, line in zip(words, table.lines, strict=True):
         if word not in _YES | _NO:
-            problems.add(f"retired is {word[:40]!r}", "write TRUE, FALSE or nothing", table.name, line)
+            problems.add(
+                f"retired is {word[:40]!r}", "write TRUE, FALSE or nothing", table.name, line
+            )
     problems.raise_any()
     items = _positions(table, key, pool, notes)
     exposures, retired = np.zeros(len(pool) + 1), np.zeros(len(pool) + 1, dtype=bool)

@@ -39,7 +39,12 @@ class Planning:
 
     def __init__(self, model: Model, seed: int) -> None:
         self._model, self._seed, self._settings = model, seed, model.settings.rotation
-        pool, tables, settings, problems = model.pool, model.sources.tables, self._settings, Problems()
+        pool, tables, settings, problems = (
+            model.pool,
+            model.sources.tables,
+            self._settings,
+            Problems(),
+        )
         self._notes: list[str] = []
         self._prior = model.settings.ability.prior(pool.bank.dimensions)
         self._calendar: Calendar | None = None
@@ -100,7 +105,9 @@ class Planning:
     def _split(self, master: Master, capacity: Capacity) -> Split:
         settings, calendar, previous = self._settings, self._calendar, self._previous
         fewest = max(calendar.pools_needed, int(calendar.fixed.max()) + 1) if calendar else 1
-        usual = max(int(np.clip(capacity.pools_under_cap, *_DEFAULT_POOLS)), settings.max_item_use + 1)
+        usual = max(
+            int(np.clip(capacity.pools_under_cap, *_DEFAULT_POOLS)), settings.max_item_use + 1
+        )
         pools = settings.pools or min(max(fewest, usual), MOST_POOLS)
         if previous is not None:
             pools = settings.pools or len(previous)

@@ -103,7 +103,9 @@ class Rotation:
     def content(self) -> pd.DataFrame:
         """How many of each kind of item, or passage, each pool has."""
         master, rules = self.master, self.master.contents
-        usable = self.outcome.held[:, master.unit_of] & (master.caps(1.0)[: len(master.unit_of)] > 0)
+        usable = self.outcome.held[:, master.unit_of] & (
+            master.caps(1.0)[: len(master.unit_of)] > 0
+        )
         counts = np.array([usable[:, rule.columns].sum(axis=1) for rule in rules])
         names = [f"pool_{at + 1}" for at in range(self.split.pools)]
         described = {"rule": [r.origin.name for r in rules], "subject": [r.subject for r in rules]}

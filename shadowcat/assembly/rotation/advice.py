@@ -141,7 +141,9 @@ class _Demand:
             self._costs = np.append(gains, -np.ones(one.integers))
             mean = self._fractions.best(self._costs)
             assert mean is not None
-            level = (mean.x[: information.size].reshape(information.shape) * information).sum(axis=1)
+            level = (mean.x[: information.size].reshape(information.shape) * information).sum(
+                axis=1
+            )
         self._x, self._prices = mean.x, mean.prices
 
     def best_new(self, uses: Floats, curves: Floats, share: float) -> tuple[int, int, Floats]:
@@ -190,7 +192,10 @@ def _banded(one: Programme, upper: Floats, limits: Floats) -> Programme:
     """A copy of a test's programme for each band, and a row for the exposure of each column."""
     bands, whole = len(BANDS), one.integers
     exposures = sparse.kron(_SHARES[None], sparse.eye_array(whole, one.width))
-    blocks = [[sparse.block_diag([one.matrix] * bands), None], [exposures, -sparse.eye_array(whole)]]
+    blocks = [
+        [sparse.block_diag([one.matrix] * bands), None],
+        [exposures, -sparse.eye_array(whole)],
+    ]
     lower = np.append(np.tile(one.lower, bands), np.zeros(whole))
     row_upper = np.append(np.tile(one.row_upper, bands), limits)
     return Programme(

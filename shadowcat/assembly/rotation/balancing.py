@@ -66,6 +66,11 @@ class Balancer:
         self._stage, self._level = 0, _LEVEL
         self._weights = np.ones(worth.features.shape[1])
         self._seen: set[int] = set()
+        self._toll = 0.0
+        """What moving a unit from its earlier pool costs."""
+        if split.previous is not None:
+            self._weights[len(self._bounds) :], self._level = 0.1, _LEVEL / 50
+            self._toll = (goal / 2) ** 2
 
     def run(self) -> Balance:
         try:
@@ -76,7 +81,11 @@ class Balancer:
         values = best.totals[:, self._abilities]
         reached = spread(values).max() <= self._goal
         return Balance(
-            best.held, values * self._bounds, self._bounds, Stop.PROVEN if reached else stop, self._true.unproven(best.held)
+            best.held,
+            values * self._bounds,
+            self._bounds,
+            Stop.PROVEN if reached else stop,
+            self._true.unproven(best.held),
         )
 
     def _search(self) -> Stop:
@@ -98,7 +107,7 @@ class Balancer:
             stuck = failures >= _STUCK * split.pools
             if stuck:  # The best tests come first, so depth and content give way.
                 self._weights[len(self._bounds) :] *= 0.6
-                self._level *= 0.7
+                self._level, self._toll = 0.7 * self._level, 0.5 * self._toll
             failures = 0 if self._step(stuck and split.previous is None) or stuck else failures + 1
             self._record()
         if split.previous is not None:
@@ -114,10 +123,14 @@ class Balancer:
                 watch.note(self._spread(self._state), 0.0, 0.0)
                 if self._spread(self._state) <= goal:
                     return
-            before = self._strain(self._state.totals)
+            before = self._strain(self._state)
             self._step()
-            gain = before - self._strain(self._state.totals)
-            failures = 0 if gain > (self._goal / 5) ** 2 + 1e-3 * self._level * self._stage + 1e-9 else failures + 1
+            gain = before - self._strain(self._state)
+            failures = (
+                0
+                if gain > (self._goal / 5) ** 2 + 1e-3 * self._level * self._stage + 1e-9
+                else failures + 1
+            )
 
     def _spread(self, state: _State) -> float:
         return float(spread(state.totals[:, self._abilities]).max())
@@ -125,9 +138,11 @@ class Balancer:
     def _apart(self, totals: Floats) -> Floats:
         return np.asarray((totals - totals.mean(axis=0)) * self._weights)
 
-    def _strain(self, totals: Floats) -> float:
+    def _strain(self, state: _State) -> float:
+        totals, previous = state.totals, self._split.previous
+        moves = 0 if previous is None else (previous & ~state.held).sum()
         level = totals[:, self._abilities].sum() if self._stage else 0.0
-        return float((self._apart(totals) ** 2).sum() - self._level * level)
+        return float((self._apart(totals) ** 2).sum() - self._level * level + self._toll * moves)
 
     def _record(self) -> None:
         if self._best is None or self._spread(self._state) < self._spread(self._best):
@@ -155,20 +170,27 @@ class Balancer:
         if self._split.size and rng.random() < 0.4:
             parties = [one]
         self._watch.effort += 15
-        strain = math.inf if forced else self._strain(state.totals) - 1e-12
-        for leaving, entering in islice(self._proposals(parties), _TRIED if self._stage else 1):
+        strain = math.inf if forced else self._strain(state) - 1e-12
+        # A re-plan takes the best of the swaps that it tries, and not the first that helps.
+        best, choosy = state, self._split.previous is not None
+        count = 2 * _TRIED if choosy else _TRIED if self._stage else 1
+        for leaving, entering in islice(self._proposals(parties), count):
             tried = self._tried(parties, leaving, entering, strain)
-            if tried is not None and self._strain(tried.totals) < strain:
-                self._state = tried
-                return True
-            if not self._watch.left:
+            if tried is not None and self._strain(tried) < strain:
+                best, strain = tried, self._strain(tried)
+            if (best is not state and not choosy) or not self._watch.left:
                 break
-        return False
+        self._state = best
+        return best is not state
 
     def _proposals(self, parties: list[int]) -> Iterator[tuple[Ints, Ints]]:
         """Units to leave the first party and to enter it: untried, and the likeliest first."""
         state, pools = self._state, self._split.pools
         features, gains = self._predictors(parties)
+        gains *= self._level / 2
+        if self._split.previous is not None:
+            homes = self._split.previous[parties]
+            gains[:-1] += self._toll / 2 * (homes[0] - homes[1:].sum(axis=0))
         out, into = (side.ravel() for side in np.meshgrid(*self._sides(parties, features)))
         out, into = out[out != into], into[out != into]
         if not len(out):
@@ -188,7 +210,7 @@ class Balancer:
             growth = (self._sizes[into[moves]] - self._sizes[out[moves]]).sum(axis=1)
             moves = moves[self._fits(parties, growth)]
             misses = ((shifts[moves].sum(axis=1) - wanted) ** 2).sum(axis=1)
-            misses -= self._level / 2 * (gains[into[moves]] - gains[out[moves]]).sum(axis=1)
+            misses -= (gains[into[moves]] - gains[out[moves]]).sum(axis=1)
             found += zip(misses.tolist(), moves.tolist(), strict=True)
         for _, move in sorted(found)[:_SCORED]:
             held = self._moved(parties, out[move], into[move])
@@ -257,8 +279,10 @@ class Balancer:
             if (values := self._quick(party, held[party])) is None:
                 return None
             quick[party] = values
-        totals[:, abilities] = state.totals[:, abilities] + (quick - state.quick)[..., 0] / self._bounds
-        if self._stage == 2 and self._strain(totals) >= strain:
+        totals[:, abilities] = (
+            state.totals[:, abilities] + (quick - state.quick)[..., 0] / self._bounds
+        )
+        if self._stage == 2 and self._strain(_State(held, totals)) >= strain:
             return None
         for party in parties if self._stage == 2 else ():
             self._watch.effort += 50

@@ -74,7 +74,9 @@ class Calendar:
             )
         if found.x is None:
             raise TimeLimitError("no calendar was found in time", "plan fewer windows at once")
-        return np.asarray(found.x[: rates.shape[0] * len(self.sites)].reshape(len(rates), -1).argmax(axis=0))
+        return np.asarray(
+            found.x[: rates.shape[0] * len(self.sites)].reshape(len(rates), -1).argmax(axis=0)
+        )
 
     def _programme(self, rates: Floats, past: Floats) -> Programme:
         """Columns: pools × slots, pools × windows, the highest total, the highest load."""
