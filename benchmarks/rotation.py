@@ -86,9 +86,9 @@ def large():
     result = tight_model(20_000, 30, room=0.1, rotation={"pools": 10}).rotate(seed=1)
     broken = result.tables["simulated"]["tests_breaking_rules"].sum()
     print(
-        f"20,000 items, 10 pools: spread {result.spread:.2%} after {result.seconds:.0f} s of search;"
-        f" {time.perf_counter() - started:.0f} s with the simulations ({broken} invalid tests, errors"
-        f" {result.summary['mean_se_spread']:.2%} apart) and advice; {peak_megabytes():.0f} MB"
+        f"20,000 items, 10 pools: spread {result.spread:.2%} after {result.seconds:.0f} s;"
+        f" {time.perf_counter() - started:.0f} s with advice and simulations ({broken} invalid"
+        f" tests, errors {result.summary['mean_se_spread']:.2%} apart); {peak_megabytes():.0f} MB"
     )
 
 

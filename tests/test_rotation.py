@@ -137,6 +137,14 @@ def test_peer_science_puts_its_three_forced_items_in_every_pool(peer):
     assert model.audit(tests).failures == 0
 
 
+def test_four_dimensions_with_items_that_tell_nothing(peer):
+    """These relaxations have left HiGHS undecided when started from an old basis."""
+    model = shadowcat.load(peer / "credi", {"rotation.max_spread": 0.03})
+    result = model.rotate(n=0, seed=1)
+    assert result.spread <= 0.03
+    assert result.advice["items"].sum() == 20
+
+
 def test_the_command_writes_pools_that_simulate_takes(run, tmp_path):
     run("rotate", MODELS / "rotation", "-n", 20, "--seed", 1, "--out", "out")
     run("simulate", "out/pool-3", "-n", 20, "--seed", 1, "--out", "again")
@@ -213,7 +221,7 @@ def test_a_replan_fills_up_from_the_reserve():
 
 def test_too_many_pools_names_the_content_that_runs_out():
     earth = (generate.science(240)["area"] == "earth").sum()
-    words = f"20 pools need 80 items with AREA == 'earth'.*has {earth}.\n.*add {80 - earth}, .*{earth // 4} pools"
+    words = f"(?s)80 items with AREA == 'earth'.*has {earth}.*add {80 - earth},.*{earth // 4} pools"
     with pytest.raises(InfeasibleError, match=words):
         science(rules=[Count("AREA == 'earth'", 4)], pools=20).rotate()
 

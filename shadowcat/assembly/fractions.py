@@ -28,12 +28,16 @@ class Fractions:
     """A programme's linear relaxation, solved again from its last basis for other costs or caps."""
 
     def __init__(self, programme: Programme) -> None:
-        self.programme, self.linear = programme, Linear()
+        self.programme = programme
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        programme, self._linear = self.programme, Linear()
         width, matrix = programme.width, programme.matrix
         nothing = Entries(np.zeros(width, np.int32), np.zeros(0, np.int32), np.zeros(0))
-        self.linear.add_columns(np.zeros(width), programme.lower, programme.upper, nothing)
+        self._linear.add_columns(np.zeros(width), programme.lower, programme.upper, nothing)
         entries = Entries(matrix.indptr[:-1], matrix.indices, matrix.data)
-        self.linear.add_rows(programme.row_lower, programme.row_upper, entries)
+        self._linear.add_rows(programme.row_lower, programme.row_upper, entries)
 
     def best(
         self, costs: Floats, upper: Floats | None = None, lower: Floats | None = None
@@ -44,13 +48,33 @@ class Fractions:
         lower = programme.lower if lower is None else lower
         if (lower > upper).any():
             return None
-        self.linear.set_bounds(lower, upper)
-        self.linear.set_costs(costs / unit)
-        solved = self.linear.solve()
+        solved = self._solve(costs / unit, lower, upper)
+        # From an old basis, HiGHS now and then finds neither an optimum nor a proof against one.
+        if solved is None and self._linear.ray() is None:
+            self._start_afresh()
+            solved = self._solve(costs / unit, lower, upper)
         if solved is None:
             return None
         x, prices = solved[0], np.array(solved[1]) * unit
         return Mixture(x, float(costs @ x), prices, costs - programme.by_column @ prices)
+
+    def _solve(
+        self, costs: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, list[float]] | None:
+        self._linear.set_bounds(lower, upper)
+        self._linear.set_costs(costs)
+        return self._linear.solve()
+
+    def add_column(self, values: Floats) -> None:
+        """One more column between 0 and 1, with a value for every row."""
+        old, line = self.programme, sparse.csr_array(values[None])
+        entries = Entries(line.indptr[:-1], line.indices, line.data)
+        self._linear.add_columns(np.zeros(1), np.zeros(1), np.ones(1), entries)
+        self.programme = replace(
+            old, matrix=sparse.csr_array(sparse.hstack([old.matrix, line.T], format="csr")),
+            lower=np.append(old.lower, 0), upper=np.append(old.upper, 1),
+            costs=np.append(old.costs, 0),
+        )  # fmt: skip
 
 
 def narrowed(programme: Programme, items: Bools) -> tuple[Programme, Ints]:

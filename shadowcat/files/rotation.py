@@ -108,7 +108,7 @@ def _whole(
     table: Table, key: str | None, least: float, most: float, problems: Problems,
     required: bool = False,
 ) -> Floats:  # fmt: skip
-    """A column of whole numbers, with 0 where it is blank. 1.500 may mean 1500, so it is refused."""
+    """A column of whole numbers, 0 where blank. 1.000 may mean a thousand, so it is refused."""
     numbers, cells = table.numbers(key, problems), table.text(key)
     for number, cell, line in zip(numbers.tolist(), cells, table.lines, strict=True):
         whole = least <= number <= most and number % 1 == 0 and not re.search(r"[.,]\d{3}$", cell)

@@ -14,7 +14,8 @@ from shadowcat.simulation.rotation import Rotation
 
 
 def page(result: Rotation) -> Page:
-    notes, files = _notes(result), {}
+    notes = _notes(result)
+    files: dict[str, str | bytes] = {}
     try:
         for at, model in enumerate(result.models, 1):
             files |= {f"pool-{at}/{name}": text for name, text in model.sources.files().items()}
@@ -25,7 +26,7 @@ def page(result: Rotation) -> Page:
         *_advice(result), *_search(result),
     ]  # fmt: skip
     title = f"{counted(result.split.pools, 'pool')} from {result.name}"
-    return Page(title, _facts(result), parts, notes, {**files})
+    return Page(title, _facts(result), parts, notes, files)
 
 
 def _facts(result: Rotation) -> dict[str, str]:

@@ -20,7 +20,6 @@ from shadowcat.assembly.fractions import Fractions, narrowed
 from shadowcat.assembly.rotation.master import Master
 from shadowcat.assembly.rotation.measuring import TrueMeasure
 from shadowcat.irt.priors import Prior
-from shadowcat.solver.highs import Entries
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.trials import ANY_GAP
 
@@ -95,7 +94,8 @@ class _Scale:
         rules = [rule for rule in master.contents[1:] if (rule.columns < size).all()]
         matches = np.array([np.isin(usable, rule.columns) for rule in rules], dtype=bool)
         matches = matches.reshape(len(rules), len(usable)).T
-        scores, groups = self._bank.top_scores, {}
+        scores = self._bank.top_scores
+        groups: dict[bytes, tuple[Bools, list[int]]] = {}
         for item, row in zip(usable.tolist(), matches, strict=True):
             groups.setdefault(row.tobytes(), (row, []))[1].append(item)
         curves = {top: self._good(usable[scores[usable] == top]) for top in set(scores[usable])}
@@ -138,13 +138,14 @@ class _Demand:
             self._unit = 2 * float(((worth / _SHARES)[:, None] * information).max()) or 1.0
             self._worth = worth / self._unit
             gains = self._worth[:, None] * (information + one.costs)
-            self._costs = np.append(gains, -np.ones(one.integers))
-            mean = self._fractions.best(self._costs)
-            assert mean is not None
-            level = (mean.x[: information.size].reshape(information.shape) * information).sum(
-                axis=1
-            )
-        self._x, self._prices = mean.x, mean.prices
+            self._solve(np.append(gains, -np.ones(one.integers)))
+            tests = self._x[: information.size].reshape(information.shape)
+            level = (tests * information).sum(axis=1)
+
+    def _solve(self, costs: Floats) -> None:
+        mean = self._fractions.best(costs)
+        assert mean is not None, "each pool holds a test, and the cap is elastic"
+        self._costs, self._x, self._prices = costs, mean.x, mean.prices
 
     def best_new(self, uses: Floats, curves: Floats, share: float) -> tuple[int, int, Floats]:
         """The kind and difficulty worth most, and the share of each band that would see it."""
@@ -160,15 +161,10 @@ class _Demand:
 
     def add(self, use: Floats, curve: Floats, seen: Floats) -> tuple[float, float]:
         """Add an item. Returns the fall in the standard error, and in exposure over the cap."""
-        values, cost = np.outer(seen, use).ravel(), float(self._worth * curve @ seen)
-        rows = (self._firsts + self._rules).ravel().astype(np.int32)
-        linear, before = self._fractions.linear, np.append(self._x, 0)
-        entries = Entries(np.zeros(1, np.int32), rows[values != 0], values[values != 0])
-        linear.add_columns(np.array([cost]), np.zeros(1), np.ones(1), entries)
-        solved = linear.solve()
-        assert solved is not None
-        self._x, self._prices = solved[0], np.array(solved[1])
-        self._costs = np.append(self._costs, cost)
+        column, before = np.zeros(len(self._prices)), np.append(self._x, 0)
+        column[self._firsts + self._rules] = np.outer(seen, use)
+        self._fractions.add_column(column)
+        self._solve(np.append(self._costs, self._worth * curve @ seen))
         relief = float((before - self._x)[self._over].sum())
         return float(self._costs @ (self._x - before) - relief) * self._unit, round(relief, 9) + 0.0
 
@@ -192,7 +188,7 @@ def _banded(one: Programme, upper: Floats, limits: Floats) -> Programme:
     """A copy of a test's programme for each band, and a row for the exposure of each column."""
     bands, whole = len(BANDS), one.integers
     exposures = sparse.kron(_SHARES[None], sparse.eye_array(whole, one.width))
-    blocks = [
+    blocks: list[list[Any]] = [
         [sparse.block_diag([one.matrix] * bands), None],
         [exposures, -sparse.eye_array(whole)],
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,15 +88,19 @@ class Calendar:
         watched = np.unique(np.argsort(-expected * (rates > 0), axis=1)[:, :_WATCHED])
         watched = watched[rates[:, watched].any(axis=0)]
         within = sparse.eye_array(windows, format="csr")[self.window_of]
-        here = sparse.eye_array(slots) if self.shared else within.T
+        # A pool is in use in a window if any site has it, or else exactly as often as sites do.
+        here, used = (
+            (sparse.eye_array(slots), within) if self.shared else (within.T, np.eye(windows))
+        )
         runs = (self._spans() @ within > 0).astype(float)
-        blocks = [
+        totals = sparse.coo_array(np.kron(rates[:, watched].T, load))
+        blocks: list[list[Any]] = [
             [sparse.hstack([sparse.eye_array(slots)] * pools), None, None, None],
-            [sparse.kron(each, here), -sparse.kron(each, within if self.shared else sparse.eye_array(windows)), None, None],
+            [sparse.kron(each, here), -sparse.kron(each, used), None, None],
             [None, sparse.kron(each, runs), None, None],
-            [sparse.coo_array(np.kron(rates[:, watched].T, load)), None, sparse.coo_array(-np.ones((len(watched), 1))), None],
+            [totals, None, sparse.coo_array(-np.ones((len(watched), 1))), None],
             [sparse.kron(each, load), None, None, sparse.coo_array(-np.ones((pools, 1)))],
-        ]  # fmt: skip
+        ]
         limits = [np.ones(slots), np.zeros(pools * here.shape[0]), np.ones(pools * len(runs))]
         upper = np.concatenate([*limits, -past[watched] / total, np.zeros(pools)])
         integers = pools * (slots + windows)
