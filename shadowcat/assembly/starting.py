@@ -75,7 +75,7 @@ def _attempt(batch: Batch, watch: Watch, rng: np.random.Generator) -> tuple[Bool
         return None
     forms, cornered = _no_forms(batch), batch.use_every_item
     while len(forms) < batch.forms:
-        new = None if cornered else _next_form(batch, forms, mean, watch, rng)
+        new = None if cornered or not watch.left else _next_form(batch, forms, mean, watch, rng)
         count = 1
         while new is None:
             if not watch.left:
