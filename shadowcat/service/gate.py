@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import base64
 import binascii
+import json
 import time
 from dataclasses import asdict
 
@@ -16,7 +17,6 @@ from shadowcat.service import keys
 from shadowcat.service.database import Database
 from shadowcat.service.messages import Role
 from shadowcat.service.metrics import Metrics
-from shadowcat.service.records import dumps
 from shadowcat.service.refusals import STATUS, Code, Refusal
 
 PAGE = "/operations"
@@ -37,7 +37,7 @@ def error_reply(error: ShadowcatError, path: str = "") -> Response:
         Code.UNAUTHORIZED: {"WWW-Authenticate": challenge},
         Code.UNAVAILABLE: {"Retry-After": "1"},
     }
-    body = dumps({"error": code, "message": str(error), "problems": problems})
+    body = json.dumps({"error": code, "message": str(error), "problems": problems})
     return Response(body, STATUS[code], headers.get(code), "application/json")
 
 

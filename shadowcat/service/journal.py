@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, exc, select
 
 from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.session import Session
 from shadowcat.service import ledgers
 from shadowcat.service.catalogue import Version
 from shadowcat.service.database import Database
@@ -26,6 +28,7 @@ from shadowcat.service.refusals import Unavailable
 from shadowcat.service.schema import answers, sessions
 
 _LARGEST_BATCH = 256
+_LINGER, _LONGEST_LINGER = 0.0005, 0.025
 _FRESH = 2.0
 """Seconds for which the counts of the last commit are good enough to plan from."""
 _MOVING = ("updated", "revision", "position", "item", "reason", "format", "estimate", "state")
@@ -36,22 +39,25 @@ _INSERT, _ANSWER = sessions.insert(), answers.insert()
 _UPDATE = sessions.update().where(sessions.c.id == bindparam("wanted"))
 
 
+class Live(NamedTuple):
+    """A session in memory, with the record that it matches."""
+
+    record: Record
+    version: Version
+    session: Session
+
+
 class Change:
     """A session's next revision, its new answer if any, and what it did to the counts."""
 
-    def __init__(
-        self, version: Version, record: Record, answer: dict[str, Any] | None, before: Ledger,
-        after: Ledger,
-    ) -> None:  # fmt: skip
-        self.version, self.record, self.answer = version, record, answer
+    def __init__(self, live: Live, answer: dict[str, Any] | None, before: Ledger) -> None:
+        self.live, self.version, self.record, self.answer = live, live.version, live.record, answer
+        after = live.session.ledger
         self._examinees = after.examinees - before.examinees
         self._columns = np.flatnonzero(after.given != before.given).tolist()
         self._amounts = [after.given[at] - before.given[at] for at in self._columns]
-        self.learned = after.learned - before.learned if record.reason else None
+        self.learned = after.learned - before.learned if self.record.reason else None
         self._unavoidable = self._objections(before, before.withdrawn)
-        self.committed: Future[bool] = Future()
-        """False if the step must be worked out again."""
-        self.committed.set_running_or_notify_cancel()
 
     def _objections(self, ledger: Ledger, withdrawn: frozenset[int]) -> set[tuple[str, int]]:
         if self._examinees or ledger.withdrawn:
@@ -83,9 +89,10 @@ def _positions(withdrawals: ledgers.Withdrawals, version: Version, test: str) ->
 class Journal:
     """One thread that commits, and this process's best knowledge of the counts."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._waiting: list[Change] = []
+    def __init__(self, database: Database, backlog: Callable[[], int]) -> None:
+        """`backlog` tells how many more steps are about to be worked out."""
+        self._database, self._backlog = database, backlog
+        self._waiting: dict[Change, Future[Change | None]] = {}
         self._expected: dict[int, Ledger] = {}
         """By version, the last counts read plus those of the changes waiting."""
         self._read_at: dict[int, float] = {}
@@ -100,19 +107,22 @@ class Journal:
         if time.monotonic() - self._read_at.get(version.id, -np.inf) > _FRESH:
             with self._database.reading() as connection:
                 counts = ledgers.read(connection, version.id, version.model.design)
-                self._learn({version.id: counts}, ledgers.withdrawn_items(connection), 0)
+                self._learn({version.id: counts}, ledgers.withdrawn_items(connection))
         with self._turn:
             ledger = self._expected[version.id].copy()
         ledger.withdrawn = _positions(self._withdrawals, version, test)
         return ledger
 
-    def submit(self, change: Change) -> None:
+    def submit(self, change: Change) -> Future[Change | None]:
+        """Gives the change once it is committed, or None if it must be worked out again."""
+        settled: Future[Change | None] = Future()
         with self._turn:
             if self._closing:
                 raise Unavailable("the server is stopping")
             change.count_in(self._expected[change.version.id])
-            self._waiting.append(change)
+            self._waiting[change] = settled
             self._turn.notify()
+        return settled
 
     def close(self) -> None:
         """Commit what is waiting, and stop."""
@@ -121,12 +131,8 @@ class Journal:
             self._turn.notify()
         self._thread.join()
 
-    def _learn(
-        self, counts: dict[int, Ledger], withdrawals: ledgers.Withdrawals, done: int
-    ) -> None:
-        """Take counts from the database, in which the first `done` changes are now settled."""
+    def _learn(self, counts: dict[int, Ledger], withdrawals: ledgers.Withdrawals) -> None:
         with self._turn:
-            del self._waiting[:done]
             for change in self._waiting:
                 if change.version.id in counts:
                     change.count_in(counts[change.version.id])
@@ -138,9 +144,12 @@ class Journal:
         while True:
             with self._turn:
                 self._turn.wait_for(lambda: self._waiting or self._closing)
-                batch = self._waiting[:_LARGEST_BATCH]
-            if not batch:
+            if not self._waiting:
                 return
+            # A commit costs as much as several steps. While those queue, gather a few more.
+            time.sleep(min(self._backlog() * _LINGER, _LONGEST_LINGER))
+            with self._turn:
+                batch = list(islice(self._waiting, _LARGEST_BATCH))
             self._settle(batch)
 
     def _settle(self, batch: list[Change]) -> None:
@@ -154,20 +163,22 @@ class Journal:
                 return
             self._fail(batch, error)
         else:
-            self._learn(counts, withdrawals, len(batch))
-            for change in batch:
-                change.committed.set_result(change in accepted)
+            with self._turn:
+                futures = [self._waiting.pop(change) for change in batch]
+                self._learn(counts, withdrawals)
+            for change, settled in zip(batch, futures, strict=True):
+                settled.set_result(change if change in accepted else None)
 
     def _fail(self, batch: list[Change], error: Exception) -> None:
         with self._turn:
-            del self._waiting[: len(batch)]
+            futures = [self._waiting.pop(change) for change in batch]
             self._read_at.clear()
-        for change in batch:
+        for change, settled in zip(batch, futures, strict=True):
             # Another start has taken the same Idempotency-Key.
             if isinstance(error, exc.IntegrityError) and change.record.revision == 1:
-                change.committed.set_result(False)
+                settled.set_result(None)
             else:
-                change.committed.set_exception(error)
+                settled.set_exception(error)
 
 
 def _write(

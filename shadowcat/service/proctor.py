@@ -8,16 +8,17 @@ import secrets
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from concurrent.futures import Future
+from typing import Any
 
 from sqlalchemy import select
 
 from shadowcat.adaptive.ledger import Ledger
 from shadowcat.adaptive.session import Session
 from shadowcat.service import calendar, records
-from shadowcat.service.catalogue import Catalogue, Version
+from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.database import Database, log
-from shadowcat.service.journal import Change, Journal
+from shadowcat.service.journal import Change, Journal, Live
 from shadowcat.service.keys import digest
 from shadowcat.service.lanes import Lanes
 from shadowcat.service.messages import Answer, Start
@@ -29,22 +30,13 @@ from shadowcat.service.schema import sessions
 _ATTEMPTS = 50
 _EXPIRED_TOGETHER = 16
 
-
-class Live(NamedTuple):
-    """A session in memory, with the record that it matches."""
-
-    record: Record
-    version: Version
-    session: Session
-
-    @property
-    def size(self) -> int:
-        """About how many bytes it takes: a solver, and some arrays as long as the pool."""
-        return 250_000 + 120 * len(self.version.model.design.ids)
-
-
-Outcome = Record | tuple[Live, Change]
+Outcome = Record | Future[Change | None]
 """The record as it stands, if there is nothing to write; else a change on its way."""
+
+
+def _size(live: Live) -> int:
+    """About how many bytes a session takes: a solver, and some arrays as long as the pool."""
+    return 250_000 + 120 * len(live.version.model.design.ids)
 
 
 class Proctor:
@@ -54,7 +46,8 @@ class Proctor:
         self, database: Database, catalogue: Catalogue, metrics: Metrics, cache_bytes: int
     ) -> None:
         self._database, self._catalogue, self._metrics = database, catalogue, metrics
-        self._journal, self._lanes = Journal(database), Lanes()
+        self._lanes = Lanes()
+        self._journal = Journal(database, self._lanes.backlog)
         self._cache: OrderedDict[str, Live] = OrderedDict()
         self._room = cache_bytes
 
@@ -90,30 +83,29 @@ class Proctor:
                 if isinstance(outcome, Exception):
                     log.error("A session could not be expired.", exc_info=outcome)
 
-    async def _settled(self, attempt: Callable[..., Outcome], *arguments: Any) -> Record:
+    async def _settled(self, attempt: Callable[..., Any], *arguments: Any) -> Record:
         for _ in range(_ATTEMPTS):
-            outcome = await self._lanes.run(attempt, *arguments)
+            outcome: Record | Change | None = await self._lanes.run(attempt, *arguments)
             if isinstance(outcome, Record):
                 return outcome
-            live, change = outcome
-            if await asyncio.wrap_future(change.committed):
-                self._metrics.count(live.record, change.answer is not None)
-                self._keep(live)
-                return live.record
+            if outcome:
+                self._metrics.count(outcome.record, outcome.answer is not None)
+                self._keep(outcome.live)
+                return outcome.record
             self._metrics.retries.inc()
         raise Unavailable("other requests kept overtaking this one")
 
     def _take(self, session_id: str) -> list[Live]:
         """The cached session, if any, in a list from which its one use pops it."""
         live = self._cache.pop(session_id, None)
-        self._room += live.size if live else 0
+        self._room += _size(live) if live else 0
         return [live] if live else []
 
     def _keep(self, live: Live) -> None:
         self._take(live.record.id)
         if live.record.reason is None:
             self._cache[live.record.id] = live
-            self._room -= live.size
+            self._room -= _size(live)
         while self._room < 0:
             self._take(next(iter(self._cache)))
 
@@ -148,7 +140,7 @@ class Proctor:
         exclude = sorted(seen.union(start.exclude or ()) & model.pool.position.keys())
         before = self._journal.ledger(version, test)
         session = Session(model.design, before.copy(), None, prior, exclude)
-        covariates = None if start.covariates is None else records.dumps(start.covariates)
+        covariates = None if start.covariates is None else json.dumps(start.covariates)
         blank = Record(
             secrets.token_hex(16), test, version_id, start.examinee, start.site, covariates, key,
             asked, now,
@@ -200,6 +192,4 @@ class Proctor:
 
     def _submit(self, live: Live, before: Ledger, answer: dict[str, Any] | None = None) -> Outcome:
         record = live.record.after(live.session, time.time())
-        change = Change(live.version, record, answer, before, live.session.ledger)
-        self._journal.submit(change)
-        return live._replace(record=record), change
+        return self._journal.submit(Change(live._replace(record=record), answer, before))

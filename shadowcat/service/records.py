@@ -6,6 +6,7 @@ import json
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, select
 
 from shadowcat.adaptive.design import Design
@@ -18,7 +19,6 @@ from shadowcat.service.schema import FORMAT, answers, sessions
 EXPIRED, ENDED = "expired", "operator"
 """The reasons of sessions that the service cut short."""
 
-dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("wanted"))
 _BY_KEY = select(sessions).where(sessions.c.idempotency_key == bindparam("wanted"))
 
@@ -76,8 +76,9 @@ class Record(NamedTuple):
         )
 
 
-def weights_of(design: Design) -> Any:
-    return getattr(design, "weights", None)
+def dumps(data: Any) -> str:
+    """JSON, several times faster than the standard library writes floats."""
+    return to_json(data).decode()
 
 
 def _extras(design: Design, estimate: Estimate) -> dict[str, Any]:
@@ -85,8 +86,8 @@ def _extras(design: Design, estimate: Estimate) -> dict[str, Any]:
     extras: dict[str, Any] = {}
     if len(estimate.vector) > 1:
         extras["dimensions"] = design.pool.dimensions
-    if weights_of(design) is not None:
-        theta, se = estimate.composite(weights_of(design))
+    if design.weights is not None:
+        theta, se = estimate.composite(design.weights)
         extras["composite"] = {"theta": theta, "se": se}
     return extras
 

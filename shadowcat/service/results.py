@@ -53,9 +53,7 @@ def score_table(
     estimates = estimates or [records.estimate_of(text) for text in rows["estimate"]]
     lengths = (rows["position"] - rows["reason"].isna()).tolist()
     people = People(rows["examinee"].tolist())
-    table = tables.examinee_table(
-        design.pool, people, estimates, lengths, records.weights_of(design)
-    )
+    table = tables.examinee_table(design.pool, people, estimates, lengths, design.weights)
     return table.assign(
         reason=rows["reason"].fillna(OPEN).tolist(),
         session=rows["id"].tolist(),
@@ -144,7 +142,7 @@ class _Cohort:
         thetas = np.array([each["theta"] for each in data]).reshape(-1, size)
         covariances = np.array([each["covariance"] for each in data]).reshape(-1, size, size)
         return rows[["examinee", "position", "item", "score"]].assign(
-            **tables.ability_columns(design.pool, thetas, covariances, records.weights_of(design)),
+            **tables.ability_columns(design.pool, thetas, covariances, design.weights),
             seconds=rows["seconds"],
             scored=rows["scored"],
             session=rows["session_id"],

@@ -40,6 +40,7 @@ def run(
     """Serve until SIGTERM or SIGINT, then finish the requests under way and return."""
     config = uvicorn.Config(
         app, log_config=None, access_log=access_log, server_header=False, ws="none",
+        proxy_headers=False,
         backlog=_BACKLOG, timeout_keep_alive=75, timeout_graceful_shutdown=_GRACE,
     )  # fmt: skip
     server = uvicorn.Server(config)

@@ -158,16 +158,15 @@ def test_a_returning_examinee_gets_new_items(server):
 def test_several_dimensions(server):
     rng = np.random.default_rng(2)
     items = pd.DataFrame(rng.uniform(0.2, 1.5, (40, 3)), columns=["a_motor", "a_language", "d"])
-    text = 'length = 5\n[pool]\nitems = "items.csv"\n[selection]\n' + WEIGHTS
+    text = 'length = 5\n[pool]\nitems = "items.csv"\n[selection]\nweights = [0.5, 0.5]\n'
     publish(server, "two", {"model.toml": text, "items.csv": items.to_csv(index_label="id")})
     _, state = server.finish(server.begin(test="two"))
     row = table(server, "examinees", "two").iloc[-1]
     assert state["dimensions"] == ["motor", "language"]
     assert state["theta"] == pytest.approx([row.theta_motor, row.theta_language])
     assert state["se"] == pytest.approx([row.se_motor, row.se_language])
-
-
-WEIGHTS = ""
+    composite = {"theta": np.mean(state["theta"]), "se": row.se_composite}
+    assert state["composite"] == pytest.approx(composite)
 
 
 def _hold_long_answers(folder):
