@@ -45,7 +45,9 @@ def live_page(tests: Sequence[Activity], latencies: Sequence[float], now: str) -
         "Expired": f"{reasons['expired']:,}",
     }
     table = pd.DataFrame([{"test": test.name, **test.reasons} for test in tests]).fillna(0)
-    parts = [Part("Tests", "Sessions by how they ended.", table=table)]
+    parts = [
+        Part("Tests", "Sessions that are open, and those that are over, by reason.", table=table)
+    ]
     if latencies:
         times = np.array(latencies) * 1000
         median, slow = np.quantile(times, [0.5, 0.99])
@@ -104,12 +106,14 @@ def _parts(test: Activity) -> list[Part]:
 
 def _volume(test: Activity) -> Part:
     examinees = test.examinees
-    scores = [f"{name}{scale}" for scale in scales(examinees) for name in ("theta", "se")]
+    shown = scales(examinees)
+    shown = ["_composite"] if "_composite" in shown else shown[:2]
+    scores = [f"{name}{scale}" for scale in shown for name in ("theta", "se")]
     latest = examinees.sort_values("started", ascending=False).head(_LISTED)
     latest = latest[["examinee", "started", "reason", "length", *scores]]
     return Part(
         "Volume",
-        f"The latest {counted(len(examinees), 'session')}, and the last few of them.",
+        f"When {counted(len(examinees), 'session')} began, and how the last few stand.",
         [_volume_figure(pd.to_datetime(examinees["started"]))],
         latest.assign(started=latest["started"].map(_clock)),
     )

@@ -9,18 +9,19 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, select
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection, desc, func, select
 
-from shadowcat.errors import InputError, listing, suggest
+from shadowcat.errors import InputError, Problems, listing, suggest
 from shadowcat.model.core import Model
 from shadowcat.model.sources import Sources
 from shadowcat.service import ledgers
 from shadowcat.service.database import Database
 from shadowcat.service.keys import digest
-from shadowcat.service.messages import LONGEST_NAME, PRINTABLE, Published, Withdrawn
+from shadowcat.service.messages import LONGEST_NAME, PRINTABLE, Name, Published, Withdrawn
 from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.schema import FORMAT, sessions, versions, windows, withdrawals
 
@@ -38,6 +39,12 @@ class Version:
 
     def __str__(self) -> str:
         return f"{self.test} version {self.number}"
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """Where each item, of the pool or on trial, stands in a ledger."""
+        ids, first = self.model.design.ids, len(self.model.blueprint.ids)
+        return self.model.pool.position | {ids[at]: at for at in range(first, len(ids))}
 
 
 def check_name(test: str) -> None:
@@ -89,6 +96,7 @@ class Catalogue:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._compiled = lru_cache(_KEPT)(self._compile)
+        self._built = lru_cache(4)(_built)  # What has just been published need not be built again.
         self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
     def version(self, version_id: int) -> Version:
@@ -99,7 +107,15 @@ class Catalogue:
     def _compile(self, version_id: int) -> Version:
         with self.database.reading() as connection:
             row = connection.execute(select(versions).where(versions.c.id == version_id)).one()
-        return Version(row.id, row.test, row.number, _built(json.loads(row.files)))
+        return Version(row.id, row.test, row.number, self._built(row.files))
+
+    def prepare(self) -> None:
+        """Compile the newest versions, whoever published them, before a hall has to wait for it."""
+        latest = select(func.max(versions.c.id).label("id")).group_by(versions.c.test)
+        with self.database.reading() as connection:
+            ids = connection.scalars(latest.order_by(desc("id")).limit(_KEPT // 2)).all()
+        for version_id in ids:
+            self.version(version_id)
 
     def files(self, test: str, number: int) -> dict[str, str]:
         with self.database.reading() as connection:
@@ -115,7 +131,7 @@ class Catalogue:
         only if they have changed since the last, so as not to undo what was published meanwhile.
         """
         check_name(test)
-        model = _built(files)
+        model = self._built(json.dumps(files, sort_keys=True))
         text = json.dumps(model.sources.files(), sort_keys=True)
         with self.database.writing() as connection:
             rows = history(connection, test)
@@ -131,7 +147,7 @@ class Catalogue:
 
     def withdraw(self, test: str, item: str) -> Withdrawn:
         """Keep an item out of every version of a test, and of the pools that its calendar names."""
-        holders = [each for each in self.in_use(test) if item in each.model.pool.position]
+        holders = [each for each in self.in_use(test) if item in each.columns]
         if not holders:
             raise Refusal(
                 Code.NOT_FOUND, f"no pool in use for {test} has the item {item!r}", "check its id"
@@ -140,7 +156,7 @@ class Catalogue:
             if item not in ledgers.withdrawn_items(connection).get(test, ()):
                 values = {"test": test, "item": item, "withdrawn": time.time()}
                 connection.execute(withdrawals.insert(), values)
-        needing = [v for v in holders if v.model.pool.position[item] in v.model.design.forced]
+        needing = [v for v in holders if v.columns[item] in v.model.design.forced]
         warning = (
             f"Every test of {listing(needing)} must hold this item, so it is still given there."
             " Publish a blueprint that can do without it."
@@ -170,7 +186,16 @@ class Catalogue:
         return [self.version(version_id) for version_id in sorted(ids)]
 
 
-def _built(files: Mapping[str, str]) -> Model:
-    model = Model.of(Sources.from_files(files))
-    _ = model.design
+def _built(files: str) -> Model:
+    model = Model.of(Sources.from_files(json.loads(files)))
+    problems, names = Problems(), TypeAdapter(Name)
+    for item in model.design.ids:
+        try:
+            names.validate_python(item)
+        except ValidationError:
+            problems.add(
+                f"the id {item[:60]!r} could not be sent back in an answer",
+                f"keep ids to one line of at most {LONGEST_NAME} characters",
+            )
+    problems.raise_any()
     return model

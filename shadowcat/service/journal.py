@@ -81,9 +81,8 @@ class Change:
 
 
 def _positions(withdrawals: ledgers.Withdrawals, version: Version, test: str) -> frozenset[int]:
-    position = version.model.pool.position
     items = (item for name in {test, version.test} for item in withdrawals.get(name, ()))
-    return frozenset(position[item] for item in items if item in position)
+    return frozenset(version.columns[item] for item in items if item in version.columns)
 
 
 class Journal:

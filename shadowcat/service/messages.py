@@ -71,6 +71,7 @@ class State(BaseModel):
     theta: float | list[float | None] | None = Field(description="A list in several dimensions.")
     se: float | list[float | None] | None = Field(description="Null where it is not finite.")
     reason: str | None = Field(description="Why the test is over.")
+    category: int | None = Field(None, description="How many cut scores lie below, if any are set.")
     dimensions: list[str] | None = Field(None, description="Their names, if there are several.")
     composite: Composite | None = Field(None, description="If the model weights the dimensions.")
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from shadowcat.service.catalogue import Catalogue
-from shadowcat.service.database import Database
+from shadowcat.service.database import Database, log
 from shadowcat.service.gate import Roles
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.proctor import Proctor
@@ -16,6 +17,15 @@ from shadowcat.service.refusals import Unavailable
 
 _SWEEP = 60.0
 """The most seconds between looks for abandoned sessions."""
+
+
+@contextmanager
+def _logged() -> Iterator[None]:
+    try:
+        with suppress(Unavailable):
+            yield
+    except Exception:
+        log.exception("The sweep failed, and will be tried again.")
 
 
 class Service:
@@ -29,10 +39,12 @@ class Service:
         """One report at a time: they are heavy, and matplotlib's settings are global."""
 
     async def sweep(self) -> None:
-        """Expire abandoned sessions until cancelled."""
+        """Compile new versions and expire abandoned sessions, until cancelled."""
         while True:
+            with _logged():
+                await asyncio.to_thread(self.catalogue.prepare)
             await asyncio.sleep(min(_SWEEP, self._expiry / 2))
-            with suppress(Unavailable):
+            with _logged():
                 await self.proctor.expire(time.time() - self._expiry)
 
     def close(self) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, select
 
-from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.session import Session
 from shadowcat.irt.estimate import Estimate
 from shadowcat.service.messages import State
@@ -47,7 +46,7 @@ class Record(NamedTuple):
 
     def after(self, session: Session, now: float) -> Record:
         """The next revision, holding the session as it now stands."""
-        score = estimate_data(session.estimate) | _extras(session.design, session.estimate)
+        score = estimate_data(session.estimate) | _extras(session)
         return self._replace(
             updated=now,
             revision=self.revision + 1,
@@ -71,6 +70,7 @@ class Record(NamedTuple):
             theta=theta if len(theta) > 1 else theta[0],
             se=errors if len(theta) > 1 else errors[0],
             reason=self.reason,
+            category=score.get("category"),
             dimensions=score.get("dimensions"),
             composite=score.get("composite"),
         )
@@ -81,9 +81,12 @@ def dumps(data: Any) -> str:
     return to_json(data).decode()
 
 
-def _extras(design: Design, estimate: Estimate) -> dict[str, Any]:
-    """What a reply needs in several dimensions, kept so that it needs no compiled model."""
-    extras: dict[str, Any] = {}
+def _extras(session: Session) -> dict[str, Any]:
+    """The rest of a result, kept so that a reply needs no compiled model."""
+    design, estimate = session.design, session.estimate
+    extras: dict[str, Any] = {"length": sum(step.scored for step in session.steps)}
+    if design.settings.stop.cuts:
+        extras["category"] = session.category
     if len(estimate.vector) > 1:
         extras["dimensions"] = design.pool.dimensions
     if design.weights is not None:
@@ -97,8 +100,7 @@ def estimate_data(estimate: Estimate) -> dict[str, Any]:
     return data | {"unbounded": True} if estimate.unbounded else data
 
 
-def estimate_of(text: str) -> Estimate:
-    data = json.loads(text)
+def estimate_of(data: dict[str, Any]) -> Estimate:
     return Estimate(np.array(data["theta"]), np.array(data["covariance"]), "unbounded" in data)
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 from sqlalchemy import Connection, Select, func, select
 
 from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.audit import Audit
 from shadowcat.irt.estimate import Estimate
@@ -50,10 +51,13 @@ def score_table(
 ) -> pd.DataFrame:
     """The simulator's table of examinees for rows of `sessions`, by default as they were scored."""
     design = version.model.design
-    estimates = estimates or [records.estimate_of(text) for text in rows["estimate"]]
-    lengths = (rows["position"] - rows["reason"].isna()).tolist()
+    stored = list(map(json.loads, rows["estimate"]))
+    estimates = estimates or list(map(records.estimate_of, stored))
+    lengths = [score["length"] for score in stored]
     people = People(rows["examinee"].tolist())
     table = tables.examinee_table(design.pool, people, estimates, lengths, design.weights)
+    if design.settings.stop.cuts:
+        table["category"] = [score["category"] for score in stored]
     return table.assign(
         reason=rows["reason"].fillna(OPEN).tolist(),
         session=rows["id"].tolist(),
@@ -81,7 +85,7 @@ def item_table(version: Version, counts: Floats, examinees: int) -> pd.DataFrame
 
 def finished(reasons: pd.Series) -> pd.Series:
     """Which tests ran to their own end."""
-    return reasons.notna() & ~reasons.isin([OPEN, records.EXPIRED, records.ENDED])
+    return reasons.notna() & ~reasons.isin([OPEN, TIME_OUT, records.EXPIRED, records.ENDED])
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +120,12 @@ class _Cohort:
         if self.replayed:
             table = score_table(self.version, self.sessions, self._rescored())
             scores = [f"{name}{at}" for at in tables.scales(table) for name in ("theta", "se")]
-            lengths = self.sessions["id"].map(self.answers["session_id"].value_counts()).fillna(0)
+            lengths = [len(items) for items, _ in self._tests]
             same = np.isclose(table[scores], stored[scores], 0, _TOLERANCE, equal_nan=True)
             table = table.join(stored[scores].add_prefix("stored_"))
-            table["matches"] = same.all(axis=1) & (lengths.to_numpy() == table["length"])
+            table["matches"] = (table["length"] == lengths) & np.all(same, axis=1)
+        totals = self.answers["seconds"].astype(float).groupby(self.answers["session_id"])
+        table["seconds"] = table["session"].map(totals.sum(min_count=1))
         broken = np.full(len(table), "", dtype=object)
         broken[finished(table["reason"])] = list(map("; ".join, self._audit.broken))
         table.insert(list(table).index("reason") + 1, "broken_rules", broken)

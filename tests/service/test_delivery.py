@@ -169,6 +169,35 @@ def test_several_dimensions(server):
     assert state["composite"] == pytest.approx(composite)
 
 
+CONTROLS = """
+[field_test]
+items = "trial.csv"
+count = 2
+[stop]
+cuts = [0.0]
+[time]
+limit = 100
+pace = false
+"""
+
+
+def test_field_test_items_cut_scores_and_time_limits(database, serve, tmp_path, run):
+    files = small_files(settings=CONTROLS, length=[4, 9]) | {"trial.csv": "id\nN1\nN2\nN3\n"}
+    server = serve(database, write_model(tmp_path / "small", files), "--cache", 0)
+    server.call("POST", "/v1/admin/tests/small/withdrawals", {"item": "N2"})
+    state, late = server.begin(), server.answer(server.begin(), seconds=101)
+    assert late["reason"] == "time-out"
+    while not state["done"]:
+        state = server.answer(state, 1, seconds=2)
+    row, steps = table(server, "examinees").iloc[0], table(server, "steps").iloc[:-1]
+    assert state["category"] == row.category == 1
+    assert sorted(steps["item"][~steps.scored]) == ["N1", "N3"]
+    for _ in range(4):
+        assert "N2" not in server.finish(server.begin())[0]
+    assert row.length == steps.scored.sum() < state["position"] == row.seconds / 2
+    run("replay", "--database", database)
+
+
 def _hold_long_answers(folder):
     """In the server: an answer that took 99 seconds is stuck until the test lets it go."""
     answer = Session.answer

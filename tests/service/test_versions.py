@@ -74,6 +74,7 @@ def test_a_bad_version_is_refused_and_reads_no_file_of_the_server(server, small)
     assert (problem["file"], problem["row"]) == ("items.csv", 3)
     outside = files["model.toml"].replace("items.csv", str(small / "items.csv"))
     assert "not there" in publish(server, "kept", files | {"model.toml": outside}, 422)["message"]
+    assert "one line" in publish(server, "kept", ids=[*named("A"), "a\tb"], status=422)["message"]
     assert publish(server, "kept")["version"] == 1
 
 
