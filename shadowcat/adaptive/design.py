@@ -29,8 +29,8 @@ from shadowcat.solver.programme import Programme, compile_programme
 from shadowcat.solver.search import Search
 
 _SHARED_PATTERNS = 200
-_LATENESS = 0.2
-"""What a second over the time budget costs: a few of them outweigh any item."""
+_LATENESS = 0.02
+"""What a second over the time budget costs: far more than any information that it could buy."""
 
 
 class Design:

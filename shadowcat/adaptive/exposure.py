@@ -6,6 +6,7 @@ and each stage of the test that has a lower cap of its own.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +94,7 @@ class Exposure:
         Veldkamp, 2004, 2007). One number a column serves every context, so that an examinee who
         moves between segments does not get several chances at a popular item.
         """
-        eligible, used, counts = ledger.learned[:, :, :-1]
+        eligible, used, _ = ledger.learned[:, :, :-1]
         luck, losers = rng.random(self.width), np.zeros(self._caps.shape, dtype=bool)
         if self._learns:
             losers = luck * used > self._caps * eligible
@@ -101,8 +102,15 @@ class Exposure:
             losers[: self.segments] = luck > self.fixed
         losers &= self.drawn
         if self.has_contexts and self._has_ceiling:
-            losers |= counts + 1 > self._caps * (ledger.learned[_COUNT, :, -1:] + 1) + SPARE
+            spare = SPARE if ledger.spare is None else ledger.spare
+            losers |= self._slack(ledger) + self._caps + spare < 1
         return losers
+
+    def _slack(self, ledger: Ledger) -> Floats:
+        """Contexts × columns: by how many finished tests each is under its cap."""
+        counts = ledger.learned[_COUNT]
+        slack: Floats = self._caps * counts[:, -1:] - counts[:, :-1]
+        return slack
 
     def is_full(self, ledger: Ledger, column: int) -> bool:
         """Whether the column is withdrawn, or showing it once more would pass the ceiling."""
@@ -157,6 +165,19 @@ class Exposure:
         eligible, used, _ = ledger.learned[:, : self.segments, :-1]
         chances = self._caps[: self.segments] * (eligible + 1e-9) / used.clip(1e-12)
         return np.where(self.drawn[: self.segments], chances.clip(max=1), 1.0)
+
+    def shares(self, ledger: Ledger, sizes: list[int]) -> list[Ledger]:
+        """Copies for groups of these sizes to be tested apart, which together keep the ceiling."""
+        limits = self.limits(ledger.examinees + sum(sizes))
+        room = np.maximum(np.floor(limits) - ledger.given, 0)
+        # Staggered rounding, so that no group gets the odd one of every item.
+        offsets = np.arange(len(room)) * 0.6180339887 % 1
+        edges = np.floor(np.cumsum([0, *sizes])[:, None] / sum(sizes) * room + offsets)
+        spare = 1 - self._slack(ledger) * (1 - 1 / len(sizes))
+        return [
+            replace(ledger.copy(), allowance=ledger.given + part, spare=spare)
+            for part in np.diff(edges, axis=0)
+        ]
 
     def merge(self, ledger: Ledger, shares: list[Ledger]) -> None:
         """Add to a ledger what was counted in each of its shares."""

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from shadowcat.arrays import Floats
 
 
@@ -24,16 +22,8 @@ class Ledger:
     """Items that no test may show from now on, unless its blueprint cannot do without."""
     allowance: Floats | None = field(default=None, repr=False)
     """In a share of a parallel batch, the count that each may reach."""
+    spare: Floats | None = field(default=None, repr=False)
+    """In such a share, how far over its cap each may seem to be in each context."""
 
     def copy(self) -> Ledger:
         return replace(self, given=self.given.copy(), learned=self.learned.copy())
-
-    def shares(self, sizes: list[int], limits: Floats) -> list[Ledger]:
-        """Copies for groups to be tested apart, which together keep within `limits`."""
-        room = np.maximum(np.floor(limits) - self.given, 0)
-        # Staggered rounding, so that no group gets the odd one of every item.
-        offsets = np.arange(len(room)) * 0.6180339887 % 1
-        edges = np.floor(np.cumsum([0, *sizes])[:, None] / sum(sizes) * room + offsets)
-        return [
-            replace(self.copy(), allowance=self.given + part) for part in np.diff(edges, axis=0)
-        ]

@@ -16,6 +16,7 @@ from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, listing
 from shadowcat.irt.pool import Pool
 
+_LEEWAY = 0.04
 _COLUMNS = {"TIME_INTENSITY": (-10, 12), "TIME_DISCRIMINATION": (0.3, 1000)}
 
 
@@ -69,7 +70,7 @@ class Clock:
     def __init__(self, timing: Timing | None, settings: TimeSettings) -> None:
         self._timing, self._limit = timing, settings.limit or math.inf
         self._precision, self._weighted = settings.speed_sd**-2, 0.0
-        self._booked = 0.0
+        self._booked, self._budget = 0.0, math.inf
         self.elapsed = 0.0
 
     @property
@@ -107,4 +108,8 @@ class Clock:
         timing, doubt = self._timing, 1 / self._precision
         spread = math.sqrt(doubt + timing.variation / max(items_left + field_items_left, 1))
         room = (self._limit - self.elapsed) * math.exp(self.speed - timing.margin * spread)
-        return self._booked + max(room - field_items_left * timing.expected.item(-1), 0.0)
+        room = max(room - field_items_left * timing.expected.item(-1), 0.0)
+        # A budget that is safe and nearly as large stands, and so then may the shadow test.
+        if not (1 - 2 * _LEEWAY) * room <= self._budget - self._booked <= room:
+            self._budget = self._booked + (1 - _LEEWAY) * room
+        return self._budget

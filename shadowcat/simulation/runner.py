@@ -21,6 +21,7 @@ from shadowcat.simulation.sitting import Sitting, sit
 from shadowcat.simulation.workers import Progress, spread, worker_count
 
 MOST_EXAMINEES = 10_000_000
+_SMALLEST_GROUP, _LARGEST_GROUP = 50, 250
 _WORTH_A_PROCESS = 12_000
 """Steps. Fewer take less time than starting a worker does."""
 
@@ -46,7 +47,7 @@ def draw_people(design: Design, count: int, seed: int, people: People | None = N
 
 def batches(count: int) -> Iterator[list[slice]]:
     """The groups of each batch. Batches start small, so that exposure control learns early."""
-    size, start, groups = min(max(-(-count // 8), 50), 250), 0, 4
+    size, start, groups = min(max(-(-count // 8), _SMALLEST_GROUP), _LARGEST_GROUP), 0, 4
     while start < count:
         end = min(start + groups * size, count)
         yield [slice(at, min(at + size, end)) for at in range(start, end, size)]
@@ -69,7 +70,7 @@ def sittings(
     tick = (lambda done: report(done, len(people))) if workers == 1 else None
     for groups in batches(len(people)):
         sizes = [group.stop - group.start for group in groups]
-        shares = ledger.shares(sizes, design.exposure.limits(groups[-1].stop))
+        shares = design.exposure.shares(ledger, sizes)
         tasks = [
             (share, people[group], seed, group.start, tick)
             for share, group in zip(shares, groups, strict=True)

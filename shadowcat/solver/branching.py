@@ -13,11 +13,11 @@ from shadowcat.arrays import Floats
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.relaxation import Relaxation, UndecidedError
 from shadowcat.solver.solution import Solution, Status
-from shadowcat.solver.swaps import repair
+from shadowcat.solver.swaps import Swaps
 
 NODE_BUDGET = 300
-_SWAP_AT = frozenset({3, 4, 6, 10, 18, 34, 66, 130})
-"""The branchings on items at which swaps are tried. Most solves that branch at all end sooner."""
+_SWAP_AT = frozenset({1, 2, 4, 8, 16, 32, 64, 128})
+"""The branchings on items at which swaps are tried. Under counts alone the first few suffice."""
 _WHOLE = 1e-9
 
 
@@ -76,7 +76,7 @@ class Branching:
         sides = (1.0, 0.0) if relaxation.values[slot] > 0.55 else (0.0, 1.0)
         if relaxation.columns[slot] < relaxation.programme.items:
             self._forks += 1
-            if self._forks in _SWAP_AT:
+            if self._forks in _SWAP_AT and (self._forks > 2 or relaxation.layout.has_sums):
                 self._try_swaps(bound)
         try:
             for side in sides:
@@ -96,7 +96,8 @@ class Branching:
         rounded = np.zeros(len(fractions))
         rounded[(-fractions).argsort()[: round(fractions.sum())]] = 1
         start[items] = rounded
-        while bound > self._cutoff and (x := repair(relaxation, start, self._value)) is not None:
+        swaps = Swaps(relaxation, 50 if self._forks == 1 else 110)
+        while bound > self._cutoff and (x := swaps.best_near(start, self._value)) is not None:
             if (value := self._worth(x)) <= self._value + _WHOLE * self._unit:
                 break
             self.offer(x, value)

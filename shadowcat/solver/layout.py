@@ -28,6 +28,8 @@ class Layout:
         self.upper = np.concatenate([programme.upper, programme.row_upper])
         self.conflict = bool((self.lower > self.upper).any())
         self.required = int(programme.lower[: programme.items].sum())
+        of_items = programme.by_column.data[: programme.by_column.indptr[programme.items]]
+        self.has_sums: bool = like.has_sums if like else bool((np.abs(of_items) != 1).any())
         self.blocks: Blocks | None = like.blocks if like else None
         if not like and programme.integers > programme.items:
             blocks = Blocks(programme)

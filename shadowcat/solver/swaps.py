@@ -6,55 +6,70 @@ is close, so a good solution is usually all that the proof lacks.
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
-from shadowcat.arrays import Floats
+from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.solver.relaxation import Relaxation
 
-_SWAPS = 100
-"""How many single swaps, those that lose least merit, are paired with each other."""
 _CHECKED = 4
+"""How many of the best pairs are checked against the rows outside the working set."""
 
 
-def repair(relaxation: Relaxation, start: Floats, worth: float) -> Floats | None:
-    """The best solution above `worth` within two swaps of these working columns' values."""
-    columns, width = relaxation.columns, relaxation.width
-    movable = (columns < relaxation.programme.items) & (
-        relaxation.lower[columns] < relaxation.upper[columns]
-    )
-    outs, ins = (movable & (start > 0)).nonzero()[0], (movable & (start == 0)).nonzero()[0]
-    merits, costs, table = relaxation.merits[columns], relaxation.costs[columns], relaxation.table()
-    losses = (merits[outs][:, None] - merits[ins]).ravel()
-    if not len(losses):
+class Swaps:
+    """Pairs, among the `count` swaps of working items that lose least merit, with each other."""
+
+    def __init__(self, relaxation: Relaxation, count: int) -> None:
+        self._relaxation, self._count, columns = relaxation, count, relaxation.columns
+        free = relaxation.lower[columns] < relaxation.upper[columns]
+        self._movable = free & (columns < relaxation.programme.items)
+        self._merits, self._costs = relaxation.merits[columns], relaxation.costs[columns]
+        self._table, rows = relaxation.table(), relaxation.rows + relaxation.width
+        self._lower, self._upper = relaxation.lower[rows] - 1e-9, relaxation.upper[rows] + 1e-9
+
+    def best_near(self, start: Floats, worth: float) -> Floats | None:
+        """The best solution above `worth` within two swaps of these working columns' values."""
+        relaxation, chosen = self._relaxation, start > 0
+        outs, ins = (self._movable & chosen).nonzero()[0], (self._movable & ~chosen).nonzero()[0]
+        losses = (self._merits[outs][:, None] - self._merits[ins]).ravel()
+        if len(losses) < 2:
+            return None
+        swaps = losses.argpartition(min(self._count, len(losses) - 1))[: self._count + 1]
+        out, into = outs[swaps // len(ins)], ins[swaps % len(ins)]
+        into[-1] = out[-1]  # a swap that changes nothing, so that single swaps are among the pairs
+        gains, x = self._costs[into] - self._costs[out], relaxation.spread(start)
+        totals = gains[:, None] + gains
+        wanted = (totals > worth - relaxation.costs[: len(x)].dot(x)) & _above(len(gains))
+        activity = (relaxation.layout.matrix @ x)[relaxation.rows]
+        one, other = self._feasible(self._table[into] - self._table[out], activity, wanted)
+        apart = ((out[one] != out[other]) & (into[one] != into[other])) | (other == len(out) - 1)
+        one, other = one[apart], other[apart]
+        for at in (-totals[one, other]).argsort()[:_CHECKED].tolist():
+            values = start.copy()
+            for swap in (one[at], other[at]):
+                values[out[swap]] -= 1
+                values[into[swap]] += 1
+            x = relaxation.with_shortfalls(relaxation.spread(values))
+            if not len(relaxation.broken_rows(x)):
+                return x
         return None
-    swaps = losses.argpartition(min(_SWAPS, len(losses) - 1))[:_SWAPS]
-    # The last swap changes nothing, so that single swaps are among the pairs.
-    out, into = np.append(outs[swaps // len(ins)], 0), np.append(ins[swaps % len(ins)], 0)
-    changes, gains = (table[into] - table[out]).T, costs[into] - costs[out]
-    x = relaxation.spread(start)
-    activity = (relaxation.layout.matrix @ x)[relaxation.rows]
-    lower = relaxation.lower[relaxation.rows + width] - activity - 1e-9
-    upper = relaxation.upper[relaxation.rows + width] - activity + 1e-9
-    fits = gains[:, None] + gains > worth - relaxation.costs[:width].dot(x)
-    # The rows that swaps most often break go first, over all pairs; the rest see few survivors.
-    for row in (-((changes < lower[:, None]) | (changes > upper[:, None])).sum(axis=1)).argsort()[
-        :2
-    ]:
-        both = changes[row][:, None] + changes[row]
-        fits &= (both >= lower[row]) & (both <= upper[row])
-    one, other = fits.nonzero()
-    apart = (one < other) & (
-        (other == len(out) - 1) | ((out[one] != out[other]) & (into[one] != into[other]))
-    )
-    one, other = one[apart], other[apart]
-    both = changes.T[one] + changes.T[other]
-    kept = ((both >= lower) & (both <= upper)).all(axis=1).nonzero()[0]
-    for at in kept[(-gains[one[kept]] - gains[other[kept]]).argsort()[:_CHECKED]]:
-        values = start.copy()
-        for swap in (one[at], other[at]):
-            values[out[swap]] -= 1
-            values[into[swap]] += 1
-        x = relaxation.with_shortfalls(relaxation.spread(values))
-        if not len(relaxation.broken_rows(x)):
-            return x
-    return None
+
+    def _feasible(self, changes: Floats, activity: Floats, pairs: Bools) -> tuple[Ints, Ints]:
+        """Those of the `pairs` of swaps whose changes keep every working row."""
+        lower, upper = self._lower - activity, self._upper - activity
+        # The rows that swaps most often break go first, over all pairs; the rest see few.
+        breaks = np.add.reduce((changes < lower) | (changes > upper))
+        for row in (-breaks).argsort()[:2].tolist():
+            both = np.add.outer(changes[:, row], changes[:, row])
+            pairs &= (both >= lower[row]) & (both <= upper[row])
+        one, other = pairs.nonzero()
+        both = changes.take(one, axis=0) + changes.take(other, axis=0)
+        kept = ((both >= lower) & (both <= upper)).all(axis=1)
+        return one[kept], other[kept]
+
+
+@cache
+def _above(size: int) -> Bools:
+    """Each pair once."""
+    return np.triu(np.ones((size, size), dtype=bool), 1)

@@ -1,0 +1,50 @@
+"""CPU time per item of whole adaptive tests, and the peers' scripts that do the same in R."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import shadowcat as sc
+
+PEER_DATA = Path(os.environ["SHADOWCAT_PEER_DATA"]) if "SHADOWCAT_PEER_DATA" in os.environ else None
+
+
+def step_time(model: sc.Model, examinees: int) -> float:
+    """Milliseconds an item: starting, estimating, scoring the pool, solving and recording.
+
+    The design is compiled beforehand. Everything else starts cold: tables, counts and solves
+    that examinees share. Drawing the responses is not timed.
+    """
+    design, rng, spent, steps = model.design, np.random.default_rng(1), 0.0, 0
+    with threadpool_limits(1):
+        for seed, theta in enumerate(design.scorer.prior.draw(rng, examinees)):
+            scores = model.pool.bank.draw_scores(theta, rng.random(len(model.pool))).tolist()
+            times = design.timing and design.timing.draw_seconds(rng.normal(0, 0.3), rng).tolist()
+            scores += [0] * (len(design.ids) - len(scores))
+            started = time.process_time()
+            session = model.start(seed)
+            while item := session.item:
+                session.answer(item, scores[session.pending], times and times[session.pending])
+            _ = session.estimate
+            spent += time.process_time() - started
+            steps += len(session.steps)
+    return 1000 * spent / steps
+
+
+def run_r(script: str, *arguments: object, program: str = "RSCRIPT") -> dict[str, float]:
+    """The `name value` lines that a script here prints; none if R or its package is missing.
+
+    The environment variable `program` can name the Rscript to use.
+    """
+    rscript = shutil.which(os.environ.get(program, "Rscript"))
+    if rscript is None:
+        return {}
+    command = [rscript, Path(__file__).with_name(script), *map(str, arguments)]
+    printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    lines = [line.split() for line in printed.splitlines() if line.startswith("result ")]
+    return {name: float(value) for _, name, value in lines}
