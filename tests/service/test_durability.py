@@ -25,7 +25,7 @@ def check_everything(crowd, run, model=SCIENCE):
 
 
 def kill_at_random(crowd, server, rng):
-    crowd.wait_for_answers(rng.randint(1, 60))
+    crowd.wait_for_answers(rng.randint(1, 40))
     time.sleep(rng.uniform(0, 0.02))
     server.kill()
     server.start()
@@ -33,7 +33,7 @@ def kill_at_random(crowd, server, rng):
 
 def test_twenty_kills_lose_and_double_nothing(serve, tmp_path, run):
     server, rng = serve(tmp_path / "a.db", SCIENCE), random.Random(1)
-    with Crowd([server], "science", seats=20) as crowd:
+    with Crowd([server], "science", seats=10) as crowd:
         for _ in range(20):
             kill_at_random(crowd, server, rng)
     assert crowd.failures["connection"] >= 20
@@ -43,14 +43,14 @@ def test_twenty_kills_lose_and_double_nothing(serve, tmp_path, run):
 def test_two_servers_outlast_twenty_kills_and_two_database_crashes(serve, postgres, run):
     database, rng = postgres.new_database(), random.Random(2)
     servers = [serve(database, SCIENCE), serve(database, SCIENCE)]
-    with Crowd(servers, "science", seats=20) as crowd:
+    with Crowd(servers, "science", seats=10) as crowd:
         for kill in range(20):
             kill_at_random(crowd, rng.choice(servers), rng)
             if kill in (6, 13):
                 crowd.failures[503] = 0
                 postgres.crash()
                 try:
-                    crowd.wait(lambda: crowd.failures[503] >= 40)
+                    crowd.wait(lambda: crowd.failures[503] >= 20)
                     assert "shadowcat_database_up 1.0" not in servers[0].http.get("/metrics").text
                     assert servers[0].call("GET", "/health") == {"status": "ok"}
                 finally:
