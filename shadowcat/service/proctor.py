@@ -36,7 +36,7 @@ Outcome = Record | Future[Change | None]
 
 def _size(live: Live) -> int:
     """About how many bytes a session takes: a solver, and some arrays as long as the pool."""
-    return 250_000 + 120 * len(live.version.model.design.ids)
+    return 430_000 + 120 * len(live.version.model.design.ids)
 
 
 class Proctor:

@@ -169,6 +169,19 @@ def test_several_dimensions(server):
     assert state["composite"] == pytest.approx(composite)
 
 
+def test_covariates_give_the_prior_and_replay_uses_it(database, serve, tmp_path, run):
+    files = small_files(settings='[ability]\nregression = "r.csv"\nfinal_prior = "examinee"')
+    files["r.csv"] = "term,covariate,estimate\nintercept,,-0.2\nslope,raven,0.4\nvariance,,0.25\n"
+    server = serve(database, write_model(tmp_path / "small", files), "--cache", 0)
+    state = server.begin(covariates={"raven": 2})
+    assert (state["theta"], state["se"]) == pytest.approx((-0.2 + 0.4 * 2, 0.5), abs=1e-4)
+    assert "give a number" in server.begin(covariates={"raven": "high"}, status=422)["message"]
+    server.finish(state)
+    server.finish(server.begin())
+    assert len(table(server, "examinees")) == 2
+    run("replay", "--database", database)
+
+
 CONTROLS = """
 [field_test]
 items = "trial.csv"

@@ -1,7 +1,9 @@
 """Versions, withdrawals, calendars and the ends of sessions."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from shadowcat.service.database import Database
@@ -187,6 +189,23 @@ def test_a_calendar_file_is_put_in_force(server, rotation, run):
     publish(server, "pool-1", ids=named("C"))
     run("calendar", "filed", rotation, "--window", "winter", *where)
     assert server.begin(test="filed")["item"][0] == "C"
+
+
+def test_a_rotation_is_served_as_it_was_planned(serve, small, tmp_path, run):
+    Path("windows.csv").write_text("window,site,examinees\n1,n,50\n1,s,50\n2,n,50\n2,s,50\n")
+    settings = [
+        "--set",
+        f"rotation.windows={tmp_path / 'windows.csv'}",
+        "--set",
+        "rotation.pools=4",
+    ]
+    run("rotate", small, *settings, "-n", 5, "--seed", 1, "--workers", 1, "--out", "plan")
+    server = serve(tmp_path / "shadowcat.db", small)
+    pools = pd.read_csv("plan/pools.csv").groupby("pool")["item"].agg(set)
+    for row in pd.read_csv("plan/calendar.csv").itertuples():
+        run("calendar", "small", "plan/calendar.csv", "--window", row.window)
+        assert set(server.finish(server.begin("e", site=row.site))[0]) <= pools[row.pool]
+    run("replay", "small")
 
 
 @pytest.mark.parametrize(
