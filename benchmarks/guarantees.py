@@ -28,7 +28,12 @@ def controls() -> None:
     model = sc.load(PEER_DATA / "testdesign/bayes")
     result = model.with_settings({"exposure.segments": SEGMENTS}).simulate(5000, seed=1)
     print(result.segments.to_string(index=False))
-    for method in ("eligibility", "progressive-restricted", "a-stratified", "eligibility+progressive"):
+    for method in (
+        "eligibility",
+        "progressive-restricted",
+        "a-stratified",
+        "eligibility+progressive",
+    ):
         summary = model.with_settings({"exposure.method": method}).simulate(5000, seed=1).summary
         print(f"{method:24} unused {summary['unused_items']:4}  RMSE {summary['rmse']:.3f}")
 

@@ -111,15 +111,16 @@ def test_sympson_hetter_parameters_are_fitted_saved_and_hold_the_cap_on_average(
         saved.with_settings({"exposure.segments": [0]}).start()
 
 
-def test_conditional_sympson_hetter_uses_the_parameters_of_the_examinees_segment():
-    table = pd.DataFrame({"item": ITEMS["id"], "probability_1": np.arange(160) % 2})
-    table["probability_2"] = 1 - table["probability_1"]
-    steps = (
-        small(method="sympson-hetter", segments=[0.1], parameters=table).simulate(20, seed=1).steps
+def test_conditional_sympson_hetter_heeds_the_segments_that_the_examinee_may_be_in():
+    table = pd.DataFrame(
+        {"item": ITEMS["id"], "probability_1": np.arange(160) % 2, "probability_2": 1}
     )
-    above = steps.groupby("examinee")["theta"].shift(fill_value=0) > 0.1
-    assert 0 < above.mean() < 1
-    assert ((steps["item"].str[3:].astype(int) % 2 == 1) == above).all()
+    model = small(method="sympson-hetter", segments=[-0.5], parameters=table)
+    steps = model.simulate(30, seed=1).steps
+    before = (steps["theta"] - 1.5 * steps["se"]).groupby(steps["examinee"]).shift(fill_value=-1.5)
+    barred_below = steps["item"].str[3:].astype(int) % 2 == 1
+    assert not barred_below[before < -0.5].any()
+    assert barred_below[before > -0.5].mean() > 0.3
 
 
 def test_randomesque_draws_evenly_among_the_true_best_even_at_the_last_item():

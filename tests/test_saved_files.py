@@ -216,7 +216,7 @@ def test_awkward_ids_survive_our_own_files(tmp_path):
     assert "\n'=1+1," in text and "\n'+A(1)," in text
 
 
-@pytest.mark.parametrize("key", [*TABLES, "responses", "long responses"])
+@pytest.mark.parametrize("key", [*TABLES, "examinees", "responses", "long responses"])
 def test_a_mangled_table_is_read_or_refused(key, tmp_path):
     rng, refused = random.Random(key), 0
     junk = [

@@ -23,14 +23,17 @@ SPARE = 2
 """How many examinees beyond the cap may see an item. Without a few, the first could see none."""
 _GRADE = 0.02
 """An item over the ceiling weighs one step more for each such step of excess rate."""
+_DOUBT = 1.5
+"""A test heeds every segment within this many standard errors of its estimate."""
 _ELIGIBLE, _USED, _COUNT = range(3)
 """The layers of `Ledger.learned`. The first two fade. A last column counts the tests."""
 
 
 class Place(NamedTuple):
-    """The contexts that a test is in."""
+    """The contexts that a test is in: the segments that the ability may lie in, and the stage."""
 
-    segment: int
+    lowest: int
+    highest: int
     stage: int
 
 
@@ -83,9 +86,12 @@ class Exposure:
         limits: Floats = self.caps * examinees + SPARE
         return limits
 
-    def place(self, ability: float, position: int) -> Place:
+    def place(self, ability: tuple[float, float], position: int) -> Place:
+        """Heeding only the estimate's own segment would overexpose items on the way to another."""
+        reach = _DOUBT * ability[1]
+        lowest, highest = self.cuts.searchsorted([ability[0] - reach, ability[0] + reach]).tolist()
         stage = sum(end < position for end in self._stage_ends)
-        return Place(int(self.cuts.searchsorted(ability)), stage)
+        return Place(lowest, highest, stage)
 
     def draw(self, ledger: Ledger, rng: np.random.Generator) -> Bools:
         """Contexts × columns: the losers of one examinee's lottery.
@@ -107,9 +113,14 @@ class Exposure:
         return losers
 
     def _slack(self, ledger: Ledger) -> Floats:
-        """Contexts × columns: by how many finished tests each is under its cap."""
-        counts = ledger.learned[_COUNT]
-        slack: Floats = self._caps * counts[:, -1:] - counts[:, :-1]
+        """Contexts × columns: by how many finished tests each is under its cap.
+
+        Who is in which segment is never certain, so there a binomial deviation is kept in hand.
+        """
+        counts, caps = ledger.learned[_COUNT], self._caps
+        slack: Floats = caps * counts[:, -1:] - counts[:, :-1]
+        if len(self.cuts):
+            slack[: self.segments] -= np.sqrt(caps * (1 - caps) * counts[:, -1:])[: self.segments]
         return slack
 
     def is_full(self, ledger: Ledger, column: int) -> bool:
@@ -125,9 +136,12 @@ class Exposure:
 
         Where the blueprint leaves no way round the ceiling, its grading spreads the excess.
         """
-        stages = losers[self.segments + place.stage :]
+        contexts = [
+            *range(place.lowest, place.highest + 1),
+            *range(self.segments + place.stage, len(losers)),
+        ]
         penalties = np.zeros(len(self.caps))
-        penalties[: self.width] = losers[place.segment] | stages.any(axis=0)
+        penalties[: self.width] = losers[contexts].any(axis=0)
         if self._has_ceiling:
             excess = ledger.given + 1 - self.limits(ledger.examinees)
             full = excess > 0

@@ -250,7 +250,7 @@ class Session:
         return given % refresh == 0 if isinstance(refresh, int) else given + 1 in refresh
 
     def _current_place(self) -> Place:
-        ability, _ = self.design.ability(self.belief.estimate)
+        ability = self.design.ability(self.belief.estimate)
         return self.design.exposure.place(ability, len(self.belief.items) + 1)
 
     def _avoid(self) -> None:

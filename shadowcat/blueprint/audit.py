@@ -33,16 +33,6 @@ class Audit:
         """How many tests break a hard rule."""
         return sum(map(bool, self.broken))
 
-    @classmethod
-    def joined(
-        cls, blueprint: Blueprint, parts: Sequence[tuple[Sequence[tuple[str, ...]], Floats]]
-    ) -> Audit:
-        """One audit from the `broken` and `spread` of several."""
-        spreads = np.array([spread for _, spread in parts])
-        spread = spreads.sum(axis=0)
-        spread[:, 0], spread[:, 2] = spreads[:, :, 0].min(axis=0), spreads[:, :, 2].max(axis=0)
-        return cls(blueprint, tuple(names for broken, _ in parts for names in broken), spread)
-
     def table(self) -> pd.DataFrame:
         """Each clause's bounds, its use, and how many tests fell outside and by how much."""
         import pandas as pd
@@ -64,6 +54,14 @@ class Audit:
             }
         )
         return table.replace([np.inf, -np.inf], np.nan)
+
+
+def joined_spread(parts: Sequence[Floats]) -> Floats:
+    """The `spread` of the tests of several audits together."""
+    spreads = np.array(parts)
+    spread: Floats = spreads.sum(axis=0)
+    spread[:, 0], spread[:, 2] = spreads[:, :, 0].min(axis=0), spreads[:, :, 2].max(axis=0)
+    return spread
 
 
 def audit(blueprint: Blueprint, tests: Sequence[Sequence[int]]) -> Audit:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -27,9 +28,20 @@ out_option = click.option(
 seed_option = click.option(
     "--seed", type=click.IntRange(0), help="Makes the run repeatable.  [default: a fresh one]"
 )
-workers_option = click.option(
-    "--workers", type=click.IntRange(1), help="Processes to use.  [default: one a core]"
-)
+
+
+def workers_option(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --workers and --scheduler, either of which arrives as `workers`."""
+
+    @click.option("--workers", type=click.IntRange(1), help="Processes.  [default: one a core]")
+    @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
+    @wraps(function)
+    def command(workers: int | None, scheduler: str | None, **options: Any) -> Any:
+        if workers and scheduler:
+            raise click.UsageError("Give --workers or --scheduler, not both.")
+        return function(workers=scheduler or workers, **options)
+
+    return command
 
 
 def model_options(function: Command) -> Command:
@@ -37,15 +49,22 @@ def model_options(function: Command) -> Command:
     return click.argument("path", metavar="MODEL")(set_option(function))
 
 
-def examinee_options(function: Command) -> Command:
+def examinee_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Adds the options of the commands that simulate."""
-    options = [
+    options: list[Callable[..., Any]] = [
         click.option("-n", type=int, help="How many examinees.  [default: 1000, or all in FILE]"),
         click.option("--examinees", metavar="FILE", help="True abilities, priors or covariates."),
         click.option("--responses", metavar="FILE", help="Recorded scores, instead of drawn ones."),
         seed_option,
         workers_option,
         out_option,
+        click.option(
+            "--format",
+            type=click.Choice(["csv", "parquet"]),
+            default="csv",
+            show_default=True,
+            help="Of the tables.",
+        ),
     ]
     for option in reversed(options):
         function = option(function)
@@ -59,13 +78,16 @@ def load_model(path: str, overrides: Iterable[str]) -> Model:
     return load(path, dict(map(parse_override, overrides)))
 
 
-def out_folder(out: Path | None, name: str, tables: Iterable[str] = ()) -> Path:
+def out_folder(
+    out: Path | None, name: str, tables: Iterable[str] = (), format: str = "csv"
+) -> Path:
     """The folder for this command's results, checked before any work is done."""
-    from shadowcat.files.output import SUMMARY, check_writable
+    from shadowcat.files.output import SUMMARY, check_format, check_writable
 
+    check_format(format)
     stem = re.sub(r"[^\w-]+", "-", name)
     folder = out or Path("results") / f"{stem}-{click.get_current_context().command.name}"
-    check_writable(folder, [SUMMARY, "report.html", *(f"{table}.csv" for table in tables)])
+    check_writable(folder, [SUMMARY, "report.html", *(f"{table}.{format}" for table in tables)])
     return folder
 
 
@@ -106,12 +128,12 @@ def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: 
         console.print(note, style="yellow", soft_wrap=True)
 
 
-def finish(result: Result, folder: Path) -> None:
+def finish(result: Result, folder: Path, format: str = "csv") -> None:
     """Write a result, and print its headline."""
     from shadowcat.model.saving import write
     from shadowcat.report.page import page_of
 
     page = page_of(result)
-    report = write(result, page, folder)
+    report = write(result, page, folder, format)
     show(page.title, page.facts, page.notes, page.headline)
     click.echo(f"Report and tables: {report}")

@@ -15,7 +15,12 @@ from shadowcat.cli import common
 )  # fmt: skip
 @common.examinee_options
 def command(
-    path: str, overrides: tuple[str, ...], vary: tuple[str, ...], out: Path | None, **options: Any
+    path: str,
+    overrides: tuple[str, ...],
+    vary: tuple[str, ...],
+    out: Path | None,
+    format: str,
+    **options: Any,
 ) -> None:
     """Simulate several designs on the same examinees."""
     from shadowcat.files.settings import parse_override
@@ -26,7 +31,7 @@ def command(
         parts = re.findall(r'(?:\[(?:\[[^][]*\]|[^][])*\]|"[^"]*"|[^,])+', text.partition("=")[2])
         values.setdefault(key, []).extend(parse_override(f"{key}={part}")[1] for part in parts)
     model = common.load_model(path, overrides)
-    folder = common.out_folder(out, model.name, ["designs"])
+    folder = common.out_folder(out, model.name, ["designs"], format)
     with common.progress_bar("Testing") as progress:
         result = model.compare(values, progress=progress, **options)
-    common.finish(result, folder)
+    common.finish(result, folder, format)

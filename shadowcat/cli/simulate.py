@@ -9,10 +9,12 @@ from shadowcat.cli import common
 @click.command("simulate")
 @common.model_options
 @common.examinee_options
-def command(path: str, overrides: tuple[str, ...], out: Path | None, **options: Any) -> None:
+def command(
+    path: str, overrides: tuple[str, ...], out: Path | None, format: str, **options: Any
+) -> None:
     """Run adaptive tests on simulated examinees."""
     model = common.load_model(path, overrides)
-    folder = common.out_folder(out, model.name, ["examinees", "steps", "items", "rules"])
+    folder = common.out_folder(out, model.name, ["examinees", "steps", "items", "rules"], format)
     with common.progress_bar("Testing") as progress:
         result = model.simulate(progress=progress, **options)
-    common.finish(result, folder)
+    common.finish(result, folder, format)

@@ -9,8 +9,10 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -18,9 +20,10 @@ from shadowcat.errors import InputError, listing
 from shadowcat.files.table import guarded
 
 SUMMARY = "summary.json"
+_PIECE = 50_000
 
 
-def to_csv(table: pd.DataFrame) -> str:
+def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     """CSV in which no text runs as a formula when a spreadsheet opens it."""
     texts = {}
     for name in table.select_dtypes(["object", "string"]).columns:
@@ -29,8 +32,34 @@ def to_csv(table: pd.DataFrame) -> str:
             texts[name] = changed
     safe = table.replace(texts) if texts else table
     return safe.rename(columns=lambda name: guarded(str(name))).to_csv(
-        index=False, lineterminator="\n"
+        index=False, header=header, lineterminator="\n"
     )
+
+
+def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:
+    """Write CSV or Parquet, as the path's ending says, a piece at a time."""
+    pieces = table
+    if isinstance(table, pd.DataFrame):
+        pieces = (table.iloc[at : at + _PIECE] for at in range(0, len(table) or 1, _PIECE))
+    frames = cast("Iterable[pd.DataFrame]", pieces)
+    if path.suffix == ".csv":
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(to_csv(piece, header=not at) for at, piece in enumerate(frames))
+        return
+    import pyarrow.parquet
+
+    parts = (pyarrow.Table.from_pandas(piece, preserve_index=False) for piece in frames)
+    first = next(parts)
+    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
+        for part in chain([first], parts):
+            writer.write_table(part.cast(first.schema))
+
+
+def check_format(name: str) -> None:
+    if name not in ("csv", "parquet"):
+        raise InputError(f"tables cannot be written as {name!r}", "use csv or parquet")
+    if name == "parquet" and not find_spec("pyarrow"):
+        raise InputError("Parquet needs pyarrow", 'install the extra: pip install ".[parquet]"')
 
 
 def plain(value: Any) -> Any:

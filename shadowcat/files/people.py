@@ -79,6 +79,7 @@ def _check_header(table: Table, pool: Pool, problems: Problems) -> None:
     """Other columns may be covariates, but one that is nearly ours would be ignored in silence."""
     if not len(table):
         raise InputError("there are no examinees", "give a row for each", table.name)
+    table.refuse_twins()
     ours = [name for stem in _STEMS for name in pool.columns(stem)]
     known = {column_key(name).replace("_", ".") for name in [*ours, "true_theta_composite"]}
     has_truth = table.find(column_key(ours[0]))
@@ -127,8 +128,10 @@ def _priors(
     priors: list[Prior | None] = []
     for mean, deviation, line in rows:
         with problems.gather(table.name, line):
-            if (deviation <= 0).any():
-                raise InputError("the prior's deviation is not above 0", "give a positive one")
+            if ((deviation <= 0) | (deviation > FARTHEST)).any():
+                raise InputError(
+                    "the prior's deviation is extreme, or not above 0", "give a positive one"
+                )
             stretch = np.nan_to_num(deviation / population.deviations, nan=1.0)
             centre = np.where(np.isnan(mean), population.mean, mean)
             known = not (np.isnan(mean).all() and np.isnan(deviation).all())

@@ -47,6 +47,7 @@ class Belief:
         self._grid, self._quick, self._seed = grid, quick, seed
         self.line = Line(tables, prior, grid) if len(prior.mean) == 1 else None
         self._last_mode = prior.mean
+        self._tolerance = 0.03 if quick and not self.line else 1e-7
         self._estimate: Estimate | None = None
         self._answers: modes.Answers | None = None
 
@@ -133,7 +134,9 @@ class Belief:
         if self.method == "map":
             return self._mode()
         if self.method == "ml":
-            estimate = modes.maximum_likelihood(self.answers, self.prior, self._starts())
+            estimate = modes.maximum_likelihood(
+                self.answers, self.prior, self._starts(), self._tolerance
+            )
             self._last_mode = self._last_mode if estimate.unbounded else estimate.vector
             return estimate
         return modes.weighted_likelihood(self.answers, self.prior)
@@ -144,8 +147,7 @@ class Belief:
             starts = [self.line.table.points[self.line.log_weights.argmax()]]
         else:
             starts = self._starts()
-        tolerance = 0.03 if self._quick and not self.line else 1e-7
-        mode = modes.posterior_mode(self.answers, self.prior, starts, tolerance)
+        mode = modes.posterior_mode(self.answers, self.prior, starts, self._tolerance)
         self._last_mode = mode.vector
         return mode
 

@@ -60,7 +60,9 @@ class Logistic(Family):
 
     def link(self, x: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """F(x), 1 − F(x), the density, and the derivative of the density's logarithm."""
-        above, below = expit(x), expit(-x)
+        odds = np.exp(np.minimum(-x, 700))
+        above = 1 / (1 + odds)
+        below = odds * above
         return above, below, above * below, below - above
 
     def response(self, z: Floats, scores: Ints) -> Response:

@@ -117,7 +117,9 @@ def with_errors(answers: Answers, theta: Floats, prior: Prior) -> Estimate:
     return Estimate(theta, inverse(answers.bank.information_matrix(theta) + prior.precision))
 
 
-def maximum_likelihood(answers: Answers, prior: Prior, starts: list[Floats]) -> Estimate:
+def maximum_likelihood(
+    answers: Answers, prior: Prior, starts: list[Floats], tolerance: float = 1e-7
+) -> Estimate:
     """The global maximum, or a flagged stand-in when the likelihood rises without end.
 
     The prior gives only the unit of the scale. In one dimension the whole line is scanned;
@@ -134,11 +136,14 @@ def maximum_likelihood(answers: Answers, prior: Prior, starts: list[Floats]) -> 
         tamed = posterior_mode(answers, weak, [edge]).vector
         stand_in = max(edge, tamed, key=lambda theta: side * theta.item())
         return with_errors(answers, stand_in, vague)._replace(unbounded=True)
-    tamed_mode = posterior_mode(answers, weak, starts)
-    estimate = posterior_mode(answers, vague, [tamed_mode.vector])
+    estimate = posterior_mode(answers, vague, starts, tolerance)
     # Along a direction in which the likelihood only flattens out, no information is left.
     bounded = (estimate.errors < 100 * prior.deviations).all()
-    return estimate if bounded else tamed_mode._replace(unbounded=True)
+    return (
+        estimate
+        if bounded
+        else posterior_mode(answers, weak, starts, tolerance)._replace(unbounded=True)
+    )
 
 
 def weighted_likelihood(answers: Answers, prior: Prior) -> Estimate:

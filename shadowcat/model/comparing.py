@@ -11,7 +11,7 @@ from shadowcat.errors import InputError
 from shadowcat.section import checked_seed
 from shadowcat.simulation import runner
 from shadowcat.simulation.comparison import Comparison
-from shadowcat.simulation.workers import Progress
+from shadowcat.simulation.workers import Progress, Workers
 
 if TYPE_CHECKING:
     from shadowcat.files.reading import Source
@@ -29,7 +29,7 @@ def compare(
     seed: int | None = None,
     examinees: Source | None = None,
     responses: Source | None = None,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: Progress | None = None,
 ) -> Comparison:
     """Simulate every combination of the values in `vary`, and any named `designs` of settings."""

@@ -31,7 +31,7 @@ from shadowcat.section import checked_seed
 from shadowcat.simulation import runner, scores
 from shadowcat.simulation.people import People
 from shadowcat.simulation.results import Simulation
-from shadowcat.simulation.workers import Progress
+from shadowcat.simulation.workers import Progress, Workers
 
 if TYPE_CHECKING:
     from shadowcat.files.reading import Source
@@ -158,7 +158,7 @@ class Model:
         seed: int | None = None,
         examinees: Source | None = None,
         responses: Source | None = None,
-        workers: int | None = None,
+        workers: Workers = None,
         progress: Progress | None = None,
     ) -> Simulation:
         """Test `n` examinees drawn from the prior, or those of the tables, from fresh counts."""

@@ -43,8 +43,7 @@ def _fitted(blueprint: Blueprint, sources: Sources) -> Floats:
     design = Design(blueprint, sources.settings.model_copy(update={"exposure": learning}))
     people = runner.draw_people(design, _FITTING_EXAMINEES * min(design.exposure.segments, 4), 0)
     ledger = design.exposure.new_ledger()
-    for _ in runner.sittings(design, ledger, people, 0, None, None):
-        pass
+    runner.record(design, ledger, people, seed=0)
     return design.exposure.probabilities(ledger)
 
 

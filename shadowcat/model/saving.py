@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 import pandas as pd
 
-from shadowcat.files.output import staged, to_csv
+from shadowcat.files.output import check_format, staged, write_table
 from shadowcat.report.page import Page, page_of, render
 
 
@@ -19,21 +19,24 @@ class Result(Protocol):
         """The module of `shadowcat.report` whose `page` presents this result."""
 
     @property
-    def tables(self) -> Mapping[str, pd.DataFrame]: ...
+    def tables(self) -> Mapping[str, pd.DataFrame | Iterable[pd.DataFrame]]: ...
 
     @property
     def summary(self) -> Mapping[str, Any]: ...
 
 
-def save(result: Result, folder: str | os.PathLike[str]) -> Path:
-    """Write a CSV file for each table, `summary.json` and `report.html`. Returns the report."""
-    return write(result, page_of(result), Path(folder))
+def save(result: Result, folder: str | os.PathLike[str], format: str = "csv") -> Path:
+    """Write each table (as csv or parquet), `summary.json` and `report.html`, which is returned."""
+    return write(result, page_of(result), Path(folder), format)
 
 
-def write(result: Result, page: Page, folder: Path) -> Path:
+def write(result: Result, page: Page, folder: Path, format: str = "csv") -> Path:
+    check_format(format)
     with staged(folder, result.summary) as stage:
-        files = {f"{name}.csv": to_csv(table) for name, table in result.tables.items()}
-        for name, content in (files | page.attachments | {"report.html": render(page)}).items():
+        for name, table in result.tables.items():
+            # Parameters are read back as a model's table, so they stay CSV.
+            write_table(table, stage / f"{name}.{'csv' if name == 'sympson_hetter' else format}")
+        for name, content in (page.attachments | {"report.html": render(page)}).items():
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return folder / "report.html"

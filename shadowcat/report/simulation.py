@@ -36,7 +36,7 @@ def page(result: Simulation) -> Page:
         [figures.rules_figure(result.rules)],
         result.rules.dropna(axis="columns", how="all"),
     )
-    segments = result.tables.get("segments")
+    segments = result.segments if result.design.settings.exposure.segments else None
     parts = [
         precision_part(result.examinees),
         *_endings(result),

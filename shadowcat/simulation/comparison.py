@@ -70,8 +70,9 @@ def _use(result: Simulation) -> dict[str, float]:
     """Errors treat examinees as independent, which overstates them under exposure control."""
     summary, people = result.summary, len(result.people)
     counts = result.items.set_index("item")["count"]
-    others = (result.steps["item"].map(counts) - 1) / max(people - 1, 1)
-    shared = others.groupby(result.steps["examinee"].to_numpy()).sum() / summary["mean_length"]
+    others = (counts - 1) / max(people - 1, 1) / summary["mean_length"]
+    pieces = result.step_pieces()
+    shared = pd.concat(p["item"].map(others).groupby(p["examinee"]).sum() for p in pieces)
     top, unseen = summary["max_free_exposure"], np.exp(-counts[counts > 0].to_numpy(float))
     return {
         "max_exposure": top,

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,8 @@ from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.blueprint.audit import Audit
 from shadowcat.simulation import sympson_hetter, tables
 from shadowcat.simulation.people import People
-from shadowcat.simulation.sitting import Columns, Sitting
+from shadowcat.simulation.record import Record
+from shadowcat.simulation.sitting import Columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +28,7 @@ class Simulation:
     name: str
     design: Design
     people: People
-    sittings: list[Sitting]
+    record: Record
     seed: int
     seconds: float
 
@@ -34,13 +37,10 @@ class Simulation:
     def __repr__(self) -> str:
         return f"<Simulation of {self.name}: {len(self.people):,} examinees>"
 
-    def _joined(self, part: str) -> Columns:
-        parts = [getattr(sitting, part) for sitting in self.sittings]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
     @cached_property
     def _examinees(self) -> Columns:
-        return self._joined("examinees")
+        parts = self.record.examinees
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     @cached_property
     def examinees(self) -> pd.DataFrame:
@@ -55,34 +55,37 @@ class Simulation:
 
     @cached_property
     def steps(self) -> pd.DataFrame:
-        design, raw, counts = self.design, self._joined("steps"), self._examinees["steps"]
-        starts = np.repeat(counts.cumsum() - counts, counts)
-        columns = {
-            "examinee": np.repeat(np.asarray(self.examinees["examinee"]), counts),
-            "position": np.arange(len(starts)) - starts + 1,
-            "item": np.array(design.ids, dtype=object)[raw["item"]],
-            "score": raw["score"].astype(int),
-            **tables.ability_columns(design.pool, raw["theta"], raw["covariance"], design.weights),
-        }
-        columns |= {"seconds": raw["seconds"]} if design.timing else {}
-        columns |= {"scored": raw["item"] < len(design.pool)} if design.seeding else {}
-        return pd.DataFrame(columns)
+        return pd.concat(self.step_pieces(), ignore_index=True)
+
+    def step_pieces(self) -> Iterator[pd.DataFrame]:
+        """`steps` a few hundred examinees at a time, for runs too long to hold whole."""
+        design, ids = self.design, np.array(self.design.ids, dtype=object)
+        for rows, raw in self.record.steps():
+            counts = self._examinees["steps"][rows]
+            starts = np.repeat(counts.cumsum() - counts, counts)
+            columns = {
+                "examinee": np.repeat(np.asarray(self.examinees["examinee"].iloc[rows]), counts),
+                "position": np.arange(len(starts)) - starts + 1,
+                "item": ids[raw["item"]],
+                "score": raw["score"].astype(int),
+            }
+            columns |= tables.ability_columns(
+                design.pool, raw["theta"], raw["covariance"], design.weights
+            )
+            columns |= {"seconds": raw["seconds"]} if design.timing else {}
+            columns |= {"scored": raw["item"] < len(design.pool)} if design.seeding else {}
+            yield pd.DataFrame(columns)
 
     def first_steps(self, examinees: int) -> pd.DataFrame:
         """The scored steps of the first so many examinees."""
-        steps = self.steps.head(self._examinees["steps"][:examinees].sum())
+        pieces = islice(self.step_pieces(), -(-examinees // len(self.record.examinees[0]["steps"])))
+        steps = pd.concat(pieces).head(self._examinees["steps"][:examinees].sum())
         return steps[steps["scored"]] if self.design.seeding else steps
-
-    @cached_property
-    def _counts(self) -> Any:
-        """How often each of the design's ids was shown, passages apart."""
-        size = len(self.design.ids)
-        return sum(np.bincount(sitting.steps["item"], minlength=size) for sitting in self.sittings)
 
     @cached_property
     def items(self) -> pd.DataFrame:
         design, size, people = self.design, len(self.design.pool), len(self.people)
-        counts, forced = self._counts[:size], np.isin(np.arange(size), design.forced)
+        counts, forced = self.record.counts[:size], np.isin(np.arange(size), design.forced)
         over = (counts > design.exposure.limits(people)[:size]) | (forced & design.exposure.active)
         columns = {"exposure": counts / people, "count": counts, "forced": forced, "over_cap": over}
         return pd.DataFrame({"item": design.pool.ids, **columns})
@@ -90,17 +93,21 @@ class Simulation:
     @cached_property
     def field_items(self) -> pd.DataFrame:
         first = len(self.design.blueprint.ids)
-        return pd.DataFrame({"item": self.design.ids[first:], "count": self._counts[first:]})
+        return pd.DataFrame({"item": self.design.ids[first:], "count": self.record.counts[first:]})
 
     @cached_property
     def segments(self) -> pd.DataFrame:
+        return self.exposure_within(self.design.settings.exposure.segments)
+
+    def exposure_within(self, segments: Sequence[float]) -> pd.DataFrame:
         """The top exposure of a free item in each segment of true ability, or of the estimate."""
         design, raw = self.design, self._examinees
         thetas = raw["theta"] if self.people.true_theta is None else self.people.true_theta
-        cuts = np.array(design.settings.exposure.segments)
+        cuts = np.array(segments)
         segment = cuts.searchsorted(thetas @ design.direction)
         counts = np.zeros((len(cuts) + 1, len(design.ids)))
-        np.add.at(counts, (np.repeat(segment, raw["steps"]), self._joined("steps")["item"]), 1)
+        for rows, steps in self.record.steps():
+            np.add.at(counts, (np.repeat(segment[rows], raw["steps"][rows]), steps["item"]), 1)
         counts[:, design.forced] = 0
         sizes = np.bincount(segment, minlength=len(counts))
         top = counts[:, : len(design.pool)].max(axis=1) / np.where(sizes, sizes, np.nan)
@@ -111,21 +118,21 @@ class Simulation:
     def audit(self) -> Audit:
         """Of every test but those that timed out."""
         audited = self._examinees["broken"][self._examinees["reason"] != TIME_OUT]
-        broken = [tuple(filter(None, names.split("; "))) for names in audited]
-        parts = [(broken if at == 0 else [], s.spread) for at, s in enumerate(self.sittings)]
-        return Audit.joined(self.design.blueprint, parts)
+        broken = tuple(tuple(names.split("; ")) if names else () for names in audited)
+        assert self.record.spread is not None
+        return Audit(self.design.blueprint, broken, self.record.spread)
 
     @cached_property
     def rules(self) -> pd.DataFrame:
         return self.audit.table()
 
     @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        design, names = self.design, ["examinees", "steps", "items", "rules"]
+    def tables(self) -> dict[str, pd.DataFrame | Iterable[pd.DataFrame]]:
+        design, names = self.design, ["examinees", "items", "rules"]
         names += ["field_items"] if design.seeding else []
         names += ["segments"] if design.settings.exposure.segments else []
-        fitted = sympson_hetter.table(design)
-        return {name: getattr(self, name) for name in names} | fitted
+        whole = {name: getattr(self, name) for name in names}
+        return {**whole, "steps": self.step_pieces(), **sympson_hetter.table(design)}
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -148,7 +155,7 @@ class Simulation:
             "unused_items": int((items["count"] == 0).sum()),
             "overlap": tables.overlap(items["count"].to_numpy(float), len(self.people)),
             "solver_gap": design.settings.solver.gap,
-            "solver_timeouts": sum(sitting.timeouts for sitting in self.sittings),
+            "solver_timeouts": self.record.timeouts,
             "seconds": self.seconds,
         }
 

@@ -16,9 +16,10 @@ from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.ledger import Ledger
 from shadowcat.errors import InputError
 from shadowcat.simulation.people import People
+from shadowcat.simulation.record import Record
 from shadowcat.simulation.results import Simulation
-from shadowcat.simulation.sitting import Sitting, sit
-from shadowcat.simulation.workers import Progress, spread, worker_count
+from shadowcat.simulation.sitting import sit
+from shadowcat.simulation.workers import Progress, Workers, crew, worker_count
 
 MOST_EXAMINEES = 10_000_000
 _SMALLEST_GROUP, _LARGEST_GROUP = 50, 250
@@ -54,33 +55,34 @@ def batches(count: int) -> Iterator[list[slice]]:
         start, groups = end, min(end // size, 64)
 
 
-def sittings(
+def record(
     design: Design,
     ledger: Ledger,
     people: People,
     seed: int,
-    workers: int | None,
-    progress: Progress | None,
-) -> Iterator[Sitting]:
+    workers: Workers = None,
+    progress: Progress | None = None,
+) -> Record:
     """Test the people, counting them in the ledger."""
-    workers = worker_count(workers)
-    if len(people) * design.blueprint.lengths[1] < _WORTH_A_PROCESS:
-        workers = 1
-    report = progress or (lambda done, total: None)
+    if not isinstance(workers, str):
+        long = len(people) * design.blueprint.lengths[1] >= _WORTH_A_PROCESS
+        workers = min(worker_count(workers), max(map(len, batches(len(people)))) if long else 1)
+    kept, report = Record(design), progress or (lambda done, total: None)
     tick = (lambda done: report(done, len(people))) if workers == 1 else None
-    for groups in batches(len(people)):
-        sizes = [group.stop - group.start for group in groups]
-        shares = design.exposure.shares(ledger, sizes)
-        tasks = [
-            (share, people[group], seed, group.start, tick)
-            for share, group in zip(shares, groups, strict=True)
-        ]
-        counted = []
-        for sitting, group in zip(spread(sit, design, tasks, workers), groups, strict=True):
-            counted.append(sitting.ledger)
-            report(group.stop, len(people))
-            yield sitting
-        design.exposure.merge(ledger, counted)
+    with crew(sit, design, workers) as run:
+        for groups in batches(len(people)):
+            shares = design.exposure.shares(ledger, [group.stop - group.start for group in groups])
+            tasks = [
+                (share, people[group], seed, group.start, tick)
+                for share, group in zip(shares, groups, strict=True)
+            ]
+            counted = []
+            for sitting, group in zip(run(tasks), groups, strict=True):
+                counted.append(sitting.ledger)
+                kept.add(sitting)
+                report(group.stop, len(people))
+            design.exposure.merge(ledger, counted)
+    return kept
 
 
 def simulate(
@@ -88,9 +90,9 @@ def simulate(
     design: Design,
     people: People,
     seed: int,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: Progress | None = None,
 ) -> Simulation:
     started = time.perf_counter()
-    parts = list(sittings(design, design.exposure.new_ledger(), people, seed, workers, progress))
-    return Simulation(name, design, people, parts, seed, time.perf_counter() - started)
+    kept = record(design, design.exposure.new_ledger(), people, seed, workers, progress)
+    return Simulation(name, design, people, kept, seed, time.perf_counter() - started)

@@ -13,7 +13,7 @@ from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.ledger import Ledger
 from shadowcat.adaptive.session import TIME_OUT, Session
 from shadowcat.arrays import Floats, Ints
-from shadowcat.blueprint.audit import Audit, audit
+from shadowcat.blueprint.audit import audit
 from shadowcat.errors import InputError
 from shadowcat.simulation.people import People
 
@@ -55,7 +55,8 @@ def sit(
             tick(first + row + 1)
     names = "theta covariance unbounded length steps reason category true_speed seconds"
     examinees = dict(zip(names.split(), map(np.array, zip(*rows, strict=True)), strict=True))
-    checked: Audit = audit(design.blueprint, tests)
+    examinees["reason"] = np.array([row[5] for row in rows], dtype=object)
+    checked = audit(design.blueprint, tests)
     examinees["broken"] = np.full(len(people), "", dtype=object)
     examinees["broken"][examinees["reason"] != TIME_OUT] = ["; ".join(b) for b in checked.broken]
     items, scores, estimates, seconds, _ = zip(*steps, strict=True)

@@ -1,19 +1,25 @@
-"""Running one function over many arguments, in this process or in several."""
+"""Running one function over many arguments: in this process, in several, or on a Dask cluster."""
 
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import cache, lru_cache, partial
+from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
-from shadowcat.errors import InputError
+from shadowcat.errors import InputError, ShadowcatError
 
-Result = TypeVar("Result")
+Workers = int | str | None
+"""A number of processes, the address of a Dask scheduler, or None for a process a core."""
 Progress = Callable[[int, int], None]
 """Called with how much is done and how much there is."""
+Run = Callable[[list[tuple[Any, ...]]], Iterator[Any]]
+_PATIENCE = 10
+"""Seconds to wait for a scheduler."""
 
 
 def worker_count(workers: int | None) -> int:
@@ -27,28 +33,72 @@ def worker_count(workers: int | None) -> int:
     return workers
 
 
-def spread(
-    function: Callable[..., Result], shared: Any, tasks: Iterable[tuple[Any, ...]], workers: int
-) -> Iterator[Result]:
-    """`function(shared, *task)` for each task, in order.
+@contextmanager
+def crew(function: Callable[..., Any], shared: Any, workers: int | str) -> Iterator[Run]:
+    """What gives `function(shared, *task)` for each of some tasks, in order.
 
     A worker unpacks `shared` once and keeps it, with whatever tables it has built up since.
     """
     if workers == 1:
-        with threadpool_limits(1):
-            yield from (function(shared, *task) for task in tasks)
+        yield lambda tasks: (_alone(function, shared, task) for task in tasks)
         return
     import cloudpickle
+
+    call = partial(_call, function, cloudpickle.dumps(shared))
+    if isinstance(workers, str):
+        with _client(workers) as client:
+            yield partial(_on_cluster, client, call)
+        return
     import joblib
 
-    packed = cloudpickle.dumps(shared)
-    run = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
-    yield from run(joblib.delayed(_call)(function, packed, task) for task in tasks)
+    with joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None) as run:
+        yield lambda tasks: run(joblib.delayed(call)(task) for task in tasks)
 
 
-def _call(function: Callable[..., Result], packed: bytes, task: tuple[Any, ...]) -> Result:
-    with threadpool_limits(1):
-        return function(_unpacked(packed), *task)
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "running on a cluster needs Dask", 'install the extra: pip install ".[cluster]"'
+        ) from None
+    try:
+        return Client(address, timeout=_PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address!r} ({error})",
+            "start one with dask scheduler, and give its address, such as tcp://127.0.0.1:8786",
+        ) from None
+
+
+def _on_cluster(
+    client: Any, call: Callable[..., Any], tasks: list[tuple[Any, ...]]
+) -> Iterator[Any]:
+    """The scheduler gives a lost worker's tasks to another, and they come out the same."""
+    from distributed import KilledWorker
+
+    try:
+        for future in [client.submit(partial(call, task), pure=False) for task in tasks]:
+            yield future.result()
+    except (KilledWorker, OSError, CancelledError) as error:
+        raise ShadowcatError(
+            f"the cluster could not finish ({error})", "look at its log, and run again"
+        ) from None
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _alone(function: Callable[..., Any], shared: Any, task: tuple[Any, ...]) -> Any:
+    """The arrays are small, and more threads would only get in each other's way."""
+    with _threads().limit(limits=1):
+        return function(shared, *task)
+
+
+def _call(function: Callable[..., Any], packed: bytes, task: tuple[Any, ...]) -> Any:
+    return _alone(function, _unpacked(packed), task)
 
 
 @lru_cache(2)
