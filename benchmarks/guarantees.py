@@ -3,13 +3,11 @@
 python -m benchmarks.guarantees [defaults] [controls] [memory]
 """
 
-import resource
-import subprocess
 import sys
 import tempfile
 
 import shadowcat as sc
-from benchmarks.timing import PEER_DATA
+from benchmarks.timing import PEER_DATA, measured
 
 SEGMENTS = [-2.5, -1.5, -0.5, 0.5, 1.5, 2.5]
 
@@ -41,9 +39,9 @@ def controls() -> None:
 def memory() -> None:
     with tempfile.TemporaryDirectory() as out:
         options = ["-n", "10000", "--workers", "1", "--seed", "1", "--out", out]
-        command = [sys.executable, "-m", "shadowcat", "simulate", PEER_DATA / "testdesign/science"]
-        subprocess.run([*command, *options], check=True, capture_output=True)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+        _, peak = measured(
+            "-m", "shadowcat", "simulate", PEER_DATA / "testdesign/science", *options
+        )
     print(f"10,000 examinees on science, in one process: {peak:.0f} MB at most")
 
 

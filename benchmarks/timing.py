@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -48,3 +49,14 @@ def run_r(script: str, *arguments: object, program: str = "RSCRIPT") -> dict[str
     printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     lines = [line.split() for line in printed.splitlines() if line.startswith("result ")]
     return {name: float(value) for _, name, value in lines}
+
+
+def measured(*arguments: object, folder: Path | None = None) -> tuple[float, float]:
+    """The seconds and peak megabytes of a fresh Python with these arguments, on Linux."""
+    started = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=folder) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{' '.join(command)} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1024

@@ -118,12 +118,7 @@ def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: 
     console.print(title, style="bold")
     console.print(table)
     if rows is not None:
-        table = Table(box=None, padding=(0, 0, 0, 2))
-        for name in rows.columns:
-            table.add_column(name.replace("_", " "), overflow="fold")
-        for row in rows.itertuples(index=False):
-            table.add_row(*map(str, row))
-        console.print("", table)
+        click.echo("\n" + rows.to_string(line_width=console.width) + "\n")
     for note in notes:
         console.print(note, style="yellow", soft_wrap=True)
 

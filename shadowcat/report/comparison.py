@@ -42,7 +42,12 @@ def page(result: Comparison) -> Page:
         Part("Side by side", text, [_dots(designs, errors)], shown),
         Part("Along the scale, and across the pool", figures=[_curves(result, error)]),
     ]
-    return Page(f"Designs of {result.name}", facts, parts, headline=shown)
+    return Page(
+        f"Designs of {result.name}",
+        facts,
+        parts,
+        headline=shown.set_index("design").rename_axis(None),
+    )
 
 
 def _dots(designs: pd.DataFrame, errors: list[str]) -> Figure:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from shadowcat.adaptive.exposure import SPARE
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
@@ -14,6 +15,7 @@ from shadowcat.simulation.results import Simulation
 from shadowcat.simulation.tables import scales
 
 _COMPARED = 300
+_SPARE_TEXT = f"An item may be seen by the cap's share of the examinees so far, and {SPARE} more."
 
 
 def page(result: Simulation) -> Page:
@@ -21,7 +23,7 @@ def page(result: Simulation) -> Page:
     cap = "no cap" if summary["max_rate"] is None else f"cap {summary['max_rate']:g}"
     facts = precision_facts(result.examinees, summary) | {
         "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
-        "Top exposure of a free item": f"{summary['max_free_exposure']:.3f} ({cap})",
+        "Top exposure, free items": f"{summary['max_free_exposure']:.3f} ({cap})",
         "Items never used": f"{summary['unused_items']:,} of {len(items):,}",
         "Test overlap": "n/a" if len(result.people) < 2 else f"{summary['overlap']:.1%}",
         "Seed": str(result.seed),
@@ -40,7 +42,7 @@ def page(result: Simulation) -> Page:
     parts = [
         precision_part(result.examinees),
         *_endings(result),
-        Part("Exposure", "", [exposure], segments),
+        Part("Exposure", _SPARE_TEXT if summary["max_rate"] else "", [exposure], segments),
         rules,
     ]
     if "classified_correctly" in summary:

@@ -80,7 +80,7 @@ def along_the_scale(examinees: pd.DataFrame, scale: str = "") -> pd.DataFrame:
         # Even bands, the sparse tails joined to the last that has enough examinees.
         tail = min(15 / len(ability), 0.25)
         inner = ability.clip(*ability.quantile([tail, 1 - tail]))
-        bands = pd.cut(inner, int(np.clip(len(ability) // 60, 3, 15)), labels=False)
+        bands = pd.cut(inner, int(np.clip(len(ability) // 35, 3, 15)), labels=False)
     table = pd.DataFrame(
         {"theta": ability, "bias": error, "rmse": error**2, "se": examinees[f"se{scale}"] ** 2,
          "length": examinees["length"]}

@@ -1,0 +1,72 @@
+"""How time and memory grow with the pool, the examinees and the workers.
+
+python -m benchmarks.scaling [start] [pool] [examinees] [workers] [million]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import shadowcat as sc
+from benchmarks import problems
+from benchmarks.timing import measured, step_time
+
+SCIENCE = Path(__file__).parents[1] / "models/science"
+
+
+def start() -> None:
+    def quickest(*arguments: str) -> float:
+        times = []
+        for _ in range(5):
+            started = time.perf_counter()
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+            times.append(time.perf_counter() - started)
+        return min(times)
+
+    ours, imports = (
+        quickest("-m", "shadowcat", "--help"),
+        quickest("-c", "import pandas, scipy.stats"),
+    )
+    print(
+        f"--help {ours:.2f} s; importing pandas and scipy.stats {imports:.2f} s ({ours / imports:.2f}x)"
+    )
+
+
+def pool() -> None:
+    small, large = (step_time(problems.counts(size, 5), 150) for size in (2_000, 20_000))
+    print(f"2,000 items {small:.3f} ms a step; 20,000 items {large:.3f} ms ({large / small:.1f}x)")
+
+
+def examinees() -> None:
+    seconds = []
+    for count in (400, 4_000):
+        model, started = sc.load(SCIENCE), time.process_time()
+        _ = model.simulate(count, seed=1, workers=1).summary
+        seconds.append(time.process_time() - started)
+    print(
+        f"400 examinees {seconds[0]:.1f} CPU s; 4,000 {seconds[1]:.1f} ({seconds[1] / seconds[0]:.1f}x)"
+    )
+
+
+def workers() -> None:
+    one, two = (sc.load(SCIENCE).simulate(6_000, seed=1, workers=count).seconds for count in (1, 2))
+    print(f"6,000 examinees: one worker {one:.1f} s, two {two:.1f} s ({one / two:.2f}x)")
+
+
+def million() -> None:
+    """Short linear tests, so that it ends in minutes. Steps spill to disk, so length adds little."""
+    settings = ["blueprint=", "length=3", "selection.refresh=never", "exposure.method=none"]
+    with tempfile.TemporaryDirectory() as out:
+        options = [f"--set={setting}" for setting in settings] + ["-n", 10**6, "--out", out]
+        seconds, megabytes = measured(
+            "-m", "shadowcat", "simulate", SCIENCE, *options, "--workers=1"
+        )
+    print(f"a million examinees of 3 items: {seconds:.0f} s, {megabytes:.0f} MB at most")
+
+
+if __name__ == "__main__":
+    for part in (start, pool, examinees, workers, million):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
