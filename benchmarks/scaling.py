@@ -29,9 +29,7 @@ def start() -> None:
         quickest("-m", "shadowcat", "--help"),
         quickest("-c", "import pandas, scipy.stats"),
     )
-    print(
-        f"--help {ours:.2f} s; importing pandas and scipy.stats {imports:.2f} s ({ours / imports:.2f}x)"
-    )
+    print(f"--help {ours:.2f} s; pandas and scipy.stats {imports:.2f} s ({ours / imports:.2f}x)")
 
 
 def pool() -> None:
@@ -45,9 +43,8 @@ def examinees() -> None:
         model, started = sc.load(SCIENCE), time.process_time()
         _ = model.simulate(count, seed=1, workers=1).summary
         seconds.append(time.process_time() - started)
-    print(
-        f"400 examinees {seconds[0]:.1f} CPU s; 4,000 {seconds[1]:.1f} ({seconds[1] / seconds[0]:.1f}x)"
-    )
+    few, many = seconds
+    print(f"400 examinees {few:.1f} CPU s; 4,000 {many:.1f} ({many / few:.1f}x)")
 
 
 def workers() -> None:
@@ -56,7 +53,7 @@ def workers() -> None:
 
 
 def million() -> None:
-    """Short linear tests, so that it ends in minutes. Steps spill to disk, so length adds little."""
+    """Short linear tests, so that it ends in minutes. Steps spill to disk at any length."""
     settings = ["blueprint=", "length=3", "selection.refresh=never", "exposure.method=none"]
     with tempfile.TemporaryDirectory() as out:
         options = [f"--set={setting}" for setting in settings] + ["-n", 10**6, "--out", out]
