@@ -134,9 +134,12 @@ def test_every_criterion_runs_a_whole_test_on_every_item_model(criterion, dimens
             "weights": [1] * dimensions,
         }
         model = sc.Model(
-            mixed_items(36, dimensions), [sc.Count("AREA", 2, 4)], length=8, selection=selection,
+            mixed_items(36, dimensions).assign(se_d=0.1),
+            [sc.Count("AREA", 2, 4)],
+            length=8,
+            selection=selection,
             ability={"interim": interim},
-        )  # fmt: skip
+        )
         session = model.start(seed=1)
         first = model.design.criterion(model.pool, session.belief)
         test = take(session, np.full(dimensions, 0.5), np.random.default_rng(1))

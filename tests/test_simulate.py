@@ -186,3 +186,29 @@ def test_monte_carlo_errors_match_the_spread_over_seeds():
     )
     for name in ("rmse", "bias", "mean_se", "overlap"):
         assert runs[name].std() == pytest.approx(runs[f"{name}_mc"].mean(), rel=0.4), name
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("time.limit=45", "give the limit in seconds"),
+        ("exposure=0.2", "exposure is a section"),
+        ("exposure.rate_column=area", "exposure.rate_column names area"),
+        ("stop.se=0.3", "every test has 30 items"),
+        ("selection.criterion=robust", "needs the standard errors"),
+        ("selection.criterion=d-optiml", "'d-optimal' if you meant"),
+        ("selection.weights=[1,2]", "one weight a dimension"),
+        ("exposure.method=none+eligibility", "none beside another"),
+        ("exposure.max_rate=25", "exposure.max_rate cannot be '25'"),
+    ],
+)
+def test_a_wrong_setting_is_explained_and_not_blamed_on_the_file(run, setting, message):
+    printed = run("simulate", SCIENCE, "--set", setting, status=2)
+    assert message in printed
+    assert "model.toml" not in printed
+
+
+def test_a_setting_without_effect_gets_a_note_and_a_bad_design_is_named(run):
+    printed = run("simulate", SCIENCE, *SHORT, "-n", 1, "--set", "stop.classify=sprt")
+    assert "stop.classify has no effect without stop.cuts" in printed
+    assert "in the design length=20" in run("compare", SCIENCE, "--vary", "length=30,20", status=3)

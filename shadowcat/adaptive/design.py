@@ -86,6 +86,8 @@ class Design:
             )  # fmt: skip
         with problems.gather():
             self.timing = Timing.of(pool, settings.time)
+            if self.timing:
+                self.timing.check_limit(self.blueprint.lengths[0])
         with problems.gather():
             self.seeding = field_items and Seeding(field_items, settings.field_test, self.blueprint)
         with problems.gather("selection.first_items"):

@@ -16,7 +16,7 @@ from shadowcat.adaptive.ledger import Ledger
 from shadowcat.adaptive.settings import ExposureSettings
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.conditions import Scope, numbers_of
+from shadowcat.blueprint.conditions import Scope
 from shadowcat.errors import InputError
 
 SPARE = 2
@@ -221,10 +221,11 @@ def _caps(blueprint: Blueprint, settings: ExposureSettings) -> Floats:
     if settings.rate_column is None:
         return caps
     attribute = Scope("item", len(pool), pool.attributes).attribute(settings.rate_column)
-    rates = numbers_of(attribute)
-    if len(wrong := np.flatnonzero((rates <= 0) | (rates > 1))):
+    rates = np.zeros(len(pool)) if attribute.numbers is None else attribute.numbers
+    if len(wrong := np.flatnonzero((rates <= 0) | (rates > 1)).tolist()):
         raise InputError(
-            f"{settings.rate_column} of {pool.ids[wrong[0]]} is {rates[wrong[0]]:g}",
+            f"exposure.rate_column names {settings.rate_column}, which is"
+            f" {attribute.cells[wrong[0]]!r} for {pool.ids[wrong[0]]}",
             "give a rate above 0 and at most 1, or a blank for exposure.max_rate",
         )
     caps[: len(pool)] = np.where(np.isnan(rates), settings.max_rate, rates)

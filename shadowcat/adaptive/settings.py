@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from shadowcat.arrays import Floats, Ints
+from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.errors import InputError, counted, suggest
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.settings import AbilitySettings
@@ -129,3 +130,30 @@ class AdaptiveSettings(Section):
     time: TimeSettings = TimeSettings()
     field_test: FieldTestSettings = FieldTestSettings()
     solver: SolverSettings = SolverSettings()
+
+    def idle(self, blueprint: Blueprint) -> list[str]:
+        """A note for each setting that was given but has no effect beside the others."""
+        methods, refresh = " ".join(self.exposure.method), self.selection.refresh
+        needs = {
+            "stop: classify confidence indifference alpha beta": (self.stop.cuts, "stop.cuts"),
+            "time: pace speed_sd risk": (self.time.limit, "time.limit"),
+            "field_test: count positions": (self.field_test.items, "field_test.items"),
+            "exposure: segments position_rates rate_column": (methods != "none", "a method"),
+            "exposure: parameters": ("sympson" in methods, "the method sympson-hetter"),
+            "exposure: candidates": ("randomesque" in methods, "the method randomesque"),
+            "exposure: strata": ("stratified" in methods, "the method a-stratified"),
+            "exposure: acceleration": ("progressive" in methods, "a progressive method"),
+            "selection: refresh_change": (refresh == "change", 'refresh = "change"'),
+        }
+        notes = [
+            f"{section}.{key} has no effect without {needed}."
+            for keys, (present, needed) in needs.items()
+            for section, _, names in [keys.partition(":")]
+            for key in names.split()
+            if not present and key in getattr(self, section).model_fields_set
+        ]
+        if refresh == "passage" and not blueprint.has_passages:
+            notes.append('With no passages, refresh = "passage" refreshes before every item.')
+        if isinstance(refresh, tuple) and max(refresh, default=0) > blueprint.lengths[1]:
+            notes.append("selection.refresh names a position past the end of the test.")
+        return notes

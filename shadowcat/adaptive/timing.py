@@ -42,6 +42,16 @@ class Timing:
             )
         return cls(pool, settings) if settings.limit and known else None
 
+    def check_limit(self, length: int) -> None:
+        """Refuse a limit that hardly anyone could meet: most likely it was given in minutes."""
+        quickest = float(np.sort(self.expected[:-1])[:length].sum())
+        if quickest > 2 * (self.settings.limit or math.inf):
+            raise InputError(
+                f"time.limit is {self.settings.limit:g} seconds, and the quickest {length} items"
+                f" take {quickest:.0f} on average",
+                "give the limit in seconds, and time_intensity as the mean of log seconds",
+            )
+
     def draw_seconds(self, speed: float, rng: np.random.Generator) -> Floats:
         noise = rng.standard_normal(len(self.intensity)) / self.discrimination
         seconds: Floats = np.exp(self.intensity - speed + noise)

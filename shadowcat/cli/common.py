@@ -118,7 +118,7 @@ def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: 
     console.print(title, style="bold")
     console.print(table)
     if rows is not None:
-        click.echo("\n" + rows.to_string(line_width=console.width) + "\n")
+        click.echo("\n" + rows.to_string() + "\n")
     for note in notes:
         console.print(note, style="yellow", soft_wrap=True)
 

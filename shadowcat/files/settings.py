@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.assembly.settings import AssemblySettings, RotationSettings
-from shadowcat.errors import InputError, Problem, nearest, suggest
+from shadowcat.errors import InputError, Problem, listing, nearest, suggest
 from shadowcat.files.items import ID_KEYS, ITEM_KEYS
 from shadowcat.files.pool import STIMULUS_KEYS
 from shadowcat.files.rules import RULE_KEYS
@@ -128,7 +128,11 @@ def validated(flat: Mapping[str, Any], file: str | None = None, text: str = "") 
             fault[0]: fault for fault in (_wrong(e, flat) for e in error.errors()[::-1])
         }.values()
     if faults:
-        lines = [_line_of(key, text) for key, _, _ in faults]
+        written = parse_model_file(text, "")
+        lines = [
+            _line_of(key, text) if repr(written.get(key)) == repr(flat.get(key)) else None
+            for key, _, _ in faults
+        ]
         raise InputError.of(
             [
                 Problem(cause, fix, file if line or key not in flat else None, line)
@@ -139,6 +143,8 @@ def validated(flat: Mapping[str, Any], file: str | None = None, text: str = "") 
 
 
 def _unknown(key: str, known: list[str]) -> tuple[str, str]:
+    if inside := [other for other in known if other.startswith(f"{key}.")]:
+        return f"{key} is a section and takes no value", f"set one of {listing(inside, 20)}"
     last = key.rpartition(".")[2]
     misplaced = [other for other in known if other.rpartition(".")[2] == last]
     if misplaced and not nearest(key, known, cutoff=0.85):

@@ -89,12 +89,12 @@ class Belief:
         if self.line:
             self.line.moments()
             return Posterior.of(self.line.table, self.line.log_weights)
-        log_volumes: Floats | float = 0.0
         if self._grid and budget == _SCORING_NODES:
-            points = product_grid(np.linspace(*self._grid), len(self.prior.mean))
-        else:
-            mode = self.estimate if self.method == "map" else self._mode()
-            points, log_volumes = around(mode.vector, mode.covariance, budget)
+            return self._weighed(product_grid(np.linspace(*self._grid), len(self.prior.mean)), 0.0)
+        mode = self.estimate if self.method == "map" else self._mode()
+        return self._weighed(*around(mode.vector, mode.covariance, budget))
+
+    def _weighed(self, points: Floats, log_volumes: Floats | float) -> Posterior:
         heights = self.answers.log_likelihood(points) + self.prior.log_density(points)
         return Posterior.of(Nodes(self.tables.bank, points), heights + log_volumes)
 
@@ -130,7 +130,15 @@ class Belief:
             mean, variance = self.line.moments()
             return Estimate(np.array([mean]), np.array([[variance]]))
         if self.method == "eap":
-            return Estimate(*self.posterior(_SCORING_NODES).moments())
+            estimate = Estimate(*self.posterior(_SCORING_NODES).moments())
+            if len(estimate.vector) > 4 and not self._grid:
+                # Scattered nodes do better around the mean than the mode of a skewed density.
+                estimate = Estimate(
+                    *self._weighed(
+                        *around(estimate.vector, estimate.covariance, _SCORING_NODES)
+                    ).moments()
+                )
+            return estimate
         if self.method == "map":
             return self._mode()
         if self.method == "ml":

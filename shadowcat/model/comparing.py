@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from shadowcat.errors import InputError
+from shadowcat.errors import InputError, ShadowcatError
 from shadowcat.section import checked_seed
 from shadowcat.simulation import runner
 from shadowcat.simulation.comparison import Comparison
@@ -42,12 +43,12 @@ def compare(
         )
     combinations = [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]
     named = {_label(settings): settings for settings in combinations if settings}
-    models = {name: model.with_settings(s) for name, s in {**named, **(designs or {})}.items()}
+    models = {name: _variant(model, name, s) for name, s in {**named, **(designs or {})}.items()}
     first = next(iter(models.values()))
     people = first.people(n, seed, examinees, responses)
-    for name, variant in models.items():  # so that a bad design is refused before any is run
+    for name, variant in models.items():
         same_items = responses is None or variant.pool.ids == first.pool.ids
-        if variant.design.pool.dimensions != first.pool.dimensions or not same_items:
+        if variant.pool.dimensions != first.pool.dimensions or not same_items:
             raise InputError(
                 f"the design {name} has other dimensions, or other items than were answered",
                 "compare designs that can take the same examinees",
@@ -61,6 +62,19 @@ def compare(
 
         results[name] = runner.simulate(name, variant.design, people, seed, workers, report)
     return Comparison(model.name, results)
+
+
+def _variant(model: Model, name: str, settings: Mapping[str, Any]) -> Model:
+    """Compiled at once, so that a bad design is named before any is run."""
+    try:
+        variant = model.with_settings(settings)
+        _ = variant.design
+    except ShadowcatError as error:
+        first, *rest = error.problems
+        raise error.of(
+            [replace(first, cause=f"in the design {name}, {first.cause}"), *rest]
+        ) from None
+    return variant
 
 
 def _label(settings: Mapping[str, Any]) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -24,7 +26,8 @@ def page(result: Comparison) -> Page:
     error = "rmse" if any(name.startswith("rmse") for name in designs.columns) else "mean_se"
     errors = [name for name in designs.columns if name.startswith(error) and name[-3:] != "_mc"]
     shown = pd.DataFrame({"design": designs["design"]})
-    for name in [*errors, *_TITLES]:
+    changes = [name for name in designs.columns if name == "mse_change"]
+    for name in [*errors, *changes, *_TITLES]:
         pairs = zip(designs[name], designs[f"{name}_mc"], strict=True)
         digits = 0 if name == "unused_items" else 1 if name == "length" else 3
         shown[name] = [f"{value:.{digits}f} ±{mc:.{digits}f}" for value, mc in pairs]
@@ -36,7 +39,8 @@ def page(result: Comparison) -> Page:
     }
     text = (
         "Every design had the same examinees, who gave the same response to any item that two"
-        " designs share. After ± stands the Monte Carlo error; bars reach two of those."
+        " designs share. The change in MSE is from the first design. After ± stands the Monte Carlo"
+        " error; bars reach two of those."
     )
     parts = [
         Part("Side by side", text, [_dots(designs, errors)], shown),
@@ -46,8 +50,17 @@ def page(result: Comparison) -> Page:
         f"Designs of {result.name}",
         facts,
         parts,
-        headline=shown.set_index("design").rename_axis(None),
+        headline=_narrow(shown),
     )
+
+
+def _narrow(shown: pd.DataFrame) -> pd.DataFrame:
+    """For a terminal: a column for each of a few designs, and else a row."""
+    table = shown.set_index("design").rename_axis(None)
+    if len(table) > 4:
+        return table
+    labels = [re.sub(r"[\w.]+=", "", label) for label in table.index]
+    return table.set_axis(labels if len(set(labels)) == len(labels) else table.index).T
 
 
 def _dots(designs: pd.DataFrame, errors: list[str]) -> Figure:

@@ -45,6 +45,8 @@ def page(result: Simulation) -> Page:
         Part("Exposure", _SPARE_TEXT if summary["max_rate"] else "", [exposure], segments),
         rules,
     ]
+    if result.design.settings.time.limit:
+        facts["Tests out of time"] = f"{summary['stop_reasons'].get(TIME_OUT, 0):,}"
     if "classified_correctly" in summary:
         facts["Classified correctly"] = f"{summary['classified_correctly']:.1%}"
     if result.design.seeding:
@@ -60,10 +62,15 @@ def page(result: Simulation) -> Page:
 
 def _notes(result: Simulation) -> list[str]:
     summary = result.summary
-    notes = [*unbounded_notes(summary), *result.design.blueprint.notes]
+    notes = [
+        *unbounded_notes(summary),
+        *result.design.blueprint.notes,
+        *result.design.settings.idle(result.design.blueprint),
+    ]
     if summary["forced_items"] and summary["max_rate"] is not None:
         notes.append(
-            f"The blueprint forces {listing(summary['forced_items'], 12)} into every test, so the"
+            f"The blueprint{' or the fixed start' * bool(len(result.design.first_items))} forces"
+            f" {listing(summary['forced_items'], 12)} into every test, so the"
             " cap cannot hold there."
         )
     if scarce := [
@@ -76,7 +83,8 @@ def _notes(result: Simulation) -> list[str]:
     if late := summary["stop_reasons"].get(TIME_OUT):
         notes.append(
             f"{counted(late, 'test')} ran out of time before meeting the blueprint. They have the"
-            f" reason {TIME_OUT}, and the audit leaves them out."
+            f" reason {TIME_OUT}, and the audit leaves them out. Pacing can only choose quicker"
+            " items where the rules and the cap leave some: raise time.limit, or shorten the test."
         )
     for rule in result.rules.query("weight > 0 and tests_outside > 0").head(10).itertuples():
         notes.append(
@@ -104,6 +112,10 @@ def _endings(result: Simulation) -> list[Part]:
         drawn.append(
             figures.histogram_figure(examinees["seconds"].to_numpy() / 60, "minutes", "examinees")
         )
+        drawn[-1].axes[0].axvline(
+            (design.settings.time.limit or 0) / 60, color=figures.RED, ls="--", label="limit"
+        )
+        drawn[-1].axes[0].legend(frameon=False)
     reasons = examinees.groupby("reason")["length"].agg(examinees="size", mean_length="mean")
     return [Part("How tests ended", figures=drawn, table=reasons.reset_index())]
 

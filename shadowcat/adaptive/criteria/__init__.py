@@ -16,7 +16,7 @@ from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, suggest
 from shadowcat.irt.belief import Belief
 from shadowcat.irt.pool import Pool
-from shadowcat.irt.uncertainty import UncertainBank
+from shadowcat.irt.uncertainty import uncertain
 
 
 class Criterion(Protocol):
@@ -29,9 +29,8 @@ def fisher(aim: Aim, pool: Pool, belief: Belief) -> Floats:
 
 
 def robust(aim: Aim, pool: Pool, belief: Belief) -> Floats:
-    """Information at the estimate, discounted by its standard error if the pool gives one."""
-    tables = pool.bank.robust if isinstance(pool.bank, UncertainBank) else belief.tables
-    return tables.information(belief.theta)
+    """Information at the estimate, discounted by its standard error."""
+    return uncertain(pool.bank, "the robust criterion").robust.information(belief.theta)
 
 
 def random(aim: Aim, pool: Pool, belief: Belief) -> Floats:
@@ -78,6 +77,8 @@ def make_criterion(pool: Pool, settings: SelectionSettings) -> Criterion:
         raise InputError(f"selection.criterion cannot be {name!r}", suggest(name, CRITERIA))
     if several and name in _NEEDS and not getattr(settings, _NEEDS[name]):
         raise InputError(f"{name} needs selection.{_NEEDS[name]}", "set it in the model file")
+    if name == "robust":
+        uncertain(pool.bank, "the robust criterion")
     return partial(CRITERIA[name], aim)
 
 
