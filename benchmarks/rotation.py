@@ -1,8 +1,8 @@
 """Rotating pools, against a random split, a sorted deal and TestDesign's Split.
 
-python -m benchmarks.rotation [bayes] [reading] [sums] [tight] [large]
+python -m benchmarks.rotation [bayes] [reading] [fatigue] [sums] [tight] [large]
 
-Without arguments it runs the first three, in about two minutes.
+Without arguments it runs the first four, in about two minutes.
 """
 
 import sys
@@ -14,10 +14,13 @@ from benchmarks.batches import peak_megabytes, peer_model, testdesign, tight_mod
 from shadowcat.assembly.rotation.measuring import TrueMeasure, spread
 
 SPLIT = """
-config <- createStaticTestConfig(MIP = list(solver = "Rsymphony", time_limit = 10),
+config <- createStaticTestConfig(MIP = list(solver = "Rsymphony", time_limit = 20),
   item_selection = list(method = "MAXINFO", target_location = -2:2, target_weight = rep(1, 5)))
-split <- Split(config, constraints_{name}, {pools}, "pool", force_solver = TRUE)
-cat("\\n", sapply(split@output, function(pool) paste(pool$i, collapse = ",")), "\\n")
+sizes <- round(c(0.95, 1.05) * constraints_{name}@ni / {pools})
+split <- function() Split(config, constraints_{name}, {pools}, "pool", sizes, force_solver = TRUE)
+words <- tryCatch(sapply(split()@output, function(pool) paste(pool$i, collapse = ",")),
+  error = function(error) c("stopped:", conditionMessage(error)))
+cat("\\n", words, "\\n")
 """
 
 
@@ -57,9 +60,10 @@ def against_split(name, pools, examinees=0):
     if (model := peer_model(name, rotation={"pools": pools})) is None:
         return
     master = compare(model, examinees).master
-    theirs = testdesign(SPLIT.format(name=name, pools=pools), 24)
-    if not theirs:
-        print(f"  Split        {'is not installed' if theirs is None else 'gave none in 20 s'}")
+    theirs = testdesign(SPLIT.format(name=name, pools=pools), 45)
+    if not theirs or theirs[0] == "stopped:":
+        why = "is not installed" if theirs is None else " ".join(theirs) or "gave no answer in 45 s"
+        print(f"  Split        {why}")
         return
     items = [np.array(pool.split(","), dtype=int) - 1 for pool in theirs]
     show("Split", master, [np.isin(range(len(master.common)), master.unit_of[i]) for i in items])
@@ -71,6 +75,10 @@ def bayes():
 
 def reading():
     against_split("reading", 2)
+
+
+def fatigue():
+    against_split("fatigue", 2)
 
 
 def sums():
@@ -93,6 +101,6 @@ def large():
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (bayes, reading, sums, tight, large)}
-    for name in sys.argv[1:] or list(cases)[:3]:
+    cases = {case.__name__: case for case in (bayes, reading, fatigue, sums, tight, large)}
+    for name in sys.argv[1:] or list(cases)[:4]:
         cases[name]()

@@ -88,5 +88,7 @@ def test_fixed_pools_that_get_no_rest_are_refused():
 
 def test_every_fault_of_the_windows_is_reported_at_once():
     with pytest.raises(InputError) as caught:
-        calendar_of('window,examinees\n1,5\n1,6\n,7\n2,\n3,-1\n4,1.000\n5,"1,500"\n6,2.5\n')
-    assert sorted(problem.row for problem in caught.value.problems) == [3, 4, 5, 6, 7, 8, 9]
+        calendar_of(
+            'window,examinees\n1,5\n1,6\n,7\n2,\n3,-1\n4,1.000\n5,"1,500"\n6,2.5\nTotal,9\n'
+        )
+    assert sorted(problem.row for problem in caught.value.problems) == [3, 4, 5, 6, 7, 8, 9, 10]

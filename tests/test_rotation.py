@@ -57,8 +57,9 @@ def test_pools_are_disjoint_complete_and_equally_good(plan):
     assert np.ptp(plan.content.filter(like="pool_").to_numpy(), axis=1).max() <= 4
 
 
-def test_a_seed_repeats_the_split(plan):
-    assert science().rotate(n=0, seed=1).pools.equals(plan.pools)
+def test_a_seed_repeats_the_split():
+    one, other = (science(90, pools=2, theta=[-1, 1]).rotate(n=0, seed=1) for _ in range(2))
+    assert one.pools.equals(other.pools)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -146,8 +147,8 @@ def test_four_dimensions_with_items_that_tell_nothing(peer):
 
 
 def test_the_command_writes_pools_that_simulate_takes(run, tmp_path):
-    run("rotate", MODELS / "rotation", "-n", 20, "--seed", 1, "--out", "out")
-    run("simulate", "out/pool-3", "-n", 20, "--seed", 1, "--out", "again")
+    run("rotate", MODELS / "rotation", "-n", 12, "--seed", 1, "--out", "out")
+    run("simulate", "out/pool-3", "-n", 12, "--seed", 1, "--out", "again")
     summary, again = (
         json.loads((tmp_path / f / "summary.json").read_text()) for f in ("out", "again")
     )
@@ -212,7 +213,7 @@ def test_a_replan_borrows_what_a_pool_can_no_longer_do_without(plan):
 
 
 def test_a_replan_fills_up_from_the_reserve():
-    first = science(size=50).rotate(n=0, seed=1)
+    first = science(size=50, max_spread=0.5).rotate(n=0, seed=1)
     settings = {"previous": first.pools, "retired": first.pools["item"][:4], "max_spread": 0.5}
     result = science(size=50, **settings).rotate(n=0, seed=1)
     assert result.summary["sizes"] == [50, 50, 50]

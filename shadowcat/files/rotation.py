@@ -37,6 +37,8 @@ def read_windows(table: Table, settings: RotationSettings) -> Calendar:
     for window, site, line in zip(labels, sites, table.lines, strict=True):
         if not window:
             problems.add("the window is missing", "name it in every row", table.name, line)
+        elif window.casefold().rstrip(":") in ("total", "totals", "grand total"):
+            problems.add("the row seems to add up the others", "delete it", table.name, line)
         elif seen.setdefault((window, site), line) != line:
             cause = f"row {seen[window, site]} has the same window and site"
             problems.add(
