@@ -16,6 +16,8 @@ from shadowcat.assembly.rotation.measuring import TrueMeasure, spread
 SPLIT = """
 config <- createStaticTestConfig(MIP = list(solver = "Rsymphony", time_limit = 20),
   item_selection = list(method = "MAXINFO", target_location = -2:2, target_weight = rep(1, 5)))
+# Its last step, which the measure does not need, fails when a pool has one of two enemies.
+assignInNamespace("makeConstraintsByEachPartition", function(...) list(), "TestDesign")
 sizes <- round(c(0.95, 1.05) * constraints_{name}@ni / {pools})
 split <- function() Split(config, constraints_{name}, {pools}, "pool", sizes, force_solver = TRUE)
 words <- tryCatch(sapply(split()@output, function(pool) paste(pool$i, collapse = ",")),

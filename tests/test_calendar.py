@@ -8,9 +8,11 @@ import pytest
 
 import shadowcat
 from shadowcat import InfeasibleError, InputError
+from shadowcat.assembly.rotation.calendar import Calendar
 from shadowcat.assembly.settings import RotationSettings
 from shadowcat.files.reading import parse_table, read_table
 from shadowcat.files.rotation import read_windows
+from shadowcat.solver.solution import Solution, Status
 from tests import small_batches as small
 
 
@@ -49,6 +51,23 @@ def test_the_assignment_equals_enumeration(seed, rest, shared):
     assigned = calendar.assign(rates, past)
     assert allowed(assigned)
     assert cost(assigned) == pytest.approx(min(map(cost, legal)), rel=0.002)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_long_calendar_is_valid_even_if_the_solver_finds_nothing(shared, monkeypatch):
+    monkeypatch.setattr(
+        f"{Calendar.__module__}.solve_integer", lambda *_, **__: Solution(Status.UNKNOWN)
+    )
+    rows = [f"{w},{s},{100 + 37 * w * s % 500}\n" for w in range(100) for s in range(1 + w % 4)]
+    calendar = calendar_of(
+        "window,site,examinees\n" + "".join(rows), rest=2, share_across_sites=shared
+    )
+    pools = calendar.pools_needed
+    table = calendar.table(calendar.assign(np.eye(pools), np.zeros(pools))).astype({"window": int})
+    assert pools == (3 if shared else 9)
+    assert set(table.groupby("pool")["window"].diff().dropna()) & {0, 1, 2} <= (
+        {0} if shared else set()
+    )
 
 
 def test_exposures_are_projected_against_the_limit():

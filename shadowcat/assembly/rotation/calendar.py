@@ -17,7 +17,7 @@ from shadowcat.solver.solution import Status
 
 _WATCHED = 20
 """Items of each pool whose totals the assignment keeps down."""
-_NODES, _SECONDS = 300, 10.0
+_NODES, _SECONDS = 100, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,18 +55,25 @@ class Calendar:
                 f" {counted(self.rest, 'window')} between uses, and there are {pools}",
                 f"ask for more pools, or lower rotation.rest{sharing}",
             )
-        self.assign(np.zeros((pools, 1)), np.zeros(1))
+        self._any(pools)
 
-    def assign(self, rates: Floats, past: Floats) -> Ints:
-        """Each slot's pool, keeping down the most exposed item's total and the busiest pool's load.
+    def _any(self, pools: int) -> Ints:
+        """A valid assignment: the largest sites first, each with the rested pool used least."""
+        if (self.fixed >= 0).any():
+            return self._around_fixed(pools)
+        last, loads = np.full(pools, -np.inf), np.zeros(pools)
+        assigned = np.zeros(len(self.sites), dtype=np.intp)
+        for slot in np.lexsort([-self.examinees, self.window_of]).tolist():
+            window = self.window_of[slot]
+            rested, in_use = last < window - self.rest, self.shared & (last == window)
+            pool = np.where(in_use if in_use.any() else rested, loads, np.inf).argmin()
+            assigned[slot], last[pool] = pool, window
+            loads[pool] += self.examinees[slot]
+        return assigned
 
-        `rates` are pools × items, and `past` the exposures that each item has had.
-        """
-        programme = self._programme(rates, past)
-        found = solve_integer(
-            programme, programme.costs, gap=0.002, time_limit=_SECONDS,
-            node_limit=None if len(past) == 1 else _NODES,
-        )  # fmt: skip
+    def _around_fixed(self, pools: int) -> Ints:
+        programme = self._programme(np.zeros((pools, 1)), np.zeros(1))
+        found = solve_integer(programme, programme.costs, time_limit=6 * _SECONDS)
         if found.status is Status.INFEASIBLE:
             raise InfeasibleError(
                 "the pools that the windows table fixes leave no calendar in which every pool"
@@ -75,9 +82,26 @@ class Calendar:
             )
         if found.x is None:
             raise TimeLimitError("no calendar was found in time", "plan fewer windows at once")
-        return np.asarray(
-            found.x[: rates.shape[0] * len(self.sites)].reshape(len(rates), -1).argmax(axis=0)
-        )
+        return self._assigned(found.x, pools)
+
+    def _assigned(self, x: Floats, pools: int) -> Ints:
+        return np.asarray(x[: pools * len(self.sites)].reshape(pools, -1).argmax(axis=0))
+
+    def assign(self, rates: Floats, past: Floats) -> Ints:
+        """Each slot's pool, keeping down the most exposed item's total and the busiest pool's load.
+
+        `rates` are pools × items, and `past` the exposures that each item has had.
+        """
+        pools, programme = len(rates), self._programme(rates, past)
+        first = self._any(pools)
+        chosen = first == np.arange(pools)[:, None]
+        used = chosen @ (self.window_of[:, None] == np.arange(len(self.windows)))
+        start = np.concatenate([chosen.ravel(), used.ravel(), np.ones(2)])
+        found = solve_integer(
+            programme, programme.costs, gap=0.002, time_limit=_SECONDS, node_limit=_NODES,
+            start=start,
+        )  # fmt: skip
+        return first if found.x is None else self._assigned(found.x, pools)
 
     def _programme(self, rates: Floats, past: Floats) -> Programme:
         """Columns: pools × slots, pools × windows, the highest total, the highest load."""
