@@ -22,12 +22,14 @@ _MOST_NAMED = 8
 
 def page(result: Assembly) -> Page:
     summary, label = result.summary, result.batch.objective.label
-    count = summary["forms"]
+    count, objective = summary["forms"], result.batch.objective
+    of_target = objective.target is not None and objective.scale > result.objective
+    base = " of the target" if of_target else ""
     facts = {
         label[0].upper() + label[1:] + (" (worst form)" if count > 1 else ""): (
             f"{result.objective:.5g}"
         ),
-        "Proven bound": f"{result.bound:.5g} (gap {result.gap:.2%})",
+        "Proven bound": f"{result.bound:.5g} (gap {result.gap:.2%}{base})",
         "Status": f"{summary['status']} ({summary['stopped']})",
         "Forms that break a rule": f"{summary['forms_breaking_rules']} of {count}",
         "Items used": f"{summary['items_used']:,} of {len(result.brief.pool):,}",

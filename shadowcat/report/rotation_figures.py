@@ -67,7 +67,8 @@ def simulation_figure(result: Rotation) -> Figure:
     errors.set_ylim(0, 1.1 * errors.get_ylim()[1])
     exposure.set(xlabel="items, most used first", ylabel="share of examinees", ylim=(0, None))
     overlap.set(xlabel="pool", ylabel="items that two tests share")
-    overlap.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    overlap.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    overlap.yaxis.set_major_formatter(PercentFormatter(1))
     overlap.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return _with_legend(figure)
 
