@@ -47,6 +47,7 @@ def command(
     from shadowcat.service.app import create_app
     from shadowcat.service.parts import Service
 
+    server.share_one_heap()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("uvicorn.access").setLevel(logging.INFO)
     models = _models(paths, overrides)

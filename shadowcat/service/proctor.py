@@ -35,8 +35,8 @@ Outcome = Record | Future[Change | None]
 
 
 def _size(live: Live) -> int:
-    """About how many bytes a session takes: a solver, and some arrays as long as the pool."""
-    return 430_000 + 120 * len(live.version.model.design.ids)
+    """About the most bytes that a session takes: a solver, and some arrays as long as the pool."""
+    return 650_000 + 120 * len(live.version.model.design.ids)
 
 
 class Proctor:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
+import platform
 import signal
 import socket
 from collections.abc import Callable
@@ -13,9 +15,20 @@ from threadpoolctl import threadpool_limits
 
 from shadowcat.errors import InputError
 
+_M_ARENA_MAX = -8
 _BACKLOG = 4096
 _GRACE = 20
 """Seconds that requests under way have to finish, once the server is told to stop."""
+
+
+def share_one_heap() -> None:
+    """Call before any thread starts.
+
+    glibc gives each thread a heap of its own, so the room that a cached session leaves in one is
+    of no use to the next thread, and the process creeps past its cache.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def listen(host: str, port: int) -> socket.socket:

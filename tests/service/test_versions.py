@@ -199,7 +199,21 @@ def test_a_rotation_is_served_as_it_was_planned(serve, small, tmp_path, run):
         "--set",
         "rotation.pools=2",
     ]
-    run("rotate", small, *settings, "-n", 5, "--seed", 1, "--workers", 1, "--out", "plan")
+    run(
+        "rotate",
+        small,
+        *settings,
+        "-n",
+        5,
+        "--time-limit",
+        2,
+        "--seed",
+        1,
+        "--workers",
+        1,
+        "--out",
+        "plan",
+    )
     server = serve(tmp_path / "shadowcat.db", small)
     pools = pd.read_csv("plan/pools.csv").groupby("pool")["item"].agg(set)
     for row in pd.read_csv("plan/calendar.csv").itertuples():
