@@ -24,8 +24,9 @@ def test_an_export_has_the_simulators_columns_and_scores_alike(database, serve, 
     finished = [server.finish(server.begin(f"e{at}"))[1] for at in range(4)]
     server.begin("=1+1")
     run("export", "--database", database, "--out", "out")
-    for name, simulated in model.simulate(2, seed=1, workers=1).tables.items():
-        columns = set(simulated) - {"true_theta"}
+    simulated = model.simulate(2, seed=1, workers=1)
+    for name in ("examinees", "steps", "items", "rules"):
+        columns = set(getattr(simulated, name).columns) - {"true_theta"}
         assert columns <= set(pd.read_csv(f"out/{name}.csv")), name
         assert Path(f"out/{name}.csv").read_text() == server.call(
             "GET", f"/v1/admin/tests/small/results/{name}.csv"
