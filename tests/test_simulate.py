@@ -212,3 +212,28 @@ def test_a_setting_without_effect_gets_a_note_and_a_bad_design_is_named(run):
     printed = run("simulate", SCIENCE, *SHORT, "-n", 1, "--set", "stop.classify=sprt")
     assert "stop.classify has no effect without stop.cuts" in printed
     assert "in the design length=20" in run("compare", SCIENCE, "--vary", "length=30,20", status=3)
+
+
+def test_library_misuse_is_an_input_error():
+    model = sc.load(
+        SCIENCE,
+        {"field_test": {"items": pd.DataFrame({"id": ["N"]}), "count": 1, "positions": [1, 1]}},
+    )
+    for misuse in [
+        lambda: model.start(prior=(0.5, 0.6)),
+        lambda: model.simulate(2.5),
+        lambda: model.simulate(examinees=pd.DataFrame({"id": [1], "thetas": [0.5]})),
+        lambda: model.start().answer("N", 7),
+        lambda: model.audit(["SCI0001"]),
+        lambda: sc.save(model.check(), "nowhere"),
+        lambda: sc.load(SCIENCE, ["length=30"]),
+        lambda: sc.Session.resume(model.design, model.ledger, {}),
+    ]:
+        with pytest.raises(sc.InputError):
+            misuse()
+    assert model.start().estimate.theta == 0
+
+
+def test_check_gives_the_lengths_that_the_rules_allow(run):
+    printed = run("check", SCIENCE, "--set", "length=[10,60]", "--set", "stop.se=0.3")
+    assert "no test shorter than 27 items or longer than 33" in printed

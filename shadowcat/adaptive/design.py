@@ -49,6 +49,8 @@ class Design:
         self.blueprint, self.pool, self.settings = blueprint, blueprint.pool, settings
         self.ids = blueprint.ids + (field_items.ids if field_items else ())
         """The id of each count in a ledger's `given`."""
+        tops = self.pool.bank.top_scores.tolist() + [0] * (len(blueprint.ids) - len(self.pool))
+        self.top_scores: list[int] = tops + (field_items.top_scores.tolist() if field_items else [])
         self.scorer = Scorer(self.pool.bank, settings.ability)
         self.weights = settings.selection.composite(self.pool)
         """Those of the composite score, if there is one."""
@@ -66,7 +68,9 @@ class Design:
             programme, x = self._with_start(programme)
         self.forced = forced_columns(programme, x)
         """The columns that every test holds."""
-        self.lengths, self.programme = self._with_length(programme)
+        self.programme = self.at_length(programme, shortest=self.stopping.varies)
+        length = int(self.programme.row_lower[0])
+        self.lengths = length, blueprint.lengths[1] if self.stopping.varies else length
         """The length of the first shadow test, and of the longest there can be."""
         self.openings = Openings(self._shared_steps())
         self.exposure = Exposure(
@@ -142,19 +146,18 @@ class Design:
             )
         return started, x
 
-    def _with_length(self, programme: Programme) -> tuple[tuple[int, int], Programme]:
-        """Fix the length: at the shortest possible if tests can stop early, else the longest."""
-        shortest, longest = self.blueprint.lengths
-        lengths = range(shortest, longest + 1)
-        for length in lengths if self.stopping.varies else reversed(lengths):
+    def at_length(self, programme: Programme, shortest: bool) -> Programme:
+        """The programme with its length fixed at the shortest, or the longest, that it can have."""
+        low, high = self.blueprint.lengths
+        for length in range(low, high + 1) if shortest else range(high, low - 1, -1):
             lower, upper = programme.row_lower.copy(), programme.row_upper.copy()
             bounds = self.length_bounds(length, length)
-            for row, low, high in bounds:
-                lower[row], upper[row] = low, high
+            for row, least, most in bounds:
+                lower[row], upper[row] = least, most
             fixed = replace(programme, row_lower=lower, row_upper=upper)
-            if bounds and (shortest == longest or _some_test(fixed) is not None):
+            if bounds and (low == high or _some_test(fixed) is not None):
                 break
-        return (length, longest if self.stopping.varies else length), fixed
+        return fixed
 
     def length_bounds(self, shortest: int, longest: int) -> list[tuple[int, float, float]]:
         """Rows, each with the bounds that these lengths give it; none if a share rules them out.

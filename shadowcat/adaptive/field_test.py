@@ -26,6 +26,7 @@ class FieldItems:
     """What is given at one go: a single item, or all the items of a new passage."""
     pool_enemies: tuple[Ints, ...]
     field_enemies: tuple[frozenset[int], ...]
+    top_scores: Ints
     bank: Bank | None = None
     """Parameters, if the table has any. Only the simulator uses them, to draw responses."""
 

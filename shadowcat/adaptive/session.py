@@ -25,7 +25,6 @@ from shadowcat.solver.solution import Solution
 
 TIME_OUT = "time-out"
 """The one reason for which the engine ends a test that does not meet the blueprint."""
-_HIGHEST_FIELD_SCORE = 100
 _NUMBER = (int, float, Real, np.bool_)
 _LOTTERY, _START, _FIELD, _CHOICE = range(1, 5)
 """Separate random streams, so that one control's draws do not shift another's."""
@@ -167,9 +166,7 @@ class Session:
             raise InputError("the test is over", "check session.done before answering")
         if str(item) != self.design.ids[self.pending]:
             raise InputError(f"the answer is to {item!r}", f"answer {self.item!r}, which is shown")
-        top = _HIGHEST_FIELD_SCORE
-        if self._is_scored(self.pending):
-            top = self.design.pool.bank.top_scores.item(self.pending)
+        top = self.design.top_scores[self.pending]
         if not (isinstance(score, _NUMBER) and score in range(top + 1)):
             raise InputError(
                 f"the score {score!r} on {item} is not one of 0 to {top}",
@@ -333,6 +330,16 @@ class Session:
     def resume(cls, design: Design, ledger: Ledger, state: dict[str, Any]) -> Session:
         """The session that gave this `state`, with the same item pending. It counts nothing."""
         self = cls.__new__(cls)
+        try:
+            self._restore(design, ledger, state)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InputError(
+                "the state is not that of a session of this model",
+                "resume with the model that the session began with",
+            ) from error
+        return self
+
+    def _restore(self, design: Design, ledger: Ledger, state: dict[str, Any]) -> None:
         prior = state["prior"] and Prior(**state["prior"])
         self._prepare(design, ledger, state["seed"], prior, state["exclude"])
         bits = np.unpackbits(np.frombuffer(base64.b64decode(state["losers"]), np.uint8))
@@ -354,4 +361,3 @@ class Session:
             x[: len(design.blueprint.ids)] = design.blueprint.chosen([state["shadow"]])[:, 0]
             gains[state["shadow"]] = state["gains"]
             self._planner.restore(x, gains, len(state["shadow"]))
-        return self

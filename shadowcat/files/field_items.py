@@ -9,11 +9,13 @@ from itertools import combinations
 import numpy as np
 
 from shadowcat.adaptive.field_test import FieldItems
+from shadowcat.arrays import Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Clause, Pairs, Total
 from shadowcat.blueprint.conditions import Scope
 from shadowcat.blueprint.rules import Context, Enemies, Rule
 from shadowcat.errors import InputError, Problems, listing
+from shadowcat.files.item_models import HIGHEST_SCORE
 from shadowcat.files.pool import build_pool
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import Attribute
@@ -102,8 +104,20 @@ class Trial:
             items.ids, passage_of, (*new, *((item,) for item in single)),
             tuple(np.array(sorted(e for e in some if e < size), np.intp) for some in enemies),
             tuple(frozenset(e - size for e in some if e >= size) for some in enemies),
-            items.parameters,
+            self._top_scores(), items.parameters,
         )  # fmt: skip
+
+    def _top_scores(self) -> Ints:
+        """From the parameters, or else the column max_score, or else 1."""
+        if self.items.parameters is not None:
+            return self.items.parameters.top_scores
+        table, problems = self._table, Problems()
+        tops = np.nan_to_num(table.numbers(table.find("MAX_SCORE"), problems), nan=1)
+        for at in np.flatnonzero(~np.isin(tops, range(1, HIGHEST_SCORE + 1))).tolist():
+            fix = f"give a whole number from 1 to {HIGHEST_SCORE}"
+            problems.add(f"max_score is {tops[at]:g}", fix, table.name, table.lines[at])
+        problems.raise_any()
+        return tops.astype(int)
 
 
 def _stacked(key: str, *pools: Pool) -> Attribute:

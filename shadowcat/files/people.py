@@ -46,6 +46,17 @@ def read_people(
     for at in [] if speeds is None else np.flatnonzero(~(np.abs(speeds) <= 10))[:50]:
         cause, fix = "true_speed is missing or extreme", "give a number from -10 to 10"
         problems.add(cause, fix, tables[-1].name, tables[-1].lines[at])
+    unused = all(part is None for part in (true_theta, priors, speeds, regression))
+    if (
+        unused
+        and examinees is not None
+        and len(tables[-1].headers) > bool(tables[-1].find(*EXAMINEE_KEYS))
+    ):
+        problems.add(
+            f"none of the columns {listing(tables[-1].headers)} gives an ability or a prior",
+            f"call the ability {pool.columns('true_theta')[0]}; covariates need ability.regression",
+            tables[-1].name,
+        )
     problems.raise_any()
     return People(ids, true_theta, priors, scores, speeds)
 

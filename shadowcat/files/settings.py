@@ -96,6 +96,8 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Sections opened out into section.key. Keys may be in any case, with - for _."""
+    if not isinstance(settings, Mapping):
+        raise InputError(f"the settings are {settings!r}", 'give a dict, such as {"length": 30}')
     flat: dict[str, Any] = {}
     for name, value in settings.items():
         key = name.lower().replace("-", "_")

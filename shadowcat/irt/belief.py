@@ -126,6 +126,8 @@ class Belief:
         return np.random.default_rng([self._seed, 0]).random(len(self.tables.bank))
 
     def _estimated(self) -> Estimate:
+        if self.method == "eap" and not (self.items or self._grid):
+            return Estimate(self.prior.mean.copy(), self.prior.covariance.copy())
         if self.method == "eap" and self.line:
             mean, variance = self.line.moments()
             return Estimate(np.array([mean]), np.array([[variance]]))
@@ -189,6 +191,8 @@ class Scorer:
 
     def steering(self, own: Prior | None, seed: int = 0) -> Belief:
         """The belief that selects items, from the examinee's own prior if there is one."""
+        if not (own is None or isinstance(own, Prior)):
+            raise InputError(f"the prior is {own!r}", "give shadowcat.Prior(mean, variance)")
         if own and len(own.mean) != len(self.prior.mean):
             raise InputError(
                 f"the examinee's prior has {len(own.mean)} dimensions, and the pool"

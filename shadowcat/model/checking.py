@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from shadowcat.adaptive.design import Design
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.errors import InputError, counted, listing
 from shadowcat.solver.expressions import rule_of, variable
@@ -38,6 +39,7 @@ class Check:
     cap: float | None
     """The model's exposure cap, if it has one."""
     _supplies: list[Supply]
+    _design: Design | None
 
     @property
     def supply(self) -> pd.DataFrame:
@@ -92,11 +94,23 @@ class Check:
                 for supply in self._supplies
                 if supply.lacking(self.cap)
             ])  # fmt: skip
-        return [*notes, *self.blueprint.notes]
+        return [
+            *notes,
+            *self.blueprint.notes,
+            *(_design_notes(self._design) if self._design else ()),
+        ]
 
     def __repr__(self) -> str:
         facts = (f"  {label}: {fact}" for label, fact in self.facts.items())
         return "\n".join([self.title, *facts, *self.notes])
+
+
+def _design_notes(design: Design) -> list[str]:
+    notes = design.settings.idle(design.blueprint)
+    low, high = (int(design.at_length(design.programme, end).row_lower[0]) for end in (True, False))
+    if (low, high) != design.blueprint.lengths:
+        notes.append(f"The rules allow no test shorter than {low} items or longer than {high}.")
+    return notes
 
 
 def _rounded_up(rate: float) -> str:
@@ -136,6 +150,7 @@ def check(model: Model) -> Check:
         tuple(dict.fromkeys(clause.origin.name for clause in clauses)),
         model.settings.exposure.max_rate if capped else None,
         supplies(blueprint, programme, forced),
+        model.design if adaptive else None,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -35,10 +35,14 @@ def compare(
 ) -> Comparison:
     """Simulate every combination of the values in `vary`, and any named `designs` of settings."""
     vary, seed = vary or {}, checked_seed(seed)
+    vary = {
+        key: list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v]
+        for key, v in vary.items()
+    }
     count = (math.prod(map(len, vary.values())) if vary else 0) + len(designs or {})
-    if not 1 <= count <= MOST_DESIGNS or any(isinstance(v, str) for v in vary.values()):
+    if not 1 <= count <= MOST_DESIGNS:
         raise InputError(
-            f"there are {count} designs to compare, or a key has no list of values",
+            f"there are {count} designs to compare",
             f"vary settings over 1 to {MOST_DESIGNS} combinations, as in exposure.max_rate=0.2,0.3",
         )
     combinations = [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]

@@ -14,7 +14,7 @@ from shadowcat.adaptive.session import Session
 from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.blueprint.blueprint import resolve
 from shadowcat.blueprint.rules import Rule
-from shadowcat.errors import Problems
+from shadowcat.errors import InputError, Problems
 from shadowcat.files.field_items import Trial
 from shadowcat.files.people import read_people
 from shadowcat.files.pool import build_pool
@@ -207,4 +207,7 @@ class Model:
 
     def audit(self, tests: Iterable[Iterable[str]]) -> Audit:
         """Check tests, each a list of item ids in the order of delivery, against the blueprint."""
+        tests = list(tests)
+        if any(isinstance(test, str) for test in tests):
+            raise InputError("a test is a single id", "give a list of tests, each a list of ids")
         return audit(self.blueprint, [self.pool.positions(test).tolist() for test in tests])

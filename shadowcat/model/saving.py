@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
+from shadowcat.errors import InputError
 from shadowcat.files.output import check_format, staged, write_table
 from shadowcat.report.page import Page, page_of, render
 
@@ -27,6 +28,8 @@ class Result(Protocol):
 
 def save(result: Result, folder: str | os.PathLike[str], format: str = "csv") -> Path:
     """Write each table (as csv or parquet), `summary.json` and `report.html`, which is returned."""
+    if not hasattr(result, "report"):
+        raise InputError(f"a {type(result).__name__} has no tables to save", "print it instead")
     return write(result, page_of(result), Path(folder), format)
 
 

@@ -133,6 +133,8 @@ def histogram_figure(values: Floats, what: str, counted: str) -> Figure:
     whole = len(values) and (values == values.round()).all() and np.ptp(values) < 100
     bins = (np.arange(values.min() - 0.5, values.max() + 1)).tolist() if whole else 40
     plot.hist(values, bins, color=BLUE, rwidth=0.9)
+    if whole and np.ptp(values) < 6:
+        plot.set_xlim(max(values.min() - 3.5, -0.5), values.max() + 3.5)
     plot.xaxis.set_major_locator(MaxNLocator(integer=bool(whole)))
     plot.set(xlabel=what, ylabel=counted)
     return figure

@@ -9,6 +9,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Integral
 
 import numpy as np
 
@@ -29,8 +30,8 @@ _WORTH_A_PROCESS = 12_000
 
 def draw_people(design: Design, count: int, seed: int, people: People | None = None) -> People:
     """`people`, with abilities drawn from their priors if neither those nor responses are known."""
-    if not 1 <= count <= MOST_EXAMINEES:
-        raise InputError(f"there cannot be {count:,} examinees", f"ask for 1 to {MOST_EXAMINEES:,}")
+    if not (isinstance(count, Integral) and 1 <= count <= MOST_EXAMINEES):
+        raise InputError(f"there cannot be {count!r} examinees", f"ask for 1 to {MOST_EXAMINEES:,}")
     if people is not None and count > len(people):
         raise InputError(
             f"{count:,} examinees are asked for, and the table has {len(people):,}",
