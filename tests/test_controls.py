@@ -229,7 +229,7 @@ def random_design(seed):
     items = mixed_items(63, dimensions, seed).assign(
         words=rng.integers(10, 60, 63), level=rng.integers(1, 4, 63),
         cap=rng.choice([0.3, np.nan], 63),
-        time_intensity=rng.normal(3.5, 0.4, 63), time_discrimination=2,
+        time_intensity=rng.normal(3.5, 0.4, 63), time_discrimination=2, se_d=0.1,
         enemies=[f"I{rng.integers(63)}" if rng.random() < 0.2 else "" for _ in range(63)],
     )  # fmt: skip
     rules = [
@@ -296,3 +296,60 @@ def test_a_session_saved_and_resumed_at_every_step_goes_on_as_before(seed):
         session.answer(session.item, int(rng.integers(2)), 20)
     assert model.audit([[step.item for step in session.steps if step.scored]]).failures == 0
     assert sc.Session.resume(model.design, model.ledger, session.state()).reason == session.reason
+
+
+def test_a_test_of_passages_grows_when_the_target_needs_it():
+    settings = {"length": [20, 30], "stop.se": 0.25, "exposure.method": "none"}
+    far = sc.load(MODELS / "reading", settings).simulate(4, seed=1)
+    near = sc.load(MODELS / "reading", settings | {"stop.se": 0.5}).simulate(4, seed=1)
+    assert far.examinees["length"].min() >= 28
+    assert near.examinees["length"].median() == 20
+    assert far.audit.failures == 0
+
+
+def test_pacing_does_not_depend_on_the_unit_of_time():
+    def items_given(unit):
+        items = ITEMS.assign(time_intensity=ITEMS["time_intensity"] - np.log(unit))
+        model = sc.Model(
+            items, length=8, time={"limit": 560 / unit}, solver={"gap": 0}, exposure=OPEN
+        )
+        return model.simulate(5, seed=1).steps["item"].tolist()
+
+    assert items_given(1) == items_given(20)
+
+
+def test_compared_designs_each_use_their_own_covariate_priors():
+    rng, model = np.random.default_rng(0), sc.Model(ITEMS, length=4, exposure=OPEN)
+    people = pd.DataFrame({"examinee": range(150), "x": rng.normal(size=150)})
+    people["true_theta"] = people["x"] + rng.normal(0, 0.2, 150)
+    past = model.simulate(examinees=people, seed=1).steps[["examinee", "item", "score"]]
+    fitted = model.fit_prior(past, ["x"], examinees=people).tables["regression"]
+    informed = {"ability.regression": fitted, "ability.final_prior": "examinee"}
+    designs = model.compare(
+        designs={"plain": {}, "informed": informed}, examinees=people, seed=2
+    ).designs
+    assert designs["rmse"][1] < 0.7 * designs["rmse"][0]
+
+
+def test_an_error_in_a_users_rule_ends_the_session_without_counting_an_answer_twice():
+    session = sc.Model(ITEMS, length=[1, 5], stop={"rule": lambda session: 1 / 0}).start()
+    with pytest.raises(ZeroDivisionError):
+        session.answer(session.item, 1)
+    assert (session.reason, len(session.steps)) == ("error", 1)
+
+
+def test_a_resumed_session_keeps_avoiding_excluded_items_between_refreshes():
+    model = sc.Model(
+        ITEMS,
+        length=6,
+        selection={"refresh": "never"},
+        exposure={"method": "randomesque", "max_rate": 1},
+    )
+    best = np.array(model.pool.ids)[np.argsort(-model.pool.information(0.0))[:30]].tolist()
+    session = model.start(seed=1, exclude=best)
+    while not session.done:
+        assert session.item not in best
+        session = sc.Session.resume(
+            model.design, model.ledger, json.loads(json.dumps(session.state()))
+        )
+        session.answer(session.item, 1, np.int64(3))

@@ -237,3 +237,20 @@ def test_library_misuse_is_an_input_error():
 def test_check_gives_the_lengths_that_the_rules_allow(run):
     printed = run("check", SCIENCE, "--set", "length=[10,60]", "--set", "stop.se=0.3")
     assert "no test shorter than 27 items or longer than 33" in printed
+
+
+def test_each_session_of_a_returning_examinee_is_scored_by_itself():
+    answers = pd.DataFrame(
+        {
+            "examinee": "e",
+            "session": list("aabb"),
+            "item": ["SCI0001", "SCI0002"] * 2,
+            "score": [0, 0, 1, 1],
+        }
+    )
+    scored = sc.load(SCIENCE).score(answers).examinees
+    assert scored[["examinee", "session", "length"]].to_numpy().tolist() == [
+        ["e", "a", 2],
+        ["e", "b", 2],
+    ]
+    assert scored["theta"][0] < 0 < scored["theta"][1]

@@ -58,6 +58,12 @@ class Delivery:
         members = self._blueprint.members(passage)
         return bool(np.dot(x[members], self.waiting[members]) < 1.5)
 
+    def close(self) -> Ints:
+        """Leave the open passage, if any. Returns the items that can no longer be given."""
+        passage, self.open = self.open, -1
+        members = self._blueprint.members(passage) if passage >= 0 else np.zeros(0, np.intp)
+        return members[self.waiting[members] > 0]
+
     def give(self, item: int, closes: bool) -> list[Ints]:
         """Note an item as given. Returns the items that can no longer be."""
         self.waiting[item] = 0

@@ -29,8 +29,8 @@ from shadowcat.solver.programme import Programme, compile_programme
 from shadowcat.solver.search import Search
 
 _SHARED_PATTERNS = 200
-_LATENESS = 0.02
-"""What a second over the time budget costs: far more than any information that it could buy."""
+_LATENESS = 1.3
+"""What it costs to be over the time budget by the time of an average item."""
 
 
 class Design:
@@ -93,7 +93,11 @@ class Design:
             if self.timing:
                 self.timing.check_limit(self.blueprint.lengths[0])
         with problems.gather():
-            self.seeding = field_items and Seeding(field_items, settings.field_test, self.blueprint)
+            self.seeding = (
+                None
+                if field_items is None
+                else Seeding(field_items, settings.field_test, self.blueprint)
+            )
         with problems.gather("selection.first_items"):
             self.first_items = pool.positions(selection.first_items)
         with problems.gather("selection.rotate"):
@@ -121,7 +125,8 @@ class Design:
         if not (self.timing and self.paced):
             return []
         seconds = self.timing.expected[:-1]
-        return [(Row(np.arange(len(seconds)), seconds, upper=float(seconds.sum())), _LATENESS)]
+        row = Row(np.arange(len(seconds)), seconds, upper=float(seconds.sum()))
+        return [(row, _LATENESS / float(seconds.mean()))]
 
     def _with_start(self, programme: Programme) -> tuple[Programme, Floats]:
         """The programme after the fixed start, and a solution of it."""

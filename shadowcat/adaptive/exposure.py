@@ -216,7 +216,7 @@ def _check(settings: ExposureSettings) -> None:
 
 
 def _caps(blueprint: Blueprint, settings: ExposureSettings) -> Floats:
-    """The cap of each column. A passage has its own, or else the highest of its items'."""
+    """The cap of each column. A passage has the highest of its items'."""
     pool, caps = blueprint.pool, np.full(len(blueprint.ids), settings.max_rate)
     if settings.rate_column is None:
         return caps

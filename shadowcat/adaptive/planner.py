@@ -7,6 +7,7 @@ import numpy as np
 from shadowcat.adaptive.delivery import Delivery
 from shadowcat.adaptive.design import Design
 from shadowcat.arrays import Floats, Ints
+from shadowcat.irt.belief import Belief
 from shadowcat.solver.search import Search
 from shadowcat.solver.solution import Solution, Status
 
@@ -30,6 +31,8 @@ class Planner:
         self.shadow = Solution(Status.UNKNOWN)
         self.gains = np.zeros(0)
         """What the shadow test was made from."""
+        self.theta = design.scorer.prior.mean
+        """The estimate that it was made at."""
         self.length = design.lengths[0]
         self.timeouts = 0
         self._penalties: Floats | None = None
@@ -71,6 +74,8 @@ class Planner:
         for tried, length in enumerate(lengths):
             self._set_length(length)
             found = self._best(gains)
+            if found.x is not None and self._is_late(found.x):
+                found = self._best(gains * 1e-3)  # so that no gain can pay for being late
             if found.x is None and not tried and length < longest:
                 self._bound_length(length, longest)
                 if self._best(gains).x is None:
@@ -85,6 +90,56 @@ class Planner:
                 self.shadow, self.gains = found, gains
                 return None
         return reason
+
+    def is_stale(self, belief: Belief) -> bool:
+        """Whether the refresh policy asks for a new shadow test."""
+        selection, given = self._design.settings.selection, len(belief.items)
+        refresh = selection.refresh
+        if refresh == "always":
+            return True
+        if refresh == "change":
+            return bool(np.abs(belief.theta - self.theta).max() > selection.refresh_change)
+        if isinstance(refresh, str):
+            return refresh == "passage" and self.delivery.open < 0
+        return given % refresh == 0 if isinstance(refresh, int) else given + 1 in refresh
+
+    def fit_length(self, belief: Belief) -> None:
+        """A closed passage cannot grow, so before that, plan the length that the target needs."""
+        design, estimate = self._design, belief.estimate
+
+        def falls_short() -> bool:
+            assert self.shadow.x is not None
+            rest = design.pool.bank.take(self.free(self.shadow.x))
+            return design.stopping.falls_short(estimate, rest.information_matrix(estimate.vector))
+
+        if self._is_deciding():
+            while not falls_short() and self.length > len(belief.items) + 1 and self._resize(-1):
+                pass
+            while falls_short() and self._resize(1):
+                pass
+
+    def _is_deciding(self) -> bool:
+        """Whether the next item would close a passage, or the test is in its last."""
+        assert self.shadow.x is not None
+        passages = self._design.blueprint.passage_of[self.free(self.shadow.x)]
+        last = self.length > self._design.lengths[0] and (passages == self.delivery.open).all()
+        return bool(last) or self.delivery.is_last(self.queue().item(0), self.shadow.x)
+
+    def _resize(self, change: int) -> bool:
+        """Make the shadow test longer or shorter, if the rules, the cap and the time allow."""
+        before, length = self.length, self.length + change
+        shortest, longest = self._design.lengths
+        if not (shortest <= length <= longest and self._design.length_bounds(length, length)):
+            return False
+        self._set_length(length)
+        found = self._best(self.gains)
+        if found.x is None or self._is_late(found.x) or self._passes_ceiling(found.x):
+            self._set_length(before)
+            if self._penalties is not None:
+                self.search.avoid(self._penalties)
+            return False
+        self.shadow = found
+        return True
 
     def _is_late(self, x: Floats) -> bool:
         return self._design.paced and bool(x[self._design.programme.integers] > 1e-6)

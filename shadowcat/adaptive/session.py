@@ -90,7 +90,6 @@ class Session:
         self._used: dict[int, int] = {}
         self._closes: list[bool] = []
         self._passage = -1
-        self._planned_at = self.belief.prior.mean
         if design.settings.selection.start == "random":
             self.belief.start_at(self.belief.prior.draw(self._random(_START), 1)[0])
 
@@ -142,13 +141,18 @@ class Session:
     def answer(self, item: str | None, score: int, seconds: float | None = None) -> None:
         """Take the score on the item that was shown, and choose the next."""
         self._check(item, score, seconds)
+        seconds = None if seconds is None else float(seconds)
         self._record(self.pending, int(score), seconds)
         self.steps.append(
             Step(
                 str(item), int(score), self.belief.estimate, seconds, self._is_scored(self.pending)
             )
         )
-        self._advance()
+        try:
+            self._advance()
+        except BaseException:  # from a user's function, say: the answer must not count twice
+            self.end("error")
+            raise
 
     def end(self, reason: str) -> None:
         """End the test where it stands, whether or not it meets the blueprint."""
@@ -204,10 +208,12 @@ class Session:
                 self._select()
 
     def _seed_field_item(self, seeder: Seeder, ending: bool) -> bool:
-        if self.shadow.x is None:
-            self._plan(complete=False)
+        planner, complete = self._planner, len(self.belief.items) == self._planner.length
+        if self.shadow.x is None or (seeder.left and planner.delivery.open >= 0 and not complete):
+            self._plan(complete=False)  # the open passage may shrink to what has been given
         assert self.shadow.x is not None
-        is_open = self._planner.delivery.open >= 0 and not ending
+        homes = self.design.blueprint.passage_of[planner.free(self.shadow.x)]
+        is_open = planner.delivery.open >= 0 and planner.delivery.open in homes and not ending
         item = seeder.choose(
             self.ledger, len(self.steps) + 1, self._passage, is_open, self.shadow.x, ending
         )
@@ -218,11 +224,12 @@ class Session:
     def _plan(self, complete: bool) -> str | None:
         """Bring the shadow test up to date. Returns a reason if the test cannot go on."""
         design, planner, belief = self.design, self._planner, self.belief
-        if not (complete or planner.shadow.x is None or self._refresh_is_due()):
+        if self._place is None and self._is_guarded():
+            self._avoid()
+        if not (complete or planner.shadow.x is None or planner.is_stale(belief)):
             return None
-        given, self._planned_at = len(belief.items), belief.theta
-        first = self._place is None and self._is_guarded()
-        if first or (design.exposure.has_contexts and self._current_place() != self._place):
+        given, planner.theta = len(belief.items), belief.theta
+        if design.exposure.has_contexts and self._current_place() != self._place:
             self._avoid()
         if design.paced:
             left = max(planner.length - given, 1), self._seeder.left if self._seeder else 0
@@ -231,20 +238,9 @@ class Session:
         if complete:
             return planner.extend(design.gains(belief))
         planner.plan(design.gains(belief))
+        if design.stopping.varies and design.blueprint.has_passages:
+            planner.fit_length(belief)
         return None
-
-    def _refresh_is_due(self) -> bool:
-        selection, given = self.design.settings.selection, len(self.belief.items)
-        refresh = selection.refresh
-        if refresh == "always":
-            return True
-        if refresh == "change":
-            return bool(
-                np.abs(self.belief.theta - self._planned_at).max() > selection.refresh_change
-            )
-        if isinstance(refresh, str):
-            return refresh == "passage" and self._planner.delivery.open < 0
-        return given % refresh == 0 if isinstance(refresh, int) else given + 1 in refresh
 
     def _current_place(self) -> Place:
         ability = self.design.ability(self.belief.estimate)
@@ -264,7 +260,8 @@ class Session:
             planner.plan(self.design.gains(self.belief))
             item = self._choose()
         assert planner.shadow.x is not None
-        self._show(item, planner.delivery.is_last(item, planner.shadow.x))
+        may_grow = len(self.belief.items) + 1 == planner.length < self.design.lengths[1]
+        self._show(item, not may_grow and planner.delivery.is_last(item, planner.shadow.x))
 
     def _is_guarded(self) -> bool:
         return self.design.exposure.active or bool(self.ledger.withdrawn or self._exclude)
@@ -301,6 +298,8 @@ class Session:
             self._seeder.shown.append(item)
             self._passage = items.passage_of.item(item)
             self._planner.search.forbid(items.pool_enemies[item])
+            if self._passage < 0:
+                self._planner.search.forbid(self._planner.delivery.close())
         for shown in columns if counted else ():
             self.ledger.given[shown] += 1
 
@@ -320,11 +319,17 @@ class Session:
             "closes": list(self._closes),
             "losers": base64.b64encode(np.packbits(self._losers).tobytes()).decode(),
             "shadow": shadow.tolist(),
-            "gains": planner.gains[shadow].tolist(),
-            "planned_at": self._planned_at.tolist(),
+            "gains": planner.gains[self._kept_gains(shadow)].tolist(),
+            "budget": self.clock.saved,
+            "planned_at": planner.theta.tolist(),
             "timeouts": self.timeouts,
             "reason": self.reason,
         }  # fmt: skip
+
+    def _kept_gains(self, shadow: Any) -> Any:
+        """Passing items over plans again from the last gains, and then needs them all."""
+        stale = self.design.candidates > 1 and self.design.settings.selection.refresh != "always"
+        return slice(None) if stale else shadow
 
     @classmethod
     def resume(cls, design: Design, ledger: Ledger, state: dict[str, Any]) -> Session:
@@ -355,9 +360,12 @@ class Session:
                     Step(item, score, estimate, seconds, self._is_scored(self.pending))
                 )
         self.reason, self._planner.timeouts = state["reason"], state["timeouts"]
-        self._planned_at = np.array(state["planned_at"])
+        self._planner.theta = np.array(state["planned_at"])
         if state["shadow"]:
             x, gains = np.zeros(design.programme.width), np.zeros(len(design.pool))
             x[: len(design.blueprint.ids)] = design.blueprint.chosen([state["shadow"]])[:, 0]
-            gains[state["shadow"]] = state["gains"]
+            gains[self._kept_gains(state["shadow"])] = state["gains"]
+            if (budget := state.get("budget")) is not None:
+                self.clock.saved = budget
+                self._planner.search.bound_row(design.programme.placed[0], -1.0, budget)
             self._planner.restore(x, gains, len(state["shadow"]))

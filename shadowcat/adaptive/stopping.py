@@ -12,6 +12,8 @@ from shadowcat.adaptive.settings import StopSettings
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import InputError, counted
 from shadowcat.irt.belief import Belief
+from shadowcat.irt.estimate import Estimate
+from shadowcat.irt.modes import inverse
 
 
 class Stopping:
@@ -53,15 +55,22 @@ class Stopping:
     def reason(self, session: Any, belief: Belief) -> str | None:
         """Why the test may stop now, if it may."""
         settings, estimate = self.settings, belief.estimate
-        trusted = not estimate.unbounded
-        if settings.se and trusted and (estimate.errors <= self._targets).all():
-            return "precision"
-        target = settings.composite_se
-        if target and trusted and estimate.composite(self._weights)[1] <= target:
+        if not estimate.unbounded and self._precise(estimate):
             return "precision"
         if settings.cuts and self._classified(belief)[1]:
             return "classified"
         return "rule" if settings.rule and settings.rule(session) else None
+
+    def falls_short(self, estimate: Estimate, information: Floats) -> bool:
+        """Whether no target for the error would be met even with this much more information."""
+        ahead = Estimate(estimate.vector, inverse(inverse(estimate.covariance) + information))
+        return bool(self.settings.se or self.settings.composite_se) and not self._precise(ahead)
+
+    def _precise(self, estimate: Estimate) -> bool:
+        settings, target = self.settings, self.settings.composite_se
+        if settings.se and (estimate.errors <= self._targets).all():
+            return True
+        return bool(target and estimate.composite(self._weights)[1] <= target)
 
     def category(self, belief: Belief) -> int | None:
         """How many of the cut scores the examinee is judged to lie above."""

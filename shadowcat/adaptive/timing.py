@@ -80,7 +80,9 @@ class Clock:
     def __init__(self, timing: Timing | None, settings: TimeSettings) -> None:
         self._timing, self._limit = timing, settings.limit or math.inf
         self._precision, self._weighted = settings.speed_sd**-2, 0.0
-        self._booked, self._budget = 0.0, math.inf
+        self._booked = 0.0
+        self.saved: float | None = None
+        """The last budget."""
         self.elapsed = 0.0
 
     @property
@@ -120,6 +122,6 @@ class Clock:
         room = (self._limit - self.elapsed) * math.exp(self.speed - timing.margin * spread)
         room = max(room - field_items_left * timing.expected.item(-1), 0.0)
         # A budget that is safe and nearly as large stands, and so then may the shadow test.
-        if not (1 - 2 * _LEEWAY) * room <= self._budget - self._booked <= room:
-            self._budget = self._booked + (1 - _LEEWAY) * room
-        return self._budget
+        if self.saved is None or not (1 - 2 * _LEEWAY) * room <= self.saved - self._booked <= room:
+            self.saved = self._booked + (1 - _LEEWAY) * room
+        return self.saved

@@ -58,7 +58,8 @@ def read_people(
             tables[-1].name,
         )
     problems.raise_any()
-    return People(ids, true_theta, priors, scores, speeds)
+    sessions = tables[0].text("SESSION") if scores is not None and "SESSION" in tables[0] else None
+    return People(ids, true_theta, priors, scores, speeds, sessions)
 
 
 def read_tables(

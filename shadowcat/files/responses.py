@@ -132,22 +132,27 @@ def _wide(table: Table, items: _Items) -> _Parsed:
 
 def _long(table: Table, items: _Items) -> _Parsed:
     people, names = table.text(table.require(*EXAMINEE_KEYS)), table.text("ITEM")
-    first_rows: dict[str, int] = {}
+    # An examinee who sat twice, as in the service's export, has a row for each session.
+    sittings = (
+        list(zip(people, table.text("SESSION"), strict=True)) if "SESSION" in table else people
+    )
+    first_rows: dict[object, int] = {}
     found: dict[str, int] = {}
-    for at, (person, name) in enumerate(zip(people, names, strict=True)):
-        first_rows.setdefault(person, at)
+    for at, (sitting, name) in enumerate(zip(sittings, names, strict=True)):
+        first_rows.setdefault(sitting, at)
         if name not in found:
             found[name] = items.find(name, table.lines[at])
-    if "" in first_rows:
-        line = table.lines[first_rows[""]]
+    if "" in people:
+        line = table.lines[people.index("")]
         items.problems.add("the examinee is missing", "name one in every row", table.name, line)
-    number = {person: at for at, person in enumerate(first_rows)}
-    rows = np.fromiter(map(number.__getitem__, people), np.intp)
+    number = {sitting: at for at, sitting in enumerate(first_rows)}
+    rows = np.fromiter(map(number.__getitem__, sittings), np.intp)
     columns = np.fromiter(map(found.__getitem__, names), np.intp)
     scores = table.numbers(table.find("SCORE", "RESPONSE"), items.problems)
     kept = np.flatnonzero(~np.isnan(scores) & (columns >= 0))
     about = table.take(list(first_rows.values()))
-    parsed = tuple(first_rows), about, rows[kept], columns[kept], scores[kept], kept
+    examinees = tuple(people[at] for at in first_rows.values())
+    parsed = examinees, about, rows[kept], columns[kept], scores[kept], kept
     _refuse_repeats(table, items, parsed)
     return parsed
 

@@ -102,7 +102,7 @@ class Line:
             weights = np.exp(self.log_weights - peak)
             total, first, second = np.dot(self.table.powers, weights).tolist()
             mean = first / total
-            variance = max(second / total - mean * mean, 0.0)
+            variance = max(second / total - mean * mean, 1e-18)
             if self._pinned:
                 break
             if self._edge > peak - _NEGLIGIBLE:

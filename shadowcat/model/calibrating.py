@@ -22,7 +22,7 @@ from shadowcat.files.priors import find_covariate
 from shadowcat.files.reading import Source, read_table
 from shadowcat.files.responses import RESPONSE_KEYS, Responses, read_responses
 from shadowcat.files.standard_errors import read_uncertainty
-from shadowcat.files.table import MISSING, Table
+from shadowcat.files.table import MISSING
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.families import Kind
@@ -59,7 +59,7 @@ def calibrate(
     anchor = load(fixed) if isinstance(fixed, str | os.PathLike) else fixed
     origin, unit = _scale(anchor)
     skipped = [*([ignore] if isinstance(ignore, str) else ignore), *([group] if group else [])]
-    answered = read_responses(_by_session(responses), None, skipped)
+    answered = read_responses(read_table(responses, RESPONSE_KEYS, "responses"), None, skipped)
     places = _places(answered, anchor)
     new, unanswered = _new_items(answered, places, anchor)
     ids = [answered.items[at] for at in new]
@@ -82,22 +82,6 @@ def calibrate(
     name = Path(responses).stem if isinstance(responses, str | os.PathLike) else "responses"
     scaling = anchor.settings.pool.scaling if anchor else 1.0
     return Calibration(name, ids, sample, drawn, seed, names, unanswered, origin, unit, scaling)
-
-
-def _by_session(responses: Source) -> Table:
-    """The table. In the service's export a retake is a sitting of its own, with its own ability."""
-    table = read_table(responses, RESPONSE_KEYS, "responses")
-    if not all(key in table for key in ("SESSION", "EXAMINEE", "ITEM")):
-        return table
-    columns, pairs = (
-        list(table.columns),
-        zip(table.text("EXAMINEE"), table.text("SESSION"), strict=True),
-    )
-    names: dict[tuple[str, str], str] = {}
-    columns[table.keys["EXAMINEE"]] = [
-        names.setdefault(pair, " ".join(pair).strip()) for pair in pairs
-    ]
-    return replace(table, columns=columns)
 
 
 def _scale(anchor: Model | None) -> tuple[float, float]:

@@ -64,7 +64,8 @@ def compare(
             if progress:
                 progress(before * total + done, len(models) * total)
 
-        results[name] = runner.simulate(name, variant.design, people, seed, workers, report)
+        own = replace(people, priors=variant.people(n, seed, examinees, responses).priors)
+        results[name] = runner.simulate(name, variant.design, own, seed, workers, report)
     return Comparison(model.name, results)
 
 

@@ -54,12 +54,13 @@ class Model:
     def __init__(
         self,
         items: Source,
-        blueprint: Source | list[Rule] | tuple[Rule, ...] | None = None,
+        blueprint: Source | Rule | list[Rule] | tuple[Rule, ...] | None = None,
         *,
         attributes: Source | None = None,
         stimuli: Source | None = None,
         **settings: Any,
     ) -> None:
+        blueprint = [blueprint] if isinstance(blueprint, Rule) else blueprint
         rules = tuple(blueprint) if isinstance(blueprint, list | tuple) else ()
         tables = {
             "pool.items": items,

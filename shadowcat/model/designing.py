@@ -43,7 +43,7 @@ def _fitted(blueprint: Blueprint, sources: Sources) -> Floats:
     design = Design(blueprint, sources.settings.model_copy(update={"exposure": learning}))
     people = runner.draw_people(design, _FITTING_EXAMINEES * min(design.exposure.segments, 4), 0)
     ledger = design.exposure.new_ledger()
-    runner.record(design, ledger, people, seed=0)
+    runner.record(design, ledger, people, seed=0, workers=1)
     return design.exposure.probabilities(ledger)
 
 

@@ -60,6 +60,12 @@ class Sources:
                     tables[key] = read_table(value, TABLE_KEYS[key], key.rpartition(".")[2])
                 else:
                     tables[key] = (read or read_table)(str(folder / value), TABLE_KEYS[key])
+        if folder != Path():
+            relative = f"; paths are relative to the model file, in {folder}"
+            problems.found = [
+                replace(p, fix=p.fix + relative) if p.fix == "check the path" else p
+                for p in problems.found
+            ]
         problems.raise_any()
         return cls(given, settings, tables, (), folder)
 
@@ -67,10 +73,13 @@ class Sources:
     def read(cls, path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Sources:
         """From a model file, or the folder that holds one."""
         file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
-        if not file.exists() and file.suffix != ".toml":
+        if (
+            not file.exists() and (file.suffix != ".toml" or Path(path).is_dir())
+        ) or file.suffix in (".csv", ".xlsx"):
             raise InputError(
-                "there is no such model",
-                "check the path, or make one with shadowcat init",
+                "there is no model file there",
+                "check the path, run shadowcat init, or write a model.toml beside your tables with"
+                ' the lines blueprint = "constraints.csv", [pool] and items = "items.csv"',
                 str(path),
             )
         text = read_text(file)

@@ -31,6 +31,8 @@ def page(result: Comparison) -> Page:
         pairs = zip(designs[name], designs[f"{name}_mc"], strict=True)
         digits = 0 if name == "unused_items" else 1 if name == "length" else 3
         shown[name] = [f"{value:.{digits}f} ±{mc:.{digits}f}" for value, mc in pairs]
+    if designs["time_outs"].any():
+        shown["time_outs"] = designs["time_outs"]
     facts = {
         "Examinees": cell(float(summary["examinees"])),
         "Designs": str(len(designs)),
@@ -38,9 +40,9 @@ def page(result: Comparison) -> Page:
         "Seed": str(summary["seed"]),
     }
     text = (
-        "Every design had the same examinees, who gave the same response to any item that two"
-        " designs share. The change in MSE is from the first design. After ± stands the Monte Carlo"
-        " error; bars reach two of those."
+        "Every design had the same examinees and, if its item table is the same, the same"
+        " responses. The change in MSE is from the first design. After ± stands the"
+        " Monte Carlo error; bars reach two of those."
     )
     parts = [
         Part("Side by side", text, [_dots(designs, errors)], shown),
@@ -60,7 +62,10 @@ def _narrow(shown: pd.DataFrame) -> pd.DataFrame:
     if len(table) > 4:
         return table
     labels = [re.sub(r"[\w.]+=", "", label) for label in table.index]
-    return table.set_axis(labels if len(set(labels)) == len(labels) else table.index).T
+    keys = ", ".join(re.findall(r"([\w.]+)=", table.index[0]))
+    return table.set_axis(
+        pd.Index(labels, name=keys) if len(set(labels)) == len(labels) else table.index
+    ).T
 
 
 def _dots(designs: pd.DataFrame, errors: list[str]) -> Figure:

@@ -82,8 +82,8 @@ def _notes(result: Simulation) -> list[str]:
         )
     if late := summary["stop_reasons"].get(TIME_OUT):
         notes.append(
-            f"{counted(late, 'test')} ran out of time before meeting the blueprint. They have the"
-            f" reason {TIME_OUT}, and the audit leaves them out. Pacing can only choose quicker"
+            f"{counted(late, 'test')} ran out of time before meeting the blueprint. Each has the"
+            f" reason {TIME_OUT}, and the audit leaves it out. Pacing can only choose quicker"
             " items where the rules and the cap leave some: raise time.limit, or shorten the test."
         )
     for rule in result.rules.query("weight > 0 and tests_outside > 0").head(10).itertuples():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.simulation.results import Simulation
 from shadowcat.simulation.tables import scales
 
@@ -82,4 +83,5 @@ def _use(result: Simulation) -> dict[str, float]:
         "unused_items": summary["unused_items"],
         "unused_items_mc": np.sqrt((unseen * (1 - unseen)).sum()),
         "tests_breaking_rules": summary["tests_breaking_rules"],
+        "time_outs": summary["stop_reasons"].get(TIME_OUT, 0),
     }

@@ -22,12 +22,14 @@ class People:
     responses: sparse.csr_array | None = None
     """Examinees × items, holding 1 + the score where an item was answered."""
     true_speed: Floats | None = None
+    sessions: Sequence[str] | None = None
+    """Which sitting each row is, where an examinee may have several."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice) -> People:
-        parts = (self.true_theta, self.priors, self.responses, self.true_speed)
+        parts = (self.true_theta, self.priors, self.responses, self.true_speed, self.sessions)
         return People(self.ids[rows], *(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
 
     def prior(self, row: int) -> Prior | None:

@@ -36,7 +36,8 @@ def score_table(
     columns: dict[str, Any] = {"examinee": people.ids}
     if people.true_theta is not None:
         columns |= ability_columns(pool, people.true_theta, None, weights, "true_")
-    return pd.DataFrame(columns | ability_columns(pool, thetas, covariances, weights))
+    columns |= ability_columns(pool, thetas, covariances, weights)
+    return pd.DataFrame(columns | ({"session": people.sessions} if people.sessions else {}))
 
 
 def examinee_table(
