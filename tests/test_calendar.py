@@ -111,3 +111,14 @@ def test_every_fault_of_the_windows_is_reported_at_once():
             'window,examinees\n1,5\n1,6\n,7\n2,\n3,-1\n4,1.000\n5,"1,500"\n6,2.5\nTotal,9\n'
         )
     assert sorted(problem.row for problem in caught.value.problems) == [3, 4, 5, 6, 7, 8, 9, 10]
+
+
+def test_a_windows_dates_reach_the_calendar():
+    calendar = calendar_of(
+        "window,examinees,start,end\n2,5,2031-02-01,2031-02-28\n1,5,2031-01-01,\n"
+    )
+    table = calendar.table(np.array([1, 0]))
+    assert table[["pool", "start", "end"]].to_numpy().tolist() == [
+        [1, "2031-01-01", ""],
+        [2, "2031-02-01", "2031-02-28"],
+    ]

@@ -9,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import shadowcat as sc
+from models import generate
 from tests.conftest import MODELS
 
 
@@ -42,6 +43,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, run):
     options = ["--set", "blueprint=", "--vary", "length=6", "-n", 500, "--seed", 3, "--out", "out"]
     run("compare", MODELS / "science", *options, "--scheduler", cluster.scheduler_address)
     assert pd.read_csv("out/designs.csv")["rmse"][0] == pytest.approx(near.summary["rmse"])
+
+
+def test_rotation_is_verified_on_a_cluster_as_it_is_locally(cluster):
+    model = sc.Model(generate.science(80), length=5, rotation={"pools": 2, "max_spread": 0.5})
+    far, near = (model.rotate(n=20, seed=1, workers=w) for w in (cluster.scheduler_address, 1))
+    assert far.summary["mean_se_spread"] == near.summary["mean_se_spread"] > 0
 
 
 def test_an_address_with_no_scheduler_is_bad_input(run, monkeypatch):

@@ -25,8 +25,10 @@ _GRADE = 0.02
 """An item over the ceiling weighs one step more for each such step of excess rate."""
 _DOUBT = 1.5
 """A test heeds every segment within this many standard errors of its estimate."""
-_ELIGIBLE, _USED, _COUNT = range(3)
-"""The layers of `Ledger.learned`. The first two fade. A last column counts the tests."""
+_MARGIN = 1.7
+"""In binomial deviations."""
+_ELIGIBLE, _USED, _COUNT, _COUNT_BY_ESTIMATE = _LAYERS = range(4)
+"""Of `Ledger.learned`. The first two fade. A last column counts the tests."""
 
 
 class Place(NamedTuple):
@@ -79,7 +81,9 @@ class Exposure:
         self.has_contexts = len(self._caps) > 1
 
     def new_ledger(self) -> Ledger:
-        return Ledger(np.zeros(len(self.caps)), np.zeros((3, len(self._caps), self.width + 1)))
+        return Ledger(
+            np.zeros(len(self.caps)), np.zeros((len(_LAYERS), len(self._caps), self.width + 1))
+        )
 
     def limits(self, examinees: int) -> Floats:
         """The count that each may have reached after so many examinees."""
@@ -100,7 +104,7 @@ class Exposure:
         Veldkamp, 2004, 2007). One number a column serves every context, so that an examinee who
         moves between segments does not get several chances at a popular item.
         """
-        eligible, used, _ = ledger.learned[:, :, :-1]
+        eligible, used = ledger.learned[:_COUNT, :, :-1]
         luck, losers = rng.random(self.width), np.zeros(self._caps.shape, dtype=bool)
         if self._learns:
             losers = luck * used > self._caps * eligible
@@ -115,13 +119,15 @@ class Exposure:
     def _slack(self, ledger: Ledger) -> Floats:
         """Contexts × columns: by how many finished tests each is under its cap.
 
-        Who is in which segment is never certain, so there a binomial deviation is kept in hand.
+        Who is truly in which segment is never certain, so there a margin is kept in hand.
         """
-        counts, caps = ledger.learned[_COUNT], self._caps
-        slack: Floats = caps * counts[:, -1:] - counts[:, :-1]
+        counts, caps = ledger.learned[_COUNT:], self._caps
+        slack = caps * counts[..., -1:] - counts[..., :-1]
         if len(self.cuts):
-            slack[: self.segments] -= np.sqrt(caps * (1 - caps) * counts[:, -1:])[: self.segments]
-        return slack
+            deviation = np.sqrt(caps * (1 - caps) * counts[0, :, -1:])
+            slack[0, : self.segments] -= _MARGIN * deviation[: self.segments]
+        least: Floats = slack.min(axis=0)
+        return least
 
     def is_full(self, ledger: Ledger, column: int) -> bool:
         """Whether the column is withdrawn, or showing it once more would pass the ceiling."""
@@ -160,7 +166,7 @@ class Exposure:
         """Count a finished test, which `used` these columns at these positions.
 
         It counts toward each segment by the probability that the `ability` (an estimate and its
-        error) lies there, so that rates are held by true ability and not only by the estimate.
+        error) lies there, so that rates are held by true ability as well as by the estimate.
         """
         below = ndtr((self.cuts - ability[0]) / max(ability[1], 1e-6))
         weights = np.ones((len(self._caps), 1))
@@ -172,11 +178,13 @@ class Exposure:
         ledger.learned[:_COUNT] *= self.settings.fading**weights
         # What a test used was in effect eligible, even if it had lost.
         ledger.learned[_ELIGIBLE, :, :-1] += weights * np.maximum(~losers, shown[:, :-1])
-        ledger.learned[_USED:] += weights * shown
+        ledger.learned[_USED : _COUNT + 1] += weights * shown
+        weights[: self.segments, 0] = np.arange(self.segments) == self.cuts.searchsorted(ability[0])
+        ledger.learned[_COUNT_BY_ESTIMATE] += weights * shown
 
     def probabilities(self, ledger: Ledger) -> Floats:
         """Segments × columns: the chance of being eligible that a ledger has learned."""
-        eligible, used, _ = ledger.learned[:, : self.segments, :-1]
+        eligible, used = ledger.learned[:_COUNT, : self.segments, :-1]
         chances = self._caps[: self.segments] * (eligible + 1e-9) / used.clip(1e-12)
         return np.where(self.drawn[: self.segments], chances.clip(max=1), 1.0)
 
@@ -195,7 +203,7 @@ class Exposure:
 
     def merge(self, ledger: Ledger, shares: list[Ledger]) -> None:
         """Add to a ledger what was counted in each of its shares."""
-        before, kept, added = ledger.copy(), np.ones((3, len(self._caps), 1)), 0.0
+        before, kept, added = ledger.copy(), np.ones((len(_LAYERS), len(self._caps), 1)), 0.0
         for share in shares:
             ledger.examinees += share.examinees - before.examinees
             ledger.given += share.given - before.given

@@ -365,7 +365,7 @@ class Session:
             x, gains = np.zeros(design.programme.width), np.zeros(len(design.pool))
             x[: len(design.blueprint.ids)] = design.blueprint.chosen([state["shadow"]])[:, 0]
             gains[self._kept_gains(state["shadow"])] = state["gains"]
-            if (budget := state.get("budget")) is not None:
+            if (budget := state["budget"]) is not None:
                 self.clock.saved = budget
                 self._planner.search.bound_row(design.programme.placed[0], -1.0, budget)
             self._planner.restore(x, gains, len(state["shadow"]))

@@ -18,7 +18,7 @@ from shadowcat.cli import common, searching
 @common.out_option
 def command(
     path: str, overrides: tuple[str, ...], time_limit: float, n: int | None, examinees: str | None,
-    seed: int | None, workers: int | None, out: Path | None,
+    seed: int | None, workers: int | str | None, out: Path | None,
 ) -> None:  # fmt: skip
     """Split a master pool into equally good pools, and plan their use."""
     from shadowcat.simulation.rotation import TABLES

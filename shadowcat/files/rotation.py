@@ -56,6 +56,7 @@ def read_windows(table: Table, settings: RotationSettings) -> Calendar:
     return Calendar(
         tuple(windows), np.array([position[label] for label in labels]), tuple(sites), examinees,
         fixed.astype(np.intp) - 1, settings.rest, settings.share_across_sites,
+        {key.lower(): table.text(key) for key in ("START", "END") if key in table},
     )  # fmt: skip
 
 

@@ -23,7 +23,7 @@ from shadowcat.simulation import runner
 from shadowcat.simulation.people import People
 from shadowcat.simulation.results import Simulation
 from shadowcat.simulation.rotation import Rotation
-from shadowcat.simulation.workers import Progress
+from shadowcat.simulation.workers import Progress, Workers
 
 if TYPE_CHECKING:
     from shadowcat.files.reading import Source
@@ -70,7 +70,7 @@ class Planning:
         problems.raise_any()
 
     def run(
-        self, watch: Watch, n: int | None, examinees: Source | None, workers: int | None,
+        self, watch: Watch, n: int | None, examinees: Source | None, workers: Workers,
         testing: Progress | None,
     ) -> Rotation:  # fmt: skip
         model, settings, master = self._model, self._settings, self._master()
@@ -133,7 +133,7 @@ class Planning:
         return replace(split, previous=np.array([master.by_unit(row) > 0 for row in previous]))
 
     def _simulations(
-        self, models: tuple[Model, ...], people: People | None, workers: int | None,
+        self, models: tuple[Model, ...], people: People | None, workers: Workers,
         testing: Progress | None,
     ) -> tuple[Simulation, ...]:  # fmt: skip
         done: list[Simulation] = []

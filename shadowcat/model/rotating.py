@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from shadowcat.files.reading import Source
     from shadowcat.model.core import Model
     from shadowcat.simulation.rotation import Rotation
-    from shadowcat.simulation.workers import Progress
+    from shadowcat.simulation.workers import Progress, Workers
 
 
 def rotate(
@@ -22,7 +22,7 @@ def rotate(
     n: int | None = None,
     examinees: Source | None = None,
     seed: int | None = None,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: Callable[[Point], None] | None = None,
     testing: Progress | None = None,
 ) -> Rotation:

@@ -68,19 +68,9 @@ def score_table(
 
 
 def item_table(version: Version, counts: Floats, examinees: int) -> pd.DataFrame:
-    design, size = version.model.design, len(version.model.pool)
-    forced = np.isin(np.arange(size), design.forced)
-    over = counts[:size] > design.exposure.limits(examinees)[:size]
-    return pd.DataFrame(
-        {
-            "item": design.pool.ids,
-            "exposure": counts[:size] / max(examinees, 1),
-            "count": counts[:size].astype(int),
-            "forced": forced,
-            "over_cap": over | (forced & design.exposure.active),
-            "cap": design.settings.exposure.max_rate if design.exposure.active else np.nan,
-        }
-    )
+    design = version.model.design
+    cap = design.settings.exposure.max_rate if design.exposure.active else np.nan
+    return tables.exposure_table(design, counts, examinees).assign(cap=cap)
 
 
 def finished(reasons: pd.Series) -> pd.Series:

@@ -84,11 +84,7 @@ class Simulation:
 
     @cached_property
     def items(self) -> pd.DataFrame:
-        design, size, people = self.design, len(self.design.pool), len(self.people)
-        counts, forced = self.record.counts[:size], np.isin(np.arange(size), design.forced)
-        over = (counts > design.exposure.limits(people)[:size]) | (forced & design.exposure.active)
-        columns = {"exposure": counts / people, "count": counts, "forced": forced, "over_cap": over}
-        return pd.DataFrame({"item": design.pool.ids, **columns})
+        return tables.exposure_table(self.design, self.record.counts, len(self.people))
 
     @cached_property
     def field_items(self) -> pd.DataFrame:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shadowcat.arrays import Floats
+from shadowcat.adaptive.design import Design
+from shadowcat.arrays import Floats, Ints
 from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.pool import Pool
 from shadowcat.simulation.people import People
@@ -52,6 +53,15 @@ def examinee_table(
     covariances = np.array([estimate.covariance for estimate in estimates]).reshape(-1, size, size)
     table = score_table(pool, people, thetas, covariances, weights)
     return table.assign(length=lengths, unbounded=[estimate.unbounded for estimate in estimates])
+
+
+def exposure_table(design: Design, counts: Floats | Ints, examinees: int) -> pd.DataFrame:
+    """Each item's use, from the counts of the design's ids."""
+    size, exposure = len(design.pool), design.exposure
+    used, forced = counts[:size].astype(int), np.isin(np.arange(size), design.forced)
+    over = (used > exposure.limits(examinees)[:size]) | (forced & exposure.active)
+    columns = {"exposure": used / max(examinees, 1), "count": used, "forced": forced}
+    return pd.DataFrame({"item": design.pool.ids, **columns, "over_cap": over})
 
 
 def scales(examinees: pd.DataFrame) -> list[str]:

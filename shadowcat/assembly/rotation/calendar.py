@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ class Calendar:
     """How many windows a pool must sit out between two in which it is used."""
     shared: bool
     """Whether sites may use the same pool in one window."""
+    dates: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Each slot's `start` and `end`, if given, to be passed on to the service."""
 
     def _spans(self) -> Bools:
         """Runs of windows × slots. A pool is used in at most one window of a run."""
@@ -144,6 +147,7 @@ class Calendar:
                 "site": self.sites,
                 "examinees": self.examinees.round().astype(int),
                 "pool": assigned + 1,
+                **{name: list(cells) for name, cells in self.dates.items()},
             }
         )
         return table.iloc[self.window_of.argsort(kind="stable")].reset_index(drop=True)
