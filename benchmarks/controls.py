@@ -10,6 +10,7 @@ import pandas as pd
 
 import shadowcat as sc
 from benchmarks.timing import step_time
+from models import generate
 from shadowcat.adaptive.criteria import CRITERIA
 
 EXAMINEES = 80
@@ -38,8 +39,12 @@ def main(words: list[str]) -> None:
     variants = {name: model.with_settings(settings) for name, settings in CONTROLS.items()}
     soft = [sc.Count("A < 1.2", 8, weight=0.2), sc.Average("DEPTH", 2.2, 2.4, weight=0.1)]
     variants["soft rules"] = model.with_rules(*soft)
+    with_errors = generate.science().assign(se_a=0.1)
     for name in CRITERIA:
-        variants[f"criterion {name}"] = model.with_settings({"selection.criterion": name})
+        settings = {"selection.criterion": name} | (
+            {"pool.items": with_errors} if name == "robust" else {}
+        )
+        variants[f"criterion {name}"] = model.with_settings(settings)
     default = step_time(model, 2 * EXAMINEES)
     print(f"{'default':32}{default:7.3f} ms an item")
     for name, variant in variants.items():

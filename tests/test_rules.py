@@ -41,7 +41,7 @@ def allowed(model):
     blueprint, tests = model.blueprint, [sorted(test) for test in TESTS]
     programme = compile_programme(blueprint)
     chosen = blueprint.chosen([model.pool.positions(test) for test in tests]).T.astype(float)
-    passed = [not broken for broken in model.audit(tests).broken]
+    passed = [not broken for broken in model.audit(map(list, tests)).broken]
     assert [programme.holds(x) for x in chosen] == passed
     return passed
 
@@ -147,7 +147,7 @@ def test_only_off_switches_a_rule_off():
 @pytest.mark.parametrize("cells", [("TRUE", "FALSE"), ("True", "False"), ("true", "")])
 def test_an_enemy_rule_may_name_a_flag(cells):
     items = table("id,flag\nA,{0}\nB,{0}\nC,{1}\n".format(*cells))
-    audit = Model(items, [shadowcat.Enemies("FLAG")], length=2).audit(["AB", "AC"])
+    audit = Model(items, [shadowcat.Enemies("FLAG")], length=2).audit(map(list, ["AB", "AC"]))
     assert audit.broken == (("C1",), ())
 
 
@@ -180,11 +180,11 @@ def test_rule_objects_mean_what_rows_mean():
     ],
 )
 def test_the_audit_catches_each_kind_of_fault(rows, test, faults):
-    assert model(*rows).audit([test]).broken == (faults,)
+    assert model(*rows).audit([list(test)]).broken == (faults,)
 
 
 def test_the_audit_measures_each_rule():
-    audit = model("Sum,Item,WORDS,,100").audit(["ABC", "FGH"])
+    audit = model("Sum,Item,WORDS,,100").audit(map(list, ["ABC", "FGH"]))
     row = audit.table().iloc[1]
     assert audit.failures == row.tests_outside == 1
     assert [row.least, row["mean"], row.most, row.mean_shortfall] == [60, 135, 210, 55]

@@ -169,7 +169,7 @@ def _wrong(error: Mapping[str, Any], flat: Mapping[str, Any]) -> tuple[str, str,
     if error["type"] == "callable_type" and key == "stop.rule":
         fix = "it takes a Python function, so set it in the library"
     if key == "exposure.max_rate":
-        fix = "give a fraction above 0 and at most 1: 0.25 for 25%"
+        fix += "; write 25% as 0.25"
     if error["type"] == "literal_error":
         fix = suggest(str(error["input"]), re.findall(r"'([^']*)'", error["ctx"]["expected"]))
     return key, f"{key} cannot be {str(flat[key])[:60]!r}", fix
