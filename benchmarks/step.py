@@ -1,6 +1,8 @@
 """The whole step beside TestDesign, where it is installed, and beside plain HiGHS.
 
 python -m benchmarks.step [problem ...]
+
+"unshared" is without exposure control and without the first solves that examinees then share.
 """
 
 import sys
@@ -80,6 +82,13 @@ def main(names: list[str]) -> None:
                 baseline = plain_time(variant, plain)
                 line += f"{baseline:8.1f}{baseline / ms:6.0f}x"
             print(line, flush=True)
+        alone = model.with_settings({"exposure.method": "none"})
+        alone.design.openings.depth = 0
+        unshared = step_time(alone, ours // 3)
+        print(
+            f"{name:9}{'unshared':>9}{unshared:10.3f}  (on is {ms / unshared:.2f}x this)",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
