@@ -16,7 +16,7 @@ for (solver in setdiff(names(packages), arguments[-(1:3)])) {
   run <- function(count) {
     set.seed(1)
     theta <- rnorm(count)
-    sum(system.time(capture.output(Shadow(config, rules, true_theta = theta)))[1:2])
+    sum(system.time(capture.output(invisible(Shadow(config, rules, true_theta = theta))))[1:2])
   }
   # The first run warms R up. Taking a one-examinee run from a longer one leaves out the set-up.
   run(1)
