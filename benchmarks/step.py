@@ -16,10 +16,10 @@ from benchmarks import problems
 from benchmarks.timing import PEER_DATA, run_r, step_time
 from shadowcat.adaptive.delivery import Delivery
 
-# Examinees for shadowcat, for the plain baseline and for TestDesign, which is quickest with few.
+# Examinees for shadowcat, for the plain baseline and for TestDesign.
 EFFORT = {
-    "science": (500, 6, 10), "reading": (150, 3, 6), "fatigue": (1000, 50, 20),
-    "bayes": (500, 15, 15), "sums": (60, 2, 0), "rasch": (200, 4, 0),
+    "science": (500, 6, 10), "reading": (150, 3, 6), "fatigue": (1000, 50, 80),
+    "bayes": (500, 15, 30), "sums": (60, 2, 0), "rasch": (200, 4, 0),
 }  # fmt: skip
 SIZES = {"sums": 1500, "rasch": 1000}
 TOO_SLOW = {"reading": ["LPSOLVE", "RGLPK"]}

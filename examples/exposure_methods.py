@@ -21,8 +21,9 @@ if __name__ == "__main__":
     model = sc.load(Path(__file__).parents[1] / "models/science")
     result = model.compare(designs=designs, n=8 if quick else 1000, seed=1)
     table = result.designs.set_index("design")
+    # The outer segments hold too few examinees to tell.
     table["top_in_a_segment"] = [
-        simulation.exposure_within(SEGMENTS)["max_free_exposure"].max()
+        simulation.exposure_within(SEGMENTS)["max_free_exposure"][1:-1].max()
         for simulation in result.simulations.values()
     ]
     shown = ["rmse", "rmse_mc", "max_exposure", "top_in_a_segment", "overlap", "unused_items"]
