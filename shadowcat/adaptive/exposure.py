@@ -124,8 +124,10 @@ class Exposure:
         counts, caps = ledger.learned[_COUNT:], self._caps
         slack = caps * counts[..., -1:] - counts[..., :-1]
         if len(self.cuts):
-            deviation = np.sqrt(caps * (1 - caps) * counts[0, :, -1:])
-            slack[0, : self.segments] -= _MARGIN * deviation[: self.segments]
+            allowed = caps * counts[0, :, -1:]
+            # In a segment of few examinees the whole margin would shut out even unused items.
+            margin = np.minimum(_MARGIN * np.sqrt(allowed * (1 - caps)), allowed / 3)
+            slack[0, : self.segments] -= margin[: self.segments]
         least: Floats = slack.min(axis=0)
         return least
 
