@@ -27,6 +27,7 @@ from shadowcat.solver.feasibility import any_test, forced_columns
 from shadowcat.solver.openings import Openings
 from shadowcat.solver.programme import Programme, compile_programme
 from shadowcat.solver.search import Search
+from shadowcat.solver.solution import ANY_GAP
 
 _SHARED_PATTERNS = 200
 _LATENESS = 1.3
@@ -204,4 +205,4 @@ def _is_whole_mean(clause: Clause, blueprint: Blueprint) -> TypeGuard[Mean]:
 
 
 def _some_test(programme: Programme) -> Floats | None:
-    return Search(programme, gap=1e9).best(np.ones(programme.items)).x
+    return Search(programme, gap=ANY_GAP).best(np.ones(programme.items)).x

@@ -17,8 +17,7 @@ from shadowcat.errors import InfeasibleError, ShadowcatError, TimeLimitError, co
 from shadowcat.solver.conflicts import explain
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.search import Search
-from shadowcat.solver.solution import Status
-from shadowcat.solver.trials import ANY_GAP
+from shadowcat.solver.solution import ANY_GAP, Status
 
 _ROUGH = 0.15
 _MOST_CUTS = 60

@@ -12,7 +12,7 @@ import numpy as np
 from shadowcat.arrays import Floats
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.relaxation import Relaxation, UndecidedError
-from shadowcat.solver.solution import Solution, Status
+from shadowcat.solver.solution import ANY_GAP, Solution, Status
 from shadowcat.solver.swaps import Swaps
 
 NODE_BUDGET = 300
@@ -154,7 +154,7 @@ class Branching:
         costs = relaxation.costs[:width]
         if self._x is None:
             limit = self._deadline - time.monotonic() if self._strict else math.inf
-            found = solve_integer(core, costs, gap=1e9, time_limit=limit)
+            found = solve_integer(core, costs, gap=ANY_GAP, time_limit=limit)
             if found.x is None:
                 return found
             self.offer(found.x, found.value)

@@ -10,8 +10,8 @@ from shadowcat.blueprint.clauses import Origin, Total
 from shadowcat.solver.irreducible import find_conflict
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.search import Search
-from shadowcat.solver.solution import Status
-from shadowcat.solver.trials import ANY_GAP, HardRule, Trials, hard_rules
+from shadowcat.solver.solution import ANY_GAP, Status
+from shadowcat.solver.trials import HardRule, Trials, hard_rules
 
 
 def forced_columns(programme: Programme, x: Floats, time_limit: float = 1.0) -> Ints:

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from shadowcat.arrays import Floats
 
+ANY_GAP = 1e9
+"""A gap that every solution meets."""
+
 
 class Status(StrEnum):
     OPTIMAL = "optimal"

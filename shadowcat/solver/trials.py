@@ -15,10 +15,8 @@ from shadowcat.blueprint.clauses import Clause, Origin
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.programme import Programme, compile_programme
 from shadowcat.solver.search import Search
-from shadowcat.solver.solution import Solution, Status
+from shadowcat.solver.solution import ANY_GAP, Solution, Status
 
-ANY_GAP = 1e9
-"""A gap that every solution meets."""
 LARGEST_JOINT = 60_000
 """The most columns that all forms together may have in one programme."""
 _FEW_KINDS = 200

@@ -21,7 +21,7 @@ from shadowcat.assembly.rotation.master import Master
 from shadowcat.assembly.rotation.measuring import TrueMeasure
 from shadowcat.irt.priors import Prior
 from shadowcat.solver.programme import Programme
-from shadowcat.solver.trials import ANY_GAP
+from shadowcat.solver.solution import ANY_GAP
 
 BANDS = np.linspace(-2, 2, 9)
 """In prior deviations from the prior's mean."""

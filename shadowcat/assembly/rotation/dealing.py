@@ -16,7 +16,7 @@ from shadowcat.blueprint.clauses import Origin, Together
 from shadowcat.errors import InputError, Problem, ShadowcatError
 from shadowcat.solver.programme import compile_programme
 from shadowcat.solver.search import Search
-from shadowcat.solver.trials import ANY_GAP
+from shadowcat.solver.solution import ANY_GAP
 
 
 @dataclass(frozen=True, eq=False)
