@@ -111,7 +111,7 @@ class Session:
     @property
     def category(self) -> int | None:
         """How many of `stop.cuts` the examinee is judged to lie above."""
-        return self.design.stopping.category(self._reporting())
+        return self.design.stopping.category(self.estimate)
 
     @property
     def shadow(self) -> Solution:

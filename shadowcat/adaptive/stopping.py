@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ class Stopping:
         settings, estimate = self.settings, belief.estimate
         if not estimate.unbounded and self._precise(estimate):
             return "precision"
-        if settings.cuts and self._classified(belief)[1]:
+        if settings.cuts and self._is_classified(belief):
             return "classified"
         return "rule" if settings.rule and settings.rule(session) else None
 
@@ -69,17 +70,18 @@ class Stopping:
             return True
         return bool(target and estimate.composite(self._weights)[1] <= target)
 
-    def category(self, belief: Belief) -> int | None:
-        """How many of the cut scores the examinee is judged to lie above."""
-        return self._classified(belief)[0] if self.settings.cuts else None
+    def category(self, estimate: Estimate) -> int | None:
+        """How many of the cut scores this score reaches."""
+        cuts = self.settings.cuts
+        return bisect_right(cuts, estimate.composite(self._weights)[0]) if cuts else None
 
-    def _classified(self, belief: Belief) -> tuple[int, bool]:
-        """The category, and whether it is sure."""
+    def _is_classified(self, belief: Belief) -> bool:
+        """Whether the examinee is surely in the category of their score."""
         settings, estimate, cuts = self.settings, belief.estimate, np.array(self.settings.cuts)
         score, error = estimate.composite(self._weights)
         if settings.classify == "interval":
             margin = ndtri((1 + settings.confidence) / 2) * error
-            return int((score >= cuts).sum()), bool((np.abs(score - cuts) > margin).all())
+            return bool((np.abs(score - cuts) > margin).all())
         # Wald's test between the likeliest abilities whose composite is just either side of a cut.
         direction = estimate.covariance @ self._weights / error**2
         offsets = cuts + np.array([[-settings.indifference], [settings.indifference]]) - score
@@ -90,6 +92,6 @@ class Stopping:
         high = math.log((1 - settings.beta) / settings.alpha)
         ratio = above - below
         # The likelihood is flat far from the ability, so only the cuts on either side decide.
-        passed = int(np.flatnonzero(np.append(True, ratio >= (low + high) / 2))[-1])
+        passed = self.category(estimate) or 0
         under, over = ratio[max(passed - 1, 0) : passed], ratio[passed : passed + 1]
-        return passed, bool((under >= high).all() and (over <= low).all())
+        return bool((under >= high).all() and (over <= low).all())

@@ -21,11 +21,11 @@ from shadowcat.files.pool import build_pool
 from shadowcat.files.priors import read_regression
 from shadowcat.files.rules import read_rules
 from shadowcat.files.settings import flattened
-from shadowcat.irt.belief import Scorer
 from shadowcat.irt.priors import Prior
 from shadowcat.model import assembling, checking, comparing, predicting, rotating
 from shadowcat.model.measuring import with_prior_table, with_standard_errors
 from shadowcat.model.sources import Sources
+from shadowcat.model.vetting import vet
 from shadowcat.section import checked_seed
 from shadowcat.simulation.people import People, draw_people
 
@@ -91,6 +91,7 @@ class Model:
                 tables["pool.items"], tables.get("pool.attributes"), tables.get("pool.stimuli"),
                 scaling=pool.scaling, partial=pool.partial, problems=problems,
             )  # fmt: skip
+            vet(self.pool, sources, problems)
             with problems.gather():
                 self.pool = with_standard_errors(self.pool, sources)
             with problems.gather():
@@ -203,10 +204,8 @@ class Model:
         """Score answered tests by the final method."""
         from shadowcat.simulation.scores import score
 
-        scorer = Scorer(self.pool.bank, self.settings.ability)
         people = self._read_people(examinees, responses)
-        weights = self.settings.selection.composite(self.pool)
-        return score(self.name, self.pool, scorer, people, weights, progress)
+        return score(self.name, self.blueprint, self.settings, people, progress)
 
     fit_prior = predicting.fit_prior
     predict_items = predicting.predict_items

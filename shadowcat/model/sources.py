@@ -37,6 +37,8 @@ class Sources:
     rules: tuple[Rule, ...] = ()
     """Rule objects, on top of any blueprint table."""
     folder: Path = Path()
+    stored: bool = False
+    """Whether this is a version from the service's database, which was vetted when published."""
 
     @classmethod
     def of(

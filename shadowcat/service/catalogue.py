@@ -8,7 +8,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -107,7 +107,8 @@ class Catalogue:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._compiled = lru_cache(_KEPT)(self._compile)
-        self._built = lru_cache(4)(_build)  # What has just been published need not be built again.
+        self._published: dict[str, Model] = {}
+        """The last model published, by its files, so that it need not be built again."""
         self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
     def version(self, version_id: int) -> Version:
@@ -118,7 +119,8 @@ class Catalogue:
     def _compile(self, version_id: int) -> Version:
         with self.database.reading() as connection:
             row = connection.execute(select(versions).where(versions.c.id == version_id)).one()
-        return Version(row.id, row.test, row.number, self._built(row.files))
+        model = self._published.get(row.files) or _build(json.loads(row.files), stored=True)
+        return Version(row.id, row.test, row.number, model)
 
     def prepare(self) -> None:
         """Compile the newest versions, whoever published them, before a hall has to wait for it."""
@@ -136,8 +138,9 @@ class Catalogue:
     def publish(self, test: str, files: Mapping[str, str], origin: Origin = "publish") -> Published:
         """Make these files the test's latest version, unless they are. Returns the latest."""
         check_name(test)
-        model = self._built(json.dumps(files, sort_keys=True))
+        model = _build(files, stored=False)
         text = json.dumps(model.sources.files(), sort_keys=True)
+        self._published = {text: model}
         with self.database.writing() as connection:
             rows = history(connection, test)
             if _is_news(digest(text), origin, rows):
@@ -206,8 +209,8 @@ def _is_news(files_digest: str, origin: Origin, rows: Sequence[Row[Any]]) -> boo
     return all(row.digest != files_digest for row in rows[since:])
 
 
-def _build(files: str) -> Model:
-    model = Model.of(Sources.from_files(json.loads(files)))
+def _build(files: Mapping[str, str], stored: bool) -> Model:
+    model = Model.of(replace(Sources.from_files(files), stored=stored))
     problems, names = Problems(), TypeAdapter(Name)
     for item in model.design.ids:
         try:

@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from shadowcat.arrays import Floats
+from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.adaptive.stopping import Stopping
+from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.irt.belief import Scorer
-from shadowcat.irt.pool import Pool
 from shadowcat.simulation.people import People
-from shadowcat.simulation.tables import examinee_table, precision
+from shadowcat.simulation.tables import examinee_table, outcome_columns, precision
 from shadowcat.simulation.workers import Progress
 
 
@@ -37,17 +38,21 @@ class Scores:
             **precision(self.examinees),
             "unbounded_estimates": int(self.examinees["unbounded"].sum()),
             "without_answers": int((self.examinees["length"] == 0).sum()),
+            "incomplete_tests": int((~self.examinees["complete"]).sum()),
         }
 
 
 def score(
     name: str,
-    pool: Pool,
-    scorer: Scorer,
+    blueprint: Blueprint,
+    settings: AdaptiveSettings,
     people: People,
-    weights: Floats | None,
     progress: Progress | None = None,
 ) -> Scores:
+    """A test counts as complete if it has as many answers as the shortest test has items."""
+    pool = blueprint.pool
+    scorer = Scorer(pool.bank, settings.ability)
+    weights = settings.selection.composite(pool)
     estimates, lengths = [], []
     for row in range(len(people)):
         items, scores = people.answers(row)
@@ -55,4 +60,10 @@ def score(
         lengths.append(len(items))
         if progress:
             progress(row + 1, len(people))
-    return Scores(name, scorer.final, examinee_table(pool, people, estimates, lengths, weights))
+    categories = None
+    if settings.stop.cuts:
+        stopping = Stopping(blueprint, settings.stop, settings.selection)
+        categories = list(map(stopping.category, estimates))
+    complete = [length >= blueprint.lengths[0] for length in lengths]
+    table = examinee_table(pool, people, estimates, lengths, weights)
+    return Scores(name, scorer.final, table.assign(**outcome_columns(complete, categories)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,15 @@ def examinee_table(
     covariances = np.array([estimate.covariance for estimate in estimates]).reshape(-1, size, size)
     table = score_table(pool, people, thetas, covariances, weights)
     return table.assign(length=lengths, unbounded=[estimate.unbounded for estimate in estimates])
+
+
+def outcome_columns(complete: Iterable[bool], categories: Iterable[Any] | None) -> dict[str, Any]:
+    """`complete`, and with cut scores `category`, which only a complete test has."""
+    whole = np.fromiter(complete, bool)
+    if categories is None:
+        return {"complete": whole}
+    kept = [category if kept else None for category, kept in zip(categories, whole, strict=True)]
+    return {"complete": whole, "category": pd.array(kept, "Int64")}
 
 
 def exposure_table(design: Design, counts: Floats | Ints, examinees: int) -> pd.DataFrame:
