@@ -6,7 +6,7 @@ import pytest
 
 import shadowcat as sc
 from models import generate
-from shadowcat.adaptive.exposure import SPARE
+from shadowcat.adaptive.ceiling import SPARE
 from shadowcat.adaptive.planner import Planner
 from tests.cases import take
 from tests.conftest import MODELS

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from shadowcat.arrays import Floats, Ints
+from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 
 
@@ -20,6 +22,8 @@ class Delivery:
         self._ordered = bool(blueprint.item_order or blueprint.stimulus_order)
         self.given = np.zeros(len(blueprint.pool))
         """1 for each item that has been given."""
+        self.sequence: list[int] = []
+        """Those items in order."""
         self.open = -1
         """The column of the passage that the examinee is in, or -1."""
         self._floor = 0
@@ -68,6 +72,7 @@ class Delivery:
     def give(self, item: int, closes: bool) -> list[Ints]:
         """Note an item as given. Returns the items that can no longer be."""
         self.given[item] = 1
+        self.sequence.append(item)
         blueprint, barred = self._blueprint, []
         if not (self._ordered or blueprint.has_passages):
             return []
@@ -83,3 +88,12 @@ class Delivery:
             barred.append(members if closes else members[blueprint.ranks[members] < rank])
         self.open = -1 if closes else passage
         return [self._waiting(items) for items in barred]
+
+
+def start_bounds(blueprint: Blueprint, items: Sequence[int]) -> tuple[Bools, Bools]:
+    """The columns that a test which begins with these items holds, and those that it has passed."""
+    delivery, barred = Delivery(blueprint), np.zeros(len(blueprint.ids), dtype=bool)
+    for item in items:
+        for passed in delivery.give(item, closes=False):
+            barred[passed] = True
+    return blueprint.chosen([items])[:, 0], barred

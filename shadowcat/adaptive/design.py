@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeGuard
 
 import numpy as np
 
 from shadowcat.adaptive.criteria import make_criterion
-from shadowcat.adaptive.delivery import Delivery
+from shadowcat.adaptive.delivery import start_bounds
 from shadowcat.adaptive.exposure import Exposure
+from shadowcat.adaptive.fallback import Fallbacks
 from shadowcat.adaptive.field_test import FieldItems, Seeding
+from shadowcat.adaptive.formulation import Formulation
 from shadowcat.adaptive.lifting import LIFTS
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.adaptive.stopping import Stopping
 from shadowcat.adaptive.timing import Timing
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import TOLERANCE, Clause, Mean, Row
 from shadowcat.blueprint.conditions import Scope
 from shadowcat.errors import InfeasibleError, Problems, listing
 from shadowcat.irt.belief import Belief, Scorer
 from shadowcat.solver.feasibility import any_test
 from shadowcat.solver.forcing import forced_columns
 from shadowcat.solver.openings import Openings
-from shadowcat.solver.programme import Programme, compile_programme
+from shadowcat.solver.programme import Programme
 from shadowcat.solver.trials import any_solution
 
 _SHARED_PATTERNS = 200
-_LATENESS = 1.3
-"""What it costs to be over the time budget by the time of an average item."""
 
 
 class Design:
@@ -57,10 +56,9 @@ class Design:
         self.direction = settings.selection.direction(self.pool)
         self._read_settings(field_items)
         self.paced = self.timing is not None and settings.time.pace
-        self._means = [clause for clause in blueprint.clauses if _is_whole_mean(clause, blueprint)]
-        totals = [(Row(mean.columns, mean.values), None) for mean in self._means]
-        programme = compile_programme(blueprint, extra=[*self._time_row(), *totals])
-        self._mean_rows = programme.placed[self.paced :]
+        seconds = self.timing.expected[:-1] if self.timing and self.paced else None
+        self.formulation = Formulation(blueprint, seconds)
+        programme = self.formulation.programme
         x = any_test(blueprint, programme)
         if len(self.first_items):
             programme, x = self._with_start(programme)
@@ -70,6 +68,8 @@ class Design:
         length = int(self.programme.row_lower[0])
         self.lengths = length, blueprint.lengths[1] if self.stopping.varies else length
         """The length of the first shadow test, and of the longest there can be."""
+        first_items = self.first_items.tolist()
+        self.fallbacks = Fallbacks(blueprint, self.formulation, seconds, self.lengths, first_items)
         self.openings = Openings(self._shared_steps())
         on_trial = len(self.ids) - len(blueprint.ids)
         self.exposure = Exposure(blueprint, settings.exposure, self.forced, on_trial, probabilities)
@@ -109,22 +109,12 @@ class Design:
         scores = float(self.pool.bank.top_scores.mean()) + 1
         return max(1 + int(math.log(_SHARED_PATTERNS, scores)) - len(self.first_items), 0)
 
-    def _time_row(self) -> list[tuple[Row, float | None]]:
-        """A soft row, so that a shadow test exists however late it is."""
-        if not (self.timing and self.paced):
-            return []
-        seconds = self.timing.expected[:-1]
-        row = Row(np.arange(len(seconds)), seconds, upper=float(seconds.sum()))
-        return [(row, _LATENESS / float(seconds.mean()))]
-
     def _with_start(self, programme: Programme) -> tuple[Programme, Floats]:
         """The programme after the fixed start, and a solution of it."""
+        required, barred = start_bounds(self.blueprint, self.first_items.tolist())
         lower, upper = programme.lower.copy(), programme.upper.copy()
-        delivery = Delivery(self.blueprint)
-        for item in self.first_items.tolist():
-            lower[[item, max(self.blueprint.passage_of.item(item), item)]] = 1
-            for barred in delivery.give(item, closes=False):
-                upper[barred] = 0
+        lower[np.flatnonzero(required)] = 1
+        upper[np.flatnonzero(barred)] = 0
         started, x = replace(programme, lower=lower, upper=upper), None
         if (lower <= upper).all() and len(set(self.first_items.tolist())) == len(self.first_items):
             x = any_solution(started, math.inf).x
@@ -141,31 +131,22 @@ class Design:
         """The programme with its length fixed at the shortest, or the longest, that it can have."""
         low, high = self.blueprint.lengths
         for length in range(low, high + 1) if shortest else range(high, low - 1, -1):
-            lower, upper = programme.row_lower.copy(), programme.row_upper.copy()
-            bounds = self.length_bounds(length, length)
-            for row, least, most in bounds:
-                lower[row], upper[row] = least, most
-            fixed = replace(programme, row_lower=lower, row_upper=upper)
-            if bounds and (low == high or any_solution(fixed, math.inf).x is not None):
+            fixed = self.formulation.at_length(programme, length)
+            allowed = self.formulation.length_bounds(length, length)
+            if allowed and (low == high or any_solution(fixed, math.inf).x is not None):
                 break
         return fixed
-
-    def length_bounds(self, shortest: int, longest: int) -> list[tuple[int, float, float]]:
-        """Rows, each with the bounds that these lengths give it; none if a share rules them out.
-
-        Rounding a share to whole items at a known length spares the solver finding that out.
-        """
-        bounds, lengths = [(0, float(shortest), float(longest))], np.array([shortest, longest])
-        for row, mean in zip(self._mean_rows, self._means, strict=True):
-            low = np.ceil((max(mean.lower, mean.values.min()) * lengths).min() - TOLERANCE)
-            high = np.floor((min(mean.upper, mean.values.max()) * lengths).max() + TOLERANCE)
-            bounds.append((row, float(low), float(high)))
-        return bounds if all(low <= high for _, low, high in bounds) else []
 
     def column(self, item: str) -> int:
         """Where an item, of the pool or on trial, stands among `ids`."""
         known = self.pool.position.get(item)
         return self.ids.index(item, len(self.blueprint.ids)) if known is None else known
+
+    def columns(self, items: Sequence[str]) -> Ints:
+        """The same for several, any unknown ones being named."""
+        on_trial = set(self.ids[len(self.blueprint.ids) :]).intersection(items)
+        in_pool = self.pool.positions(item for item in items if item not in on_trial)
+        return np.append(in_pool, np.fromiter(map(self.column, on_trial), np.intp))
 
     def gains(self, belief: Belief) -> Floats:
         """What each item is worth now."""
@@ -173,13 +154,3 @@ class Design:
         for lift in self.lifts:
             gains = lift(gains, belief, min(len(belief.items) / self.lengths[0], 1.0))
         return gains
-
-
-def _is_whole_mean(clause: Clause, blueprint: Blueprint) -> TypeGuard[Mean]:
-    """Whether a clause is a hard mean of whole numbers over the whole test, as a share is."""
-    return (
-        isinstance(clause, Mean)
-        and clause.weight is None
-        and np.array_equal(clause.columns, np.arange(len(blueprint.pool)))
-        and bool((clause.values % 1 == 0).all())
-    )

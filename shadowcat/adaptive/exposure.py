@@ -12,17 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.ceiling import SPARE, Ceiling
+from shadowcat.adaptive.ledger import Ledger, Tally
 from shadowcat.adaptive.settings import ExposureSettings
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.conditions import Scope
 from shadowcat.errors import InputError
 
-SPARE = 2
-"""How many examinees beyond the cap may see an item. Without a few, the first could see none."""
-_GRADE = 0.02
-"""An item over the ceiling weighs one step more for each such step of excess rate."""
 _DOUBT = 1.5
 """A test heeds every segment within this many standard errors of its estimate."""
 _MARGIN = 1.7
@@ -40,7 +37,7 @@ class Place(NamedTuple):
 
 
 class Exposure:
-    """Which columns an examinee's shadow tests should avoid, as penalties for the search.
+    """The caps of a design, its lottery, and what the lottery learns.
 
     `fixed` gives Sympson and Hetter's probabilities, segments × columns, in place of learned ones.
     """
@@ -64,8 +61,7 @@ class Exposure:
         if self.active:
             self.caps[: self.width] = _caps(blueprint, settings)
         self.caps[forced] = 1.0
-        self.heavy = 2.0 * blueprint.lengths[1] + 1
-        """The least penalty at the ceiling: more than a whole test of lottery losers."""
+        self.ceiling = Ceiling(blueprint, self.caps)
         self.cuts = np.array(settings.segments if self.active else ())
         self.segments = len(self.cuts) + 1
         rates = settings.position_rates if self.active else ()
@@ -79,16 +75,11 @@ class Exposure:
         inside = np.flatnonzero(blueprint.passage_of >= 0)
         self.drawn[:, inside] = self._caps[:, inside] < self._caps[:, blueprint.passage_of[inside]]
         self.has_contexts = len(self._caps) > 1
+        self.learned_shape = len(_LAYERS), len(self._caps), self.width + 1
 
     def new_ledger(self) -> Ledger:
-        return Ledger(
-            np.zeros(len(self.caps)), np.zeros((len(_LAYERS), len(self._caps), self.width + 1))
-        )
-
-    def limits(self, examinees: int) -> Floats:
-        """The count that each may have reached after so many examinees."""
-        limits: Floats = self.caps * examinees + SPARE
-        return limits
+        given, reserved, waiting = np.zeros((3, len(self.caps)))
+        return Ledger(given, reserved, waiting, np.zeros(self.learned_shape))
 
     def place(self, ability: tuple[float, float], position: int) -> Place:
         """Heeding only the estimate's own segment would overexpose items on the way to another."""
@@ -131,36 +122,15 @@ class Exposure:
         least: Floats = slack.min(axis=0)
         return least
 
-    def is_full(self, ledger: Ledger, column: int) -> bool:
-        """Whether the column is withdrawn, or showing it once more would pass the ceiling."""
-        count, cap = ledger.given.item(column) + 1, self.caps.item(column)
-        if column in ledger.withdrawn or cap == 1 or not self.has_ceiling:
-            return column in ledger.withdrawn
-        shared_out = ledger.allowance is not None and count > ledger.allowance.item(column)
-        return shared_out or count > cap * ledger.examinees + SPARE
-
-    def penalties(self, ledger: Ledger, losers: Bools, place: Place, unwanted: Ints) -> Floats:
-        """From least to most: losing the lottery, the ceiling, being unwanted, being withdrawn.
-
-        Where the blueprint leaves no way round the ceiling, its grading spreads the excess.
-        """
+    def losing(self, losers: Bools, place: Place) -> Bools:
+        """The columns that have lost the lottery in any of the contexts that a test is in."""
+        if not self.has_contexts:
+            return losers.ravel()
         contexts = [
             *range(place.lowest, place.highest + 1),
             *range(self.segments + place.stage, len(losers)),
         ]
-        penalties = np.zeros(len(self.caps))
-        penalties[: self.width] = losers[contexts].any(axis=0)
-        if self.has_ceiling:
-            excess = ledger.given + 1 - self.limits(ledger.examinees)
-            full = excess > 0
-            if ledger.allowance is not None:
-                full |= (ledger.given >= ledger.allowance) & (self.caps < 1)
-            grades = np.floor(excess[full].clip(0) / max(_GRADE * ledger.examinees, 1))
-            penalties[full] = self.heavy * (1 + grades)
-        if len(unwanted) or ledger.withdrawn:
-            penalties[unwanted] += self.heavy * 64
-            penalties[list(ledger.withdrawn)] += self.heavy * 4096
-        return penalties[: self.width]
+        return np.asarray(losers[contexts].any(axis=0))
 
     def learn(
         self, ledger: Ledger, losers: Bools, used: dict[int, int], ability: tuple[float, float]
@@ -192,7 +162,7 @@ class Exposure:
 
     def shares(self, ledger: Ledger, sizes: list[int]) -> list[Ledger]:
         """Copies for groups of these sizes to be tested apart, which together keep the ceiling."""
-        limits = self.limits(ledger.examinees + sum(sizes))
+        limits = self.ceiling.limits(ledger.examinees + sum(sizes))
         room = np.maximum(np.floor(limits) - ledger.given, 0)
         # Staggered rounding, so that no group gets the odd one of every item.
         offsets = np.arange(len(room)) * 0.6180339887 % 1
@@ -203,18 +173,32 @@ class Exposure:
             for part in np.diff(edges, axis=0)
         ]
 
-    def merge(self, ledger: Ledger, shares: list[Ledger]) -> None:
-        """Add to a ledger what was counted in each of its shares."""
-        before, added = ledger.copy(), np.zeros_like(ledger.learned)
-        kept = np.ones((len(_LAYERS), len(self._caps), 1))
-        for share in shares:
-            ledger.examinees += share.examinees - before.examinees
-            ledger.given += share.given - before.given
-            faded, tests = np.ones_like(kept), (share.learned - before.learned)[_COUNT, :, -1:]
+    def tally(self, before: Ledger, after: Ledger) -> Tally:
+        """What happened between two states of one copy, to `add` to the ledger that it is of."""
+        tests, learned = after.learned[_COUNT, :, -1:] - before.learned[_COUNT, :, -1:], None
+        if tests.any():
+            faded = np.ones((len(_LAYERS), len(tests), 1))
             faded[:_COUNT] = self.settings.fading**tests
-            kept *= faded
-            added += share.learned - faded * before.learned
-        ledger.learned = kept * before.learned + added
+            learned = faded, after.learned - faded * before.learned
+        return Tally(
+            after.examinees - before.examinees,
+            after.given - before.given,
+            after.reserved - before.reserved,
+            after.waiting - before.waiting,
+            learned,
+        )
+
+    def inherit(self, ledger: Ledger, earlier: Exposure, learned: Floats, was: Ints) -> None:
+        """Start from what another version has `learned`, if it had the same contexts.
+
+        `was` is the column that each of ours had there, or -1. A new column starts with no room
+        saved up from the tests that could not have used it.
+        """
+        if np.array_equal(earlier.cuts, self.cuts) and earlier._stage_ends == self._stage_ends:
+            ledger.learned[..., -1] = learned[..., -1]
+            fresh = np.zeros_like(ledger.learned[..., :-1])
+            fresh[_COUNT:] = self._caps * learned[_COUNT:, :, -1:]
+            ledger.learned[..., :-1] = np.where(was >= 0, learned[..., was], fresh)
 
 
 def _check(settings: ExposureSettings) -> None:

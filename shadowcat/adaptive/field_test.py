@@ -61,10 +61,10 @@ class Seeding:
 
 
 class Seeder:
-    """Places one examinee's field-test items."""
+    """Places one examinee's field-test items, leaving out those that are `unwanted`."""
 
-    def __init__(self, seeding: Seeding, rng: np.random.Generator, exclude: list[str]) -> None:
-        self._seeding, self._exclude = seeding, set(exclude)
+    def __init__(self, seeding: Seeding, rng: np.random.Generator, unwanted: set[int]) -> None:
+        self._seeding, self._unwanted = seeding, unwanted
         span = np.arange(seeding.first, seeding.last + 1)
         self._slots = np.sort(rng.choice(span, seeding.count, replace=False)).tolist()
         self._tie_break = rng.random(len(seeding.leads))
@@ -91,7 +91,9 @@ class Seeder:
         seeding, items = self._seeding, self._seeding.items
         for block in items.blocks if self.shown else ():
             if self.shown[-1] in block[:-1]:
-                return block[block.index(self.shown[-1]) + 1]
+                for item in block[block.index(self.shown[-1]) + 1 :]:
+                    if seeding.first_column + item not in ledger.withdrawn:
+                        return item
         if not self.left or position < seeding.first:
             return None
         # The next passage could run past the range, so the last break before its end must do.
@@ -101,7 +103,7 @@ class Seeder:
         due = ending or last_break or position >= self._slots[len(self.shown)]
         if not due and passage < 0:
             return None
-        counts = ledger.given[seeding.first_column + seeding.leads]
+        counts = (ledger.given + ledger.waiting)[seeding.first_column + seeding.leads]
         homes = items.passage_of[seeding.leads]
         # An item of an operational passage takes its chance when it comes, unless it is ahead.
         behind = counts <= counts[homes < 0].min(initial=np.inf)
@@ -116,7 +118,7 @@ class Seeder:
         items = self._seeding.items
         return len(block) <= self.left and not any(
             item in self.shown
-            or items.ids[item] in self._exclude
+            or item in self._unwanted
             or self._seeding.first_column + item in ledger.withdrawn
             or items.field_enemies[item].intersection(self.shown)
             or planned[items.pool_enemies[item]].any()

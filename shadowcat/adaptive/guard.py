@@ -3,31 +3,64 @@
 from __future__ import annotations
 
 import base64
+from typing import NamedTuple
 
 import numpy as np
 
 from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.enemies import enemies_of
 from shadowcat.adaptive.exposure import Place
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.ledger import NOTHING, Ledger, Reservation
 from shadowcat.arrays import Floats
 from shadowcat.irt.belief import Belief
 
+_KEPT_PLACES, _OVER_THE_CEILING = 16, 64
+"""How many of the one a shadow test takes before it takes one of what weighs next more."""
+
+
+class Penalties(NamedTuple):
+    """What a shadow test should avoid, as a whole-number weight for each column."""
+
+    weights: Floats
+    kept: float
+    """The least weight of what is kept for waiting sessions."""
+    ceiling: float
+    """The least weight of what is at the ceiling, or was seen before."""
+    provisional: bool
+    """Whether they make way for other waiting sessions only while this one waits too."""
+
 
 class Guard:
-    """What one test should avoid: its lottery's losers, what is full, and what is to `exclude`."""
+    """What one test should avoid, and its entries in the ledger.
 
-    def __init__(self, design: Design, exclude: list[str]) -> None:
-        self._design, self._exposure, self.exclude = design, design.exposure, exclude
-        on_trial = design.ids[len(design.blueprint.ids) :]
-        self._unwanted = design.pool.positions(item for item in exclude if item not in on_trial)
+    `exclude` names items to avoid. If the examinee has `seen` them, their enemies are avoided too.
+    """
+
+    def __init__(self, design: Design, token: str, exclude: list[str], seen: bool) -> None:
+        self._design, self._exposure = design, design.exposure
+        self.token, self.exclude = token, exclude
+        self._unwanted = np.zeros(len(design.ids), dtype=bool)
+        self._enemies = np.zeros(len(design.ids), dtype=bool)
+        if exclude:
+            columns = design.columns(exclude)
+            self._unwanted[columns] = True
+            if seen:
+                on_trial = design.seeding.items if design.seeding else None
+                self._enemies = enemies_of(columns, design.blueprint, on_trial)
         self._losers = np.zeros(design.exposure.drawn.shape, dtype=bool)
         self._used: dict[int, int] = {}
         """The position at which each item and passage was first shown."""
-        self.place: Place | None = None
+        self._unshown = np.ones(len(design.blueprint.ids))
+        self._uncounted: list[int] = []
+        self.reservation = NOTHING._replace(waiting=True)
+        self._place: Place | None = None
         """Where the test stood when its penalties were last worked out."""
 
-    def is_needed(self, ledger: Ledger) -> bool:
-        return self._exposure.active or bool(ledger.withdrawn or self.exclude)
+    @property
+    def unwanted_on_trial(self) -> set[int]:
+        """The field-test items that were seen before, or are enemies of what was."""
+        on_trial = (self._unwanted | self._enemies)[len(self._unshown) :]
+        return set(np.flatnonzero(on_trial).tolist())
 
     def draw(self, ledger: Ledger, rng: np.random.Generator) -> None:
         self._losers = self._exposure.draw(ledger, rng)
@@ -42,36 +75,95 @@ class Guard:
         bits = np.unpackbits(np.frombuffer(base64.b64decode(text), np.uint8))
         self._losers = bits[: self._losers.size].reshape(self._losers.shape).astype(bool)
 
-    def has_moved(self, belief: Belief) -> bool:
-        """Whether the test has entered another segment of ability, or another stage."""
-        return self._exposure.has_contexts and self._place_of(belief) != self.place
+    def is_behind(self, ledger: Ledger, belief: Belief) -> bool:
+        """Whether others have moved the counts, or the test has entered another context."""
+        exposure = self._exposure
+        if self._place is None:
+            return exposure.active or bool(self.exclude)
+        if exposure.has_ceiling and ledger.last_mover != self.token:
+            return True
+        return exposure.has_contexts and self._place_of(belief) != self._place
 
     def _place_of(self, belief: Belief) -> Place:
         ability = belief.estimate.composite(self._design.direction)
         return self._exposure.place(ability, len(belief.items) + 1)
 
-    def penalties(self, ledger: Ledger, belief: Belief) -> Floats:
-        self.place = self._place_of(belief)
-        return self._exposure.penalties(ledger, self._losers, self.place, self._unwanted)
+    def penalties(self, ledger: Ledger, belief: Belief) -> Penalties:
+        """From least to most: losing the lottery, being an enemy of what was seen, being kept for
+        waiting sessions, the ceiling, and having been seen.
+        """
+        exposure, width = self._exposure, len(self._unshown)
+        if self._place is None or exposure.has_contexts:
+            self._place = self._place_of(belief)
+        weights = exposure.losing(self._losers, self._place).astype(float)
+        if self.exclude:
+            weights[self._enemies[:width]] = 2
+        # More than a whole test of those, each item with a passage of its own.
+        step = 2 * self._design.blueprint.lengths[1] * max(float(weights.max()), 1.0) + 1
+        ceiling, crowded = step, False
+        if exposure.has_ceiling:
+            full, kept = exposure.ceiling.pressure(ledger, self.reservation)
+            if crowded := bool(kept.any()):
+                weights += step * kept[:width]
+                ceiling *= _KEPT_PLACES * float(kept.max())
+            weights = np.where(full[:width], ceiling * full[:width], weights)
+        if self.exclude:
+            weights[self._unwanted[:width]] += ceiling * _OVER_THE_CEILING
+        weights *= self._unshown
+        return Penalties(weights, step, ceiling, crowded and self.reservation.waiting)
 
-    def _exposed_by(self, item: int) -> list[int]:
-        """The item, and its passage the first time."""
-        passage = self._design.blueprint.passage_of.item(item)
-        return [item] if passage < 0 or passage in self._used else [item, passage]
-
-    def bars(self, ledger: Ledger, item: int) -> bool:
-        """Whether the item or its passage is now used up or withdrawn."""
-        is_full = self._exposure.is_full
-        return self.is_needed(ledger) and any(is_full(ledger, c) for c in self._exposed_by(item))
-
-    def show(self, item: int, position: int) -> list[int]:
-        """Note an item as shown. Returns the columns that this exposes."""
-        columns = self._exposed_by(item)
-        for column in columns:
-            self._used[column] = position
+    def show(self, column: int, position: int) -> list[int]:
+        """Note an item as shown. Returns it, and its passage the first time."""
+        columns = [column]
+        if column < len(self._design.pool):
+            passage = self._design.blueprint.passage_of.item(column)
+            if passage >= 0 and passage not in self._used:
+                columns.append(passage)
+            for each in columns:
+                self._used[each] = position
+                self._unshown[each] = 0
+        self._uncounted += columns
         return columns
 
+    def sit(self, ledger: Ledger) -> None:
+        """Count the session among the examinees, at its first answer."""
+        others_moved = ledger.last_mover != self.token
+        ledger.examinees += 1
+        self._count(ledger)
+        self.reservation = NOTHING
+        ledger.reserve(self.token, NOTHING)
+        if others_moved or ledger.waiting.any():
+            self._place = None
+
+    def _count(self, ledger: Ledger) -> None:
+        for column in self._uncounted:
+            ledger.given[column] += 1
+        self._uncounted.clear()
+
+    def enter(self, ledger: Ledger, shadow: Floats | None) -> None:
+        """Count what has been shown, and reserve what is still to come."""
+        exposure = self._exposure
+        if self.reservation.waiting:
+            self.reservation = Reservation(exposure.ceiling.entailed(self._uncounted[0]), True)
+        else:
+            self._count(ledger)
+            if exposure.has_ceiling and shadow is not None:
+                planned = np.multiply(shadow[: len(self._unshown)], self._unshown)
+                self.reservation = Reservation(planned.nonzero()[0], False)
+        ledger.reserve(self.token, self.reservation)
+
+    def rejoin(self, ledger: Ledger, shadow: Floats | None, sat: bool) -> None:
+        """Enter a resumed session, which is counted whole if the ledger does not know it."""
+        if self.token not in ledger.reservations:
+            ledger.examinees += sat
+        elif sat:
+            self._uncounted.clear()
+        self.reservation = NOTHING._replace(waiting=not sat)
+        self.enter(ledger, shadow)
+
     def finish(self, ledger: Ledger, belief: Belief) -> None:
-        if self._exposure.active:
+        ledger.release(self.token)
+        if self._exposure.active and not self.reservation.waiting:
             ability = belief.estimate.composite(self._design.direction)
             self._exposure.learn(ledger, self._losers, self._used, ability)
+        self.reservation = NOTHING

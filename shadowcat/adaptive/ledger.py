@@ -3,27 +3,93 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from shadowcat.arrays import Floats
+import numpy as np
+
+from shadowcat.arrays import Floats, Ints
+
+
+class Reservation(NamedTuple):
+    """The columns that one open session has a claim on."""
+
+    columns: Ints
+    waiting: bool
+    """Whether the session has yet to answer. It then claims only its first item."""
+
+
+NOTHING = Reservation(np.zeros(0, dtype=np.intp), waiting=False)
+
+
+class Tally(NamedTuple):
+    """What some sessions did to their copy of a ledger."""
+
+    examinees: int
+    given: Floats
+    reserved: Floats
+    waiting: Floats
+    learned: tuple[Floats, Floats] | None
+    """If a test ended: the factor by which what had been learned faded, and what was added."""
 
 
 @dataclass(eq=False)
 class Ledger:
     """Counts for each of a design's `ids`: the items, the passages, then any field-test items.
 
-    `examinees` and `given` move as tests start and items are shown, so that the ceiling holds
-    among tests under way. `learned` moves when a test ends; its layout is the exposure method's.
+    A session counts among the `examinees`, and its items as `given`, from its first answer.
+    `learned` moves when a test ends; its layout is the exposure method's.
     """
 
     given: Floats
+    reserved: Floats
+    """How many sessions under way have each in their shadow test, and have yet to show it."""
+    waiting: Floats
+    """How many sessions with no answer yet begin with each."""
     learned: Floats
     examinees: int = 0
+    other_examinees: Floats | float = 0.0
+    """For each, the examinees of other versions that held it. The counts include theirs."""
     withdrawn: frozenset[int] = frozenset()
-    """Items that no test may show from now on, unless its blueprint cannot do without."""
+    """Items that no test may show from now on."""
+    reservations: dict[str, Reservation] = field(default_factory=dict, repr=False)
+    """By the tokens of open sessions."""
+    opened: int = 0
+    """How many sessions have begun, which tells apart those with the same seed."""
+    last_mover: str | None = None
+    """The token of the session that last changed the counts."""
     allowance: Floats | None = field(default=None, repr=False)
     """In a share of a parallel batch, the count that each may reach."""
     spare: Floats | None = field(default=None, repr=False)
     """In such a share, how far over its cap each may seem to be in each context."""
 
     def copy(self) -> Ledger:
-        return replace(self, given=self.given.copy(), learned=self.learned.copy())
+        return replace(
+            self,
+            given=self.given.copy(),
+            reserved=self.reserved.copy(),
+            waiting=self.waiting.copy(),
+            learned=self.learned.copy(),
+            reservations=self.reservations.copy(),
+            last_mover=None,
+        )
+
+    def reserve(self, token: str, reservation: Reservation) -> None:
+        """Replace a session's reservation."""
+        self.release(token)
+        (self.waiting if reservation.waiting else self.reserved)[reservation.columns] += 1
+        self.reservations[token] = reservation
+
+    def release(self, token: str) -> None:
+        columns, waiting = self.reservations.pop(token, NOTHING)
+        (self.waiting if waiting else self.reserved)[columns] -= 1
+        self.last_mover = token
+
+    def add(self, tally: Tally) -> None:
+        """Count what was done on a copy, as if it had happened after all that is counted here."""
+        self.examinees += tally.examinees
+        self.given += tally.given
+        self.reserved += tally.reserved
+        self.waiting += tally.waiting
+        if tally.learned is not None:
+            self.learned = self.learned * tally.learned[0] + tally.learned[1]
+        self.last_mover = None

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from shadowcat.adaptive.delivery import Delivery
+from shadowcat.adaptive.delivery import Delivery, start_bounds
 from shadowcat.adaptive.design import Design
-from shadowcat.arrays import Floats, Ints
+from shadowcat.adaptive.guard import Penalties
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.blueprint.audit import missed_by_plan
 from shadowcat.irt.belief import Belief
 from shadowcat.solver.search import Search
 from shadowcat.solver.solution import Solution, Status
@@ -25,21 +30,32 @@ class Planner:
     """
 
     def __init__(self, design: Design, shared_start: bool) -> None:
-        self._design, solver = design, design.settings.solver
+        self._design, self._formulation = design, design.formulation
         openings = design.openings if shared_start else None
-        self._search = Search(design.programme, solver.gap, solver.time_limit, openings=openings)
+        self._search = Search(design.programme, design.settings.solver.gap, openings=openings)
         self.delivery = Delivery(design.blueprint)
+        self.first_items: list[int] = design.first_items.tolist()
+        """What is still to come of the fixed start."""
         self.shadow = Solution(Status.UNKNOWN)
         self._gains = np.zeros(0)
         """What the shadow test was made from."""
         self.theta = design.scorer.prior.mean
-        """The estimate that it was made at."""
+        """The estimate at the last refresh."""
+        self.refreshed_after: int | None = None
+        """How many scored answers there were then."""
         self.length = design.lengths[0]
         self.timeouts = 0
-        self._penalties: Floats | None = None
-        self._exposed: list[int] = []
-        self._fresh = False
-        """Whether the shadow test was made since the last item, under the present penalties."""
+        """How many steps have reached the time limit."""
+        self._deadline, self._timed_out, self._reserved = math.inf, False, False
+        self._penalties: Penalties | None = None
+        self._heeded = True
+        """Whether the shadow test was made under the present penalties."""
+        self._provisional = False
+        self._budget: float | None = None
+        self._barred = np.zeros(len(design.blueprint.ids), dtype=bool)
+        """What the order of delivery, or a field-test item, has ruled out."""
+        self._withdrawn: frozenset[int] = frozenset()
+        self._fell_back = False
 
     @property
     def x(self) -> Floats:
@@ -47,34 +63,114 @@ class Planner:
         assert self.shadow.x is not None
         return self.shadow.x
 
-    def avoid(self, penalties: Floats) -> None:
-        if self._penalties is not None or penalties.any():
-            self._penalties, self._fresh = penalties, False
-            self._search.avoid(penalties)
+    @property
+    def missed_rules(self) -> tuple[str, ...]:
+        """The hard rules that the test cannot meet for want of withdrawn items."""
+        if not self._fell_back:
+            return ()
+        blueprint = self._design.blueprint
+        return missed_by_plan(blueprint, self.delivery.sequence, self.x[: len(blueprint.ids)] > 0)
 
-    def has_heeded(self, penalties: Floats) -> bool:
-        """Whether the shadow test was just made under these very penalties."""
-        if not self._fresh or self._penalties is None:
-            return False
-        return not np.delete(penalties != self._penalties, self._exposed).any()
+    def begin_step(self, reserved: bool) -> None:
+        """Start the clock that all solves for one item share. The last test may be `reserved`."""
+        self._deadline = time.monotonic() + self._design.settings.solver.time_limit
+        self._timed_out, self._reserved = False, reserved
+
+    def avoid(self, penalties: Penalties) -> None:
+        last, weights = self._penalties, penalties.weights
+        if last is None and not weights.any():
+            return
+        self._penalties = penalties
+        if last is None or not np.array_equal(weights, last.weights):
+            self._heeded = False
+            self._search.avoid(weights)
 
     def pace(self, budget: float) -> None:
         """Hold shadow tests to this many expected seconds, as far as the rules allow."""
-        self._search.bound_row(self._design.programme.placed[0], -1.0, budget)
+        self._budget = budget
+        self._search.bound_row(self._formulation.programme.placed[0], -1.0, budget)
 
     def give(self, item: int, columns: list[int], closes: bool) -> None:
-        self._exposed += columns
-        self._fresh = False
+        if self.first_items and self.first_items[0] == item:
+            del self.first_items[0]
         for column in columns:
             self._search.require(column)
+            if self._penalties is not None:
+                self._penalties.weights[column] = 0
         for barred in self.delivery.give(item, closes):
-            self._search.forbid(barred)
+            self._bar(barred)
 
     def interrupt(self, enemies: Ints, leaves_passage: bool) -> None:
         """Allow for an item from outside the pool."""
-        self._search.forbid(enemies)
+        self._bar(enemies)
         if leaves_passage:
-            self._search.forbid(self.delivery.close())
+            self._bar(self.delivery.close())
+
+    def _bar(self, items: Ints) -> None:
+        self._barred[items] = True
+        self._search.forbid(items)
+
+    def withdraw(self, withdrawn: frozenset[int], gains: Callable[[], Floats]) -> bool:
+        """Plan without these items from now on. False if too few are left for a whole test."""
+        if withdrawn == self._withdrawn:
+            return True
+        self._withdrawn, design, delivery = withdrawn, self._design, self.delivery
+        items = self._withdrawn_items()
+        self._search.forbid(items)
+        if self.shadow.x is not None and not self.shadow.x[items].any():
+            return True
+        if self.shadow.x is None and not delivery.sequence:
+            fallback = design.fallbacks.at_start(withdrawn)
+        elif self._adopt(self._best(now := gains(), strict=False), now):
+            return True
+        else:
+            full = np.zeros_like(self._barred)
+            if self._penalties is not None:
+                full = self._penalties.weights >= self._penalties.ceiling
+            fallback = design.fallbacks.find(
+                delivery, self._barred, full, withdrawn, self.first_items
+            )
+            self._count_timeout(not fallback.proven)
+        if fallback.chosen is None:
+            return False
+        length = int(fallback.chosen[: len(design.pool)].sum())
+        as_ever = (length, list(fallback.first_items)) == (self.length, self.first_items)
+        if delivery.sequence or self.shadow.x is not None or fallback.missed_rules or not as_ever:
+            self._fall_back(fallback.chosen, list(fallback.first_items))
+            self._reserved = False
+            self.plan(gains())
+        return True
+
+    def _withdrawn_items(self) -> Ints:
+        given = self.delivery.given
+        items = [item for item in self._withdrawn if item < len(given) and not given[item]]
+        return np.array(items, dtype=np.intp)
+
+    def _fall_back(self, chosen: Bools, first_items: list[int]) -> None:
+        """Start a new search, in which rules and order give way as far as this test needs."""
+        design, blueprint = self._design, self._design.blueprint
+        self._fell_back, self.first_items = True, first_items
+        self._formulation = design.fallbacks.formulation(chosen)
+        self._search = Search(self._formulation.programme, design.settings.solver.gap)
+        required, passed = start_bounds(blueprint, self.delivery.sequence + first_items)
+        for column in np.flatnonzero(required).tolist():
+            self._search.require(column)
+        self._search.forbid(np.flatnonzero((self._barred | passed) & ~chosen))
+        self._search.forbid(self._withdrawn_items())
+        self.length = 0
+        if self._budget is not None:
+            self.pace(self._budget)
+        if self._penalties is not None:
+            self._search.avoid(self._penalties.weights)
+        self._hold(chosen)
+
+    def _hold(self, chosen: Bools) -> None:
+        """Make these columns the shadow test."""
+        x = np.zeros(self._formulation.programme.width)
+        x[: len(chosen)] = chosen
+        self.shadow = Solution(Status.FEASIBLE, x)
+        self._set_length(int(chosen[: len(self._design.pool)].sum()))
+        self._search.suggest(x)
 
     def rest(self) -> None:
         self._search.rest()
@@ -83,7 +179,7 @@ class Planner:
         """Whether the refresh policy asks for a new shadow test."""
         selection = self._design.settings.selection
         refresh, given = selection.refresh, len(belief.items)
-        if refresh == "always" or self.shadow.x is None:
+        if refresh == "always" or self.refreshed_after is None:
             return True
         if refresh == "change":
             return bool(np.abs(belief.theta - self.theta).max() > selection.refresh_change)
@@ -91,26 +187,72 @@ class Planner:
             return refresh == "passage" and self.delivery.open < 0
         return given % refresh == 0 if isinstance(refresh, int) else given + 1 in refresh
 
+    @property
+    def is_in_the_way(self) -> bool:
+        """Whether the shadow test must be made again for others' sake, whatever the policy."""
+        penalties, x = self._penalties, self.shadow.x
+        if self._provisional and not (penalties and penalties.provisional):
+            return True
+        if self._heeded or penalties is None or x is None:
+            return False
+        return self._worst(x) >= penalties.kept
+
     def plan(self, gains: Floats) -> None:
         """Make the shadow test anew, at its present length."""
-        found = self._best(gains)
-        assert found.x is not None, "the last shadow test is still feasible"
-        self.shadow, self._gains, self._fresh = found, gains, True
+        found = self._adopt(self._best_or_last(gains), gains)
+        assert found, "the last shadow test is still feasible"
 
-    def _best(self, gains: Floats) -> Solution:
-        found = self._search.best(gains)
-        self.timeouts += found.status is Status.FEASIBLE
+    def _adopt(self, found: Solution, gains: Floats) -> bool:
+        if found.x is not None:
+            self.shadow, self._gains, self._heeded = found, gains, True
+            self._provisional = bool(self._penalties and self._penalties.provisional)
+        return found.x is not None
+
+    def _best_or_last(self, gains: Floats) -> Solution:
+        """At the time limit the last shadow test will do, if it is reserved or there is room."""
+        last, penalties = self.shadow.x, self._penalties
+        if last is None or (not self._reserved and self._passes_ceiling(last)):
+            return self._best(gains, strict=False)
+        found = self._best(gains, strict=True)
+        if found.status in (Status.OPTIMAL, Status.INFEASIBLE):
+            return found
+        if found.x is not None and (penalties is None or self._worst(found.x) <= self._worst(last)):
+            return found
+        if penalties is not None:  # the search may have settled for a higher penalty
+            self._search.avoid(penalties.weights)
+        self._search.suggest(last)
+        return Solution(Status.FEASIBLE, last, float(gains @ last[: len(gains)]))
+
+    def _best(self, gains: Floats, strict: bool) -> Solution:
+        """Unless it is `strict`, the search goes on past the time limit until it has a test."""
+        search, penalties = self._search, self._penalties
+        search.set_deadline(self._deadline, strict)
+        found = search.best(gains)
+        late = found.status in (Status.FEASIBLE, Status.UNKNOWN)
+        self._count_timeout(late)
+        if late and not strict and penalties and self._passes_ceiling(found.x):
+            # Want of time must not cost the cap: any test under the ceiling is better.
+            search.avoid(penalties.weights * (penalties.weights >= penalties.ceiling))
+            found = search.best(gains)._replace(status=Status.FEASIBLE)
+            search.avoid(penalties.weights)
         return found
+
+    def _count_timeout(self, late: bool) -> None:
+        self.timeouts += late and not self._timed_out
+        self._timed_out |= late
 
     def extend(self, gains: Floats) -> str | None:
         """Lengthen a shadow test that has all been given, or say why it cannot be."""
         given, longest, reason = self.length, self._design.blueprint.lengths[1], "blueprint"
-        lengths = (n for n in range(given + 1, longest + 1) if self._design.length_bounds(n, n))
+        lengths = (
+            n for n in range(given + 1, longest + 1) if self._formulation.length_bounds(n, n)
+        )
         for tried, length in enumerate(lengths):
             self._set_length(length)
-            found = self._best(gains)
+            found = self._best(gains, strict=False)
             if self._is_late(found):
-                found = self._best(gains * _SLIGHT)  # so that no gain can pay for being late
+                # So that no gain can pay for being late.
+                found = self._best(gains * _SLIGHT, strict=False)
             obstacle = self._take(found, gains)
             if obstacle in (None, "pace"):
                 return obstacle
@@ -118,7 +260,7 @@ class Planner:
                 reason = obstacle
             elif not tried and length < longest:  # one solve can rule out every greater length
                 self._bound_length(length, longest)
-                if self._best(gains).x is None:
+                if self._best(gains, strict=False).x is None:
                     break
         return reason
 
@@ -142,9 +284,10 @@ class Planner:
         """Make the shadow test longer or shorter, if the rules, the cap and the time allow."""
         before, length = self.length, self.length + change
         shortest, longest = self._design.lengths
-        if shortest <= length <= longest and self._design.length_bounds(length, length):
+        possible = shortest <= length <= longest and self._formulation.length_bounds(length, length)
+        if possible and not self._timed_out:
             self._set_length(length)
-            if self._take(self._best(self._gains), self._gains):
+            if self._take(self._best(self._gains, strict=True), self._gains):
                 self._set_length(before)
         return self.length == length
 
@@ -154,7 +297,7 @@ class Planner:
             self._bound_length(length, length)
 
     def _bound_length(self, shortest: int, longest: int) -> None:
-        for bounds in self._design.length_bounds(shortest, longest):
+        for bounds in self._formulation.length_bounds(shortest, longest):
             self._search.bound_row(*bounds)
 
     def _take(self, found: Solution, gains: Floats) -> str | None:
@@ -166,23 +309,24 @@ class Planner:
         elif self._passes_ceiling(found.x):
             obstacle = "exposure"
         else:
-            self.shadow, self._gains = found, gains
+            self._adopt(found, gains)
             return None
         if self._penalties is not None:  # the search may have settled for a higher penalty
-            self._search.avoid(self._penalties)
+            self._search.avoid(self._penalties.weights)
         return obstacle
 
     def _is_late(self, found: Solution) -> bool:
         lateness = self._design.programme.integers
         return self._design.paced and found.x is not None and found.x.item(lateness) > 1e-6
 
-    def _passes_ceiling(self, x: Floats) -> bool:
-        if self._penalties is None:
-            return False
-        free = self.delivery.free(x)
-        passages = self._design.blueprint.passage_of[free]
-        columns = np.append(free, passages[passages >= 0])
-        return bool(self._penalties[columns].max() >= self._design.exposure.heavy)
+    def _passes_ceiling(self, x: Floats | None) -> bool:
+        return bool(self._penalties and x is not None and self._worst(x) >= self._penalties.ceiling)
+
+    def _worst(self, x: Floats) -> float:
+        """The highest penalty on what a test has yet to show."""
+        assert self._penalties is not None
+        weights = self._penalties.weights
+        return float((weights * x[: len(weights)]).max())
 
     def choose(self, pass_over: int = 0) -> int:
         """The item that comes next, once so many better ones are passed over, if they can be.
@@ -195,7 +339,7 @@ class Planner:
             passed += queue
             gains = self._gains.copy()
             gains[passed] *= _SLIGHT
-            self.shadow = self._best(gains)
+            self.shadow = self._best_or_last(gains)
             if not (queue := [item for item in self._queue().tolist() if item not in passed]):
                 return int(self._queue()[0])
         return queue[pass_over - len(passed)]
@@ -220,6 +364,9 @@ class Planner:
             "shadow": items,
             "gains": self._gains[self._kept_gains(items)].tolist(),
             "planned_at": self.theta.tolist(),
+            "refreshed_after": self.refreshed_after,
+            "provisional": self._provisional,
+            "fallback": {"first_items": list(self.first_items)} if self._fell_back else None,
             "timeouts": self.timeouts,
         }
 
@@ -227,13 +374,18 @@ class Planner:
         """Go back to a `state`, once its items have been given again."""
         design, items = self._design, state["shadow"]
         self.theta, self.timeouts = np.array(state["planned_at"]), state["timeouts"]
+        # Format 1 lacks these three.
+        given = len(self.delivery.sequence) - 1
+        self.refreshed_after = state.get("refreshed_after", given if items else None)
+        self._provisional = state.get("provisional", False)
+        fallback = state.get("fallback")
         if items:
-            x, self._gains = np.zeros(design.programme.width), np.zeros(len(design.pool))
-            x[: len(design.blueprint.ids)] = design.blueprint.chosen([items])[:, 0]
+            chosen, self._gains = design.blueprint.chosen([items])[:, 0], np.zeros(len(design.pool))
             self._gains[self._kept_gains(items)] = state["gains"]
-            self.shadow = Solution(Status.FEASIBLE, x)
-            self._set_length(len(items))
-            self._search.suggest(x)
+            if fallback:
+                self._fall_back(chosen, list(fallback["first_items"]))
+            else:
+                self._hold(chosen)
 
     def _kept_gains(self, items: list[int]) -> list[int] | slice:
         """Passing items over plans again from the last gains, and then needs them all."""

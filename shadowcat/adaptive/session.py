@@ -13,17 +13,22 @@ import numpy as np
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.field_test import Seeder
 from shadowcat.adaptive.guard import Guard
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.ledger import Ledger, Reservation
 from shadowcat.adaptive.planner import Planner
 from shadowcat.adaptive.timing import Clock
-from shadowcat.errors import InputError
+from shadowcat.arrays import Floats
+from shadowcat.errors import InfeasibleError, InputError
 from shadowcat.irt.belief import Belief
 from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.priors import Prior
 from shadowcat.solver.solution import Solution
 
-TIME_OUT = "time-out"
-"""The one reason for which the engine ends a test that does not meet the blueprint."""
+TIME_OUT, WITHDRAWN = "time-out", "withdrawn"
+"""The reasons for which the engine cuts a test short."""
+FORMAT = 2
+"""Of `Session.state()`."""
+_OWN_ENDS = {"length", "precision", "classified", "rule", "blueprint", "exposure", "pace", "time"}
+"""The reasons of complete tests in format 1, which does not say which are."""
 _NUMBER = (int, float, Real, np.bool_)
 _LOTTERY, _START, _FIELD, _CHOICE = range(1, 5)
 """Separate random streams, so that one control's draws do not shift another's."""
@@ -37,14 +42,15 @@ class Step(NamedTuple):
     estimate: Estimate
     seconds: float | None = None
     scored: bool = True
-    """False for a field-test item."""
+    """False for a field-test item, and for an answer that ended past the time limit."""
 
 
 class Session:
     """Shows `item`, takes its `answer`, and so on until `done`.
 
-    It counts itself, and each item as it is shown, in the `ledger`. Items in `exclude` are
-    given only if the blueprint cannot be met without them.
+    From its first answer it counts itself and its items in the `ledger`, and reserves there the
+    rest of its shadow test. Items in `exclude` are given only if the blueprint cannot be met
+    without them. If the examinee has `seen` them, their enemies are avoided too.
     """
 
     def __init__(
@@ -54,37 +60,52 @@ class Session:
         seed: int | None = None,
         prior: Prior | None = None,
         exclude: Iterable[str] = (),
+        seen: bool = True,
     ) -> None:
         seed = secrets.randbits(63) if seed is None else seed
         names = [exclude] if isinstance(exclude, str) else [str(item) for item in exclude]
-        self._prepare(design, ledger, seed, prior, names)
-        ledger.examinees += 1
+        guard = Guard(design, f"{seed}-{ledger.opened}", names, seen)
+        self._prepare(design, ledger, seed, prior, guard)
+        ledger.opened += 1
         if design.exposure.active:
-            self._guard.draw(ledger, self._random(_LOTTERY))
+            guard.draw(ledger, self._random(_LOTTERY))
         self._advance()
+        if self.done:
+            raise InfeasibleError(
+                "so many items are withdrawn that too few are left for a test",
+                "undo some withdrawals, or add items to the pool",
+            )
 
     def _prepare(
-        self, design: Design, ledger: Ledger, seed: int, prior: Prior | None, exclude: list[str]
+        self, design: Design, ledger: Ledger, seed: int, prior: Prior | None, guard: Guard
     ) -> None:
         self.design, self.ledger, self.seed, self.prior = design, ledger, seed, prior
-        self.belief = design.scorer.steering(prior, seed)
+        self.belief = self._first_belief()
         """What steers selection."""
         self.steps: list[Step] = []
         self.clock = Clock(design.timing, design.settings.time)
         self.reason: str | None = None
         """Why the test ended, once it has."""
+        self._own_end: str | None = None
+        """Why it needs no more scored items, once it does not."""
         self.pending = -1
         """The position of `item` among the design's ids."""
-        self._guard = Guard(design, exclude)
+        self._guard = guard
         self._planner = Planner(design, shared_start=prior is None)
-        self._seeder = design.seeding and Seeder(design.seeding, self._random(_FIELD), exclude)
+        self._seeder: Seeder | None = None
+        if design.seeding:
+            self._seeder = Seeder(design.seeding, self._random(_FIELD), guard.unwanted_on_trial)
         self._reported: Belief | None = None
         self._closes: list[bool] = []
         """Whether each item shown was to be the last of its passage."""
         self._passage = -1
         """That of the last item shown."""
-        if design.settings.selection.start == "random":
-            self.belief.start_at(self.belief.prior.draw(self._random(_START), 1)[0])
+
+    def _first_belief(self) -> Belief:
+        belief = self.design.scorer.steering(self.prior, self.seed)
+        if self.design.settings.selection.start == "random":
+            belief.start_at(belief.prior.draw(self._random(_START), 1)[0])
+        return belief
 
     def _random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
@@ -104,14 +125,31 @@ class Session:
         return len(self.steps) + (not self.done)
 
     @property
+    def complete(self) -> bool:
+        """Whether the test is over, and its scored part ran to its own end."""
+        return self.done and self._own_end is not None
+
+    @property
     def estimate(self) -> Estimate:
-        """The score to report, by the final method and the prior allowed in it."""
-        return self._reporting().estimate
+        """The score to report, by the final method and the prior allowed in it.
+
+        A test that ended with no scored answer has none: every number is NaN.
+        """
+        estimate = self._reporting().estimate
+        if self.done and not self.belief.items:
+            return Estimate(estimate.vector * np.nan, estimate.covariance * np.nan)
+        return estimate
 
     @property
     def category(self) -> int | None:
-        """How many of `stop.cuts` the examinee is judged to lie above."""
-        return self.design.stopping.category(self.estimate)
+        """How many of `stop.cuts` the score reaches, if the test is complete or could now be."""
+        could_be = not self.done and len(self.belief.items) == self._planner.length
+        return self.design.stopping.category(self.estimate) if self.complete or could_be else None
+
+    @property
+    def missed_rules(self) -> tuple[str, ...]:
+        """The hard rules that the test misses, or is going to, for want of withdrawn items."""
+        return self._planner.missed_rules
 
     @property
     def shadow(self) -> Solution:
@@ -120,7 +158,7 @@ class Session:
 
     @property
     def timeouts(self) -> int:
-        """How many solves reached the solver's time limit."""
+        """How many steps reached the solver's time limit."""
         return self._planner.timeouts
 
     def _reporting(self) -> Belief:
@@ -133,6 +171,8 @@ class Session:
     def answer(self, item: str | None, score: int, seconds: float | None = None) -> None:
         """Take the score on the item that was shown, and choose the next."""
         self._check(item, score, seconds)
+        if not self.steps:
+            self._guard.sit(self.ledger)
         self._record(int(score), None if seconds is None else float(seconds))
         try:
             self._advance()
@@ -141,14 +181,28 @@ class Session:
             raise
 
     def end(self, reason: str) -> None:
-        """End the test where it stands, whether or not it meets the blueprint."""
+        """End the test where it stands, and free what it has reserved."""
         if not self.done:
             self.reason = reason
             self._guard.finish(self.ledger, self.belief)
 
+    def restarted(self) -> Session:
+        """A new session for the same person, in place of this one, which has no answer yet."""
+        self.end(WITHDRAWN)
+        return Session(self.design, self.ledger, self.seed, self.prior, self._guard.exclude)
+
     def rest(self) -> None:
         """Free the solver, which is most of a session's memory, until the next answer."""
         self._planner.rest()
+
+    def move_to(self, ledger: Ledger) -> None:
+        """Go on with other counts, which include this session as it stands."""
+        self.ledger = ledger
+        ledger.reservations[self._guard.token] = self._guard.reservation
+
+    @property
+    def reservation(self) -> Reservation:
+        return self._guard.reservation
 
     def _check(self, item: str | None, score: object, seconds: object) -> None:
         if self.reason:
@@ -165,28 +219,47 @@ class Session:
             isinstance(seconds, _NUMBER) and 0 <= float(seconds) < math.inf
         ):
             raise InputError(f"seconds is {seconds!r}", "give a number from 0, or leave it out")
+        if seconds is None and self.clock.needs_seconds:
+            raise InputError(
+                "the answer has no seconds and the items have no expected times, so time.limit"
+                " could never apply",
+                "give the seconds spent with every answer, or use a model without time.limit",
+            )
 
-    def _record(self, score: int, seconds: float | None, estimate: Estimate | None = None) -> None:
+    def _record(
+        self, score: int, seconds: float | None, stored: Estimate | None = None, late: bool = False
+    ) -> None:
+        """A step that is restored comes with its `stored` estimate, and whether it was `late`."""
         column, design = self.pending, self.design
-        scored = column < len(design.pool.ids)
-        self.clock.record(column if scored else -1, seconds)
+        in_pool = column < len(design.pool.ids)
+        self.clock.record(column if in_pool else -1, seconds)
+        scored = in_pool and not (late if stored else self.clock.overrun)
         if scored:
             self.belief.add(column, score)
-        estimate = estimate or self.belief.estimate
+        estimate = stored or self.belief.estimate
         self.steps.append(Step(design.ids[column], score, estimate, seconds, scored))
 
     def _advance(self) -> None:
         """Show the next item, or end the test."""
-        design, given = self.design, len(self.belief.items)
-        complete = given == self._planner.length
-        reason = self._reason_to_stop() if complete else None
+        planner, guard, ledger = self._planner, self._guard, self.ledger
+        planner.begin_step(reserved=len(self.steps) > 1)
+        if guard.is_behind(ledger, self.belief):
+            planner.avoid(guard.penalties(ledger, self.belief))
+        if not (self.clock.expired or planner.withdraw(ledger.withdrawn, self._gains_at_refresh)):
+            self.end(WITHDRAWN)
+            return
+        all_given = len(self.belief.items) == planner.length
+        if all_given and not self._own_end:
+            self._own_end = self._reason_to_stop()
         if self.clock.expired:
-            self.end(reason or ("time" if complete else TIME_OUT))
-        elif given < len(design.first_items):
-            self._show(design.first_items.item(given))
-        elif self._seeder and (column := self._field_item(self._seeder, complete, bool(reason))):
+            self.end(self._own_end or TIME_OUT)
+        elif planner.first_items:
+            self._make_way()
+            self._show(planner.first_items[0])
+        elif self._seeder and (column := self._field_item(self._seeder, all_given)):
             self._show(column)
-        elif reason := reason or self._plan(complete):
+        elif reason := self._own_end or self._plan(all_given):
+            self._own_end = reason
             self.end(reason)
         else:
             self._select()
@@ -196,76 +269,80 @@ class Session:
         reason = stopping.reason(self, self._reporting()) if stopping.varies else None
         return reason or ("length" if len(self.belief.items) == self.design.lengths[1] else None)
 
-    def _field_item(self, seeder: Seeder, complete: bool, ending: bool) -> int | None:
+    def _field_item(self, seeder: Seeder, all_given: bool) -> int | None:
         """The column of a field-test item, if one is due."""
         planner, blueprint = self._planner, self.design.blueprint
-        passage = planner.delivery.open
-        if planner.shadow.x is None or (seeder.left and passage >= 0 and not complete):
-            self._plan(complete=False)  # the open passage may shrink to what has been given
+        passage, ending = planner.delivery.open, bool(self._own_end)
+        may_shrink = seeder.left and passage >= 0  # to what has been given of the open passage
+        unsettled = planner.shadow.x is None or planner.is_in_the_way
+        if not all_given and (unsettled or may_shrink):
+            self._plan(all_given=False)
         homes = blueprint.passage_of[planner.delivery.free(planner.x)]
         is_open = passage >= 0 and passage in homes and not ending
         item = seeder.choose(self.ledger, self.position, self._passage, is_open, planner.x, ending)
         return None if item is None else len(blueprint.ids) + item
 
-    def _plan(self, complete: bool) -> str | None:
+    def _plan(self, all_given: bool) -> str | None:
         """Bring the shadow test up to date. Returns a reason if the test cannot go on."""
-        design, planner, guard, belief = self.design, self._planner, self._guard, self.belief
-        if guard.place is None and guard.is_needed(self.ledger):
-            planner.avoid(guard.penalties(self.ledger, belief))
-        if not (complete or planner.is_stale(belief)):
+        design, planner, belief = self.design, self._planner, self.belief
+        if not (all_given or planner.is_stale(belief)):
+            self._make_way()
             return None
-        planner.theta = belief.theta
-        if guard.has_moved(belief):
-            planner.avoid(guard.penalties(self.ledger, belief))
+        planner.theta, planner.refreshed_after = belief.theta, len(belief.items)
         if design.paced:
             left = max(planner.length - len(belief.items), 1)
             planner.pace(self.clock.allot(left, self._seeder.left if self._seeder else 0))
-        if complete:
+        if all_given:
             return planner.extend(design.gains(belief))
         planner.plan(design.gains(belief))
         if design.stopping.varies and design.blueprint.has_passages:
             planner.fit_length(belief)
         return None
 
+    def _make_way(self) -> None:
+        if self._planner.is_in_the_way:
+            self._planner.plan(self._gains_at_refresh())
+
+    def _gains_at_refresh(self) -> Floats:
+        """Making way for others, or for a withdrawal, adapts the test no more than its policy."""
+        belief, count = self._first_belief(), self._planner.refreshed_after
+        for item, score in zip(self.belief.items[:count], self.belief.scores, strict=False):
+            belief.add(item, score)
+        return self.design.gains(belief)
+
     def _select(self) -> None:
         design, planner, pass_over = self.design, self._planner, 0
         if design.candidates > 1:
             pass_over = int(self._random(_CHOICE, len(self.steps)).integers(design.candidates))
         item = planner.choose(pass_over)
-        if self._guard.bars(self.ledger, item):
-            # Either the blueprint leaves no choice, or it was used up or withdrawn meanwhile.
-            penalties = self._guard.penalties(self.ledger, self.belief)
-            if not planner.has_heeded(penalties):
-                planner.avoid(penalties)
-                planner.plan(design.gains(self.belief))
-                item = planner.choose(pass_over)
         may_grow = len(self.belief.items) + 1 == planner.length < design.lengths[1]
         self._show(item, closes=not may_grow and planner.delivery.is_last(item, planner.x))
 
     def _show(self, column: int, closes: bool = False) -> None:
-        for exposed in self._place(column, closes):
-            self.ledger.given[exposed] += 1
+        self._place(column, closes)
+        self._guard.enter(self.ledger, self._planner.shadow.x)
 
-    def _place(self, column: int, closes: bool) -> list[int]:
-        """Make an item the pending one. Returns the columns that it exposes."""
+    def _place(self, column: int, closes: bool) -> None:
+        """Make an item the pending one."""
         design, self.pending = self.design, column
         self._closes.append(closes)
+        exposed = self._guard.show(column, len(self.belief.items) + 1)
         if column < len(design.pool.ids):
-            columns = self._guard.show(column, len(self.belief.items) + 1)
             self._passage = design.blueprint.passage_of.item(column)
-            self._planner.give(column, columns, closes)
-            return columns
+            self._planner.give(column, exposed, closes)
+            return
         assert self._seeder and design.seeding
         item, items = column - len(design.blueprint.ids), design.seeding.items
         self._seeder.shown.append(item)
         self._passage = items.passage_of.item(item)
         self._planner.interrupt(items.pool_enemies[item], leaves_passage=self._passage < 0)
-        return [column]
 
     def state(self) -> dict[str, Any]:
         """All that `resume` needs, as data fit for JSON."""
         return {
+            "format": FORMAT,
             "seed": self.seed,
+            "token": self._guard.token,
             "prior": self.prior and self.prior.state(),
             "exclude": self._guard.exclude,
             "steps": [
@@ -277,33 +354,49 @@ class Session:
             "losers": self._guard.lottery,
             "budget": self.clock.budget,
             "reason": self.reason,
+            "own_end": self._own_end,
+            "late": bool(self.steps) and self.clock.overrun and not self.steps[-1].scored,
             **self._planner.state(),
         }
 
     @classmethod
     def resume(cls, design: Design, ledger: Ledger, state: dict[str, Any]) -> Session:
-        """The session that gave this `state`, with the same item pending. It counts nothing."""
+        """The session that gave this `state`, with the same item pending.
+
+        An open one that the ledger does not know, as after a restart, is counted in it.
+        """
         self = cls.__new__(cls)
         try:
-            self._restore(design, ledger, state)
-        except (KeyError, IndexError, TypeError, ValueError) as error:
+            later = state.get("format", 1) > FORMAT
+            if not later:
+                self._restore(design, ledger, state)
+        except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
             raise InputError(
                 "the state is not that of a session of this model",
                 "resume with the model that the session began with",
             ) from error
+        if later:
+            raise InputError("a later release of shadowcat wrote this state", "use that release")
+        if not self.done:
+            self._guard.rejoin(ledger, self._planner.shadow.x, sat=bool(self.steps))
         return self
 
     def _restore(self, design: Design, ledger: Ledger, state: dict[str, Any]) -> None:
-        prior = state["prior"] and Prior(**state["prior"])
-        self._prepare(design, ledger, state["seed"], prior, state["exclude"])
-        self._guard.lottery = state["losers"]
+        """Format 1 has no `token`, `late` or `own_end`."""
+        prior, seed = state["prior"] and Prior(**state["prior"]), state["seed"]
+        guard = Guard(design, state.get("token", str(seed)), state["exclude"], seen=True)
+        self._prepare(design, ledger, seed, prior, guard)
+        guard.lottery = state["losers"]
         steps = [*state["steps"], [state["item"]]]
-        for (item, *answer), closes in zip(steps, state["closes"], strict=False):
+        for at, ((item, *answer), closes) in enumerate(zip(steps, state["closes"], strict=False)):
             self._place(design.column(item), closes)
             if answer:
                 score, seconds, vector, covariance = answer
-                self._record(score, seconds, Estimate(np.array(vector), np.array(covariance)))
+                late = state.get("late", False) and at + 1 == len(state["steps"])
+                self._record(score, seconds, Estimate(np.array(vector), np.array(covariance)), late)
         self.reason, self.clock.budget = state["reason"], state["budget"]
         if self.clock.budget is not None:
             self._planner.pace(self.clock.budget)
         self._planner.restore(state)
+        ran_out = self.reason in _OWN_ENDS and len(self.steps) == len(self._closes)
+        self._own_end = state.get("own_end", self.reason if ran_out else None)

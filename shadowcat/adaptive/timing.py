@@ -17,6 +17,8 @@ from shadowcat.errors import InputError, listing
 from shadowcat.irt.pool import Pool
 
 _LEEWAY = 0.04
+_ROUNDING = 1e-12
+"""Times that add up to the limit exactly may do so only within this share of it."""
 _COLUMNS = {"TIME_INTENSITY": (-10, 12), "TIME_DISCRIMINATION": (0.3, 1000)}
 
 
@@ -91,6 +93,16 @@ class Clock:
     @property
     def expired(self) -> bool:
         return self.elapsed >= self._limit
+
+    @property
+    def overrun(self) -> bool:
+        """Whether the last answer ended past the limit."""
+        return self.elapsed > self._limit * (1 + _ROUNDING)
+
+    @property
+    def needs_seconds(self) -> bool:
+        """Whether the limit would never apply without them."""
+        return self._timing is None and self._limit < math.inf
 
     def record(self, item: int, seconds: float | None) -> None:
         """An answer to an item of the pool, or -1 for a field-test item.

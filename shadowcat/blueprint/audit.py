@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shadowcat.arrays import Floats
+from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.blueprint import Blueprint
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ class Audit:
     """For each test, the names of the hard rules that it breaks."""
     spread: Floats
     """Clauses × the statistics of `_SPREAD`."""
+    left_out: int = 0
+    """How many more tests there were, which are not complete and so were not checked."""
 
     @property
     def failures(self) -> int:
@@ -80,6 +82,16 @@ def audit(blueprint: Blueprint, tests: Sequence[Sequence[int]]) -> Audit:
         for test in outside if clause.weight is None else ():
             broken[test].append(clause.origin.name)
     return Audit(blueprint, tuple(tuple(dict.fromkeys(names)) for names in broken), spread)
+
+
+def missed_by_plan(blueprint: Blueprint, given: Sequence[int], chosen: Bools) -> tuple[str, ...]:
+    """The hard rules missed by a test of these columns, of which some items have been `given`."""
+    missed = [
+        clause.origin.name
+        for clause in blueprint.clauses
+        if clause.weight is None and clause.shortfall(clause.measure(chosen[:, None])).any()
+    ]
+    return tuple(dict.fromkeys(_delivery_faults(blueprint, given) + missed))
 
 
 def _delivery_faults(blueprint: Blueprint, test: Sequence[int]) -> list[str]:

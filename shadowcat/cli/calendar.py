@@ -32,10 +32,16 @@ def command(name: str, path: Path, window: str | None, time_zone: str, address: 
         from shadowcat.service.catalogue import Catalogue
 
         windows, models = read_calendar(path, zone, window)
+        pools = {model.name: model for model in models}
+        # Items of a pool that rests can leak too, so it must be there to withdraw them from.
+        for file in sorted(path.parent.glob("pool-*/model.toml")) if window else ():
+            resting = common.load_model(str(file), ())
+            pools.setdefault(resting.name, resting)
         catalogue = Catalogue(database)
-        for model in models:
-            catalogue.publish(model.name, model.sources.files(), "calendar")
-        calendar.put(database, name, windows)
+        for pool, model in pools.items():
+            published = catalogue.publish(pool, model.sources.files(), "calendar")
+            stored.show_publication(f"{pool} is at version {published.version}.", published)
+        calendar.put(database, name, windows, pools)
     facts = {
         f"{w.site or 'Any site'}, from {w.start or 'now'} until {w.end or 'replaced'}": w.test
         for w in windows

@@ -13,4 +13,4 @@ def command(path: str, overrides: tuple[str, ...], address: str) -> None:
         from shadowcat.service.catalogue import Catalogue
 
         published = Catalogue(database).publish(model.name, model.sources.files())
-    click.echo(f"{published.test} is at version {published.version}.")
+    stored.show_publication(f"{published.test} is at version {published.version}.", published)

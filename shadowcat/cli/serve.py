@@ -82,8 +82,9 @@ def _publish(catalogue: Catalogue, models: dict[str, Model]) -> None:
 
     for name, model in models.items():
         files = model.sources.files()
-        number = catalogue.publish(name, files, "serve").version
+        published = catalogue.publish(name, files, "serve")
         with catalogue.database.reading() as connection:
-            version = catalogue.version(find(connection, name, number))
+            version = catalogue.version(find(connection, name, published.version))
         is_newer = version.model.sources.files() != files
-        click.echo(f"{version}, published after these files" if is_newer else str(version))
+        title = f"{version}, published after these files" if is_newer else str(version)
+        stored.show_publication(title, published)

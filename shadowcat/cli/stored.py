@@ -14,6 +14,7 @@ from shadowcat.errors import InputError, listing, require_extra
 
 if TYPE_CHECKING:
     from shadowcat.service.database import Database
+    from shadowcat.service.messages import Publication
 
 _NEEDED = ["fastapi", "uvicorn", "sqlalchemy", "alembic", "prometheus_client"]
 
@@ -34,6 +35,12 @@ def opened(address: str, create: bool = False) -> closing[Database]:
     from shadowcat.service.database import Database
 
     return closing(Database(address, create))
+
+
+def show_publication(title: str, publication: Publication) -> None:
+    click.echo(title)
+    for note in filter(None, [publication.warning, *publication.notes]):
+        click.secho(f"  {note}", fg="yellow")
 
 
 def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:

@@ -64,8 +64,13 @@ def check_writable(
 
 
 @contextmanager
-def staged(folder: Path, kind: str, summary: Mapping[str, Any]) -> Iterator[Path]:
-    """A scratch folder whose files, with the summary, replace the earlier results in `folder`."""
+def staged(
+    folder: Path, kind: str, summary: Mapping[str, Any], private: bool = False
+) -> Iterator[Path]:
+    """A scratch folder whose files, with the summary, replace the earlier results in `folder`.
+
+    Files that are `private` can be read by their owner only, as can a folder made for them.
+    """
     try:
         beside = folder if folder.is_dir() else folder.absolute().parent
         beside.mkdir(parents=True, exist_ok=True)
@@ -77,6 +82,8 @@ def staged(folder: Path, kind: str, summary: Mapping[str, Any]) -> Iterator[Path
             contents = {"result": kind, "files": {name: _digest(stage / name) for name in names}}
             text = json.dumps(plain({**summary, **contents}), indent=2, ensure_ascii=False)
             (stage / SUMMARY).write_text(text + "\n", encoding="utf-8")
+            for path in [stage, *stage.rglob("*")] if private else ():
+                path.chmod(0o700 if path.is_dir() else 0o600)
             check_writable(folder, kind, names)
             _publish(stage, folder, names)
     except OSError as error:

@@ -162,6 +162,14 @@ class Model:
         seed = None if seed is None else checked_seed(seed)
         return Session(self.design, self.ledger, seed, prior or self.prior_for(covariates), exclude)
 
+    def withdraw(self, item: str) -> tuple[str, ...]:
+        """Keep an item out of this model's sessions, running ones too, whatever the blueprint.
+
+        Returns the names of the rules that a new test can no longer meet.
+        """
+        self.ledger.withdrawn |= set(self.design.columns([str(item)]).tolist())
+        return self.design.fallbacks.at_start(self.ledger.withdrawn).missed_rules
+
     def simulate(
         self,
         n: int | None = None,

@@ -36,7 +36,8 @@ def save(result: Result, folder: str | os.PathLike[str], format: str = "csv") ->
 
 def write(result: Result, page: Page, folder: Path, format: str = "csv") -> Path:
     check_format(format)
-    with staged(folder, result.report, result.summary) as stage:
+    private = getattr(result, "private", False)
+    with staged(folder, result.report, result.summary, private) as stage:
         for name, table in result.tables.items():
             # Parameters are read back as a model's table, so they stay CSV.
             write_table(table, stage / f"{name}.{'csv' if name == 'sympson_hetter' else format}")

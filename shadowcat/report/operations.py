@@ -69,10 +69,13 @@ def page(result: Any) -> Page:
     test = Activity(result.name, summary["stop_reasons"], *tables)
     facts = {
         "Sessions": f"{summary['examinees']:,}",
-        "Finished": f"{summary['finished']:,}",
+        "Complete": f"{summary['finished']:,}",
+        "Not complete, and not audited": f"{summary['tests_not_audited']:,}",
         "Answers": f"{summary['answers']:,}",
         "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
     }
+    if summary["tests_missing_rules"]:
+        facts["Tests that miss one for a withdrawn item"] = f"{summary['tests_missing_rules']:,}"
     notes = _notes(test)
     if result.replayed:
         facts["Scores that differ"] = f"{summary['scores_that_differ']:,}"
@@ -82,7 +85,10 @@ def page(result: Any) -> Page:
         notes.append(f"Not every session passes: see {where} in the tables.")
     parts = _parts(test)
     if summary["finished"]:
-        text = "The audit reads the stored answers of the finished tests."
+        text = (
+            f"The audit reads the answers of {counted(summary['finished'], 'complete test')}, and"
+            f" leaves out {summary['tests_not_audited']:,} that are open or were cut short."
+        )
         parts.append(Part("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
     return Page(f"{'Replay' if result.replayed else 'Results'} of {test.name}", facts, parts, notes)
 
@@ -94,7 +100,20 @@ def _clock(moment: str) -> str:
 def _notes(test: Activity) -> list[str]:
     over = test.items.query("over_cap and not forced")["item"].unique() if len(test.items) else []
     note = f"{test.name}: the blueprint left no way to keep {listing(over, 12)} under the cap."
-    return [note] if len(over) else []
+    notes = [note] if len(over) else []
+    if len(missing := _missing(test)):
+        rules = dict.fromkeys("; ".join(missing["missed_rules"]).split("; "))
+        notes.append(
+            f"{test.name}: for want of withdrawn items, {counted(len(missing), 'test')} could not"
+            f" meet {listing(rules, 12)}."
+        )
+    if late := int(test.examinees["solver_timeouts"].sum()):
+        notes.append(f"{test.name}: {counted(late, 'step')} reached solver.time_limit.")
+    return notes
+
+
+def _missing(test: Activity) -> pd.DataFrame:
+    return test.examinees[test.examinees["missed_rules"] != ""]
 
 
 def _parts(test: Activity) -> list[Part]:
@@ -107,6 +126,10 @@ def _parts(test: Activity) -> list[Part]:
     if len(test.withdrawn):
         text = "An item that was on a screen when it was withdrawn can still be answered."
         parts.append(Part("Withdrawn items", text, table=test.withdrawn))
+    if len(missing := _missing(test)):
+        text = "They needed a withdrawn item. They keep their length and their result."
+        table = missing[["examinee", "session", "reason", "missed_rules"]]
+        parts.append(Part("Tests that miss a rule", text, table=table))
     return parts
 
 
@@ -116,7 +139,7 @@ def _volume(test: Activity) -> Part:
     shown = ["_composite"] if "_composite" in shown else shown[:2]
     scores = [f"{name}{scale}" for scale in shown for name in ("theta", "se")]
     latest = examinees.sort_values("started", ascending=False).head(_LISTED)
-    latest = latest[["examinee", "started", "reason", "length", *scores]]
+    latest = latest[["examinee", "started", "reason", "complete", "length", *scores]]
     return Part(
         "Volume",
         f"When {counted(len(examinees), 'session')} began, and how the last few stand.",
@@ -165,5 +188,5 @@ def _precision(finished: pd.DataFrame) -> list[Part]:
         return []
     part, means = precision_part(alike), precision(alike)
     stated = listing(f"{means[f'mean_{name}']:.3f}" for name in errors)
-    text = f"The mean standard error of {counted(len(alike), 'finished test')} is {stated}."
+    text = f"The mean standard error of {counted(len(alike), 'complete test')} is {stated}."
     return [replace(part, text=f"{text} {part.text}")]

@@ -26,10 +26,11 @@ def precision_facts(examinees: pd.DataFrame, summary: Mapping[str, Any]) -> dict
 
 
 def precision_part(examinees: pd.DataFrame) -> Part:
+    drawn = scales(examinees) if examinees["length"].any() else []
     return Part(
         "Precision along the scale",
         "Examinees are grouped by ability. The stated error is the root of their mean variance.",
-        [figures.precision_figure(along_the_scale(examinees, s), s) for s in scales(examinees)],
+        [figures.precision_figure(along_the_scale(examinees, s), s) for s in drawn],
     )
 
 
@@ -46,7 +47,11 @@ def page(result: Scores) -> Page:
     examinees, summary = result.examinees, result.summary
     notes = unbounded_notes(summary)
     if blank := summary["without_answers"]:
-        notes.append(f"{counted(blank, 'examinee')} answered nothing, and got the prior's mean.")
+        notes.append(f"{counted(blank, 'examinee')} answered nothing, and got no score.")
+    if short := summary["incomplete_tests"] - blank:
+        category = ", and no category" if "category" in examinees else ""
+        notes.append(f"{counted(short, 'test')} stopped early: complete is False{category}.")
+    examinees = examinees[examinees["length"] > 0]
     spreads = [
         figures.histogram_figure(
             examinees[f"theta{scale}"].to_numpy(),
@@ -57,7 +62,7 @@ def page(result: Scores) -> Page:
     ]
     return Page(
         f"Scores on {result.name}",
-        precision_facts(examinees, summary) | {"Method": result.method.upper()},
-        [Part("Scores", figures=spreads), precision_part(examinees)],
+        precision_facts(result.examinees, summary) | {"Method": result.method.upper()},
+        [Part("Scores", figures=spreads), precision_part(examinees)] if len(examinees) else [],
         notes,
     )

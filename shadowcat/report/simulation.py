@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from shadowcat.adaptive.exposure import SPARE
+from shadowcat.adaptive.ceiling import SPARE
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
@@ -48,9 +48,9 @@ def page(result: Simulation) -> Page:
         rules,
     ]
     if result.design.settings.time.limit:
-        facts["Tests out of time"] = f"{summary['stop_reasons'].get(TIME_OUT, 0):,}"
+        facts["Tests out of time, not audited"] = f"{summary['stop_reasons'].get(TIME_OUT, 0):,}"
     if "classified_correctly" in summary:
-        facts["Classified correctly"] = f"{summary['classified_correctly']:.1%}"
+        facts["Complete tests classified correctly"] = f"{summary['classified_correctly']:.1%}"
     if result.design.seeding:
         text = "They are not scored. Those without parameters were answered as a Rasch item at 0."
         parts.append(Part("Field-test items", text, table=result.field_items))
@@ -84,8 +84,8 @@ def _notes(result: Simulation) -> list[str]:
         )
     if late := summary["stop_reasons"].get(TIME_OUT):
         notes.append(
-            f"{counted(late, 'test')} ran out of time before meeting the blueprint. Each has the"
-            f" reason {TIME_OUT}, and the audit leaves it out. Pacing can only choose quicker"
+            f"{counted(late, 'test')} ran out of time. Each has the reason {TIME_OUT} and no"
+            " category, and the audit leaves it out. Pacing can only choose quicker"
             " items where the rules and the cap leave some: raise time.limit, or shorten the test."
         )
     for rule in result.rules.query("weight > 0 and tests_outside > 0").head(10).itertuples():

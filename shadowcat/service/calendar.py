@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from sqlalchemy import Connection, bindparam, select
@@ -12,9 +12,9 @@ from sqlalchemy import Connection, bindparam, select
 from shadowcat.errors import Problems
 from shadowcat.service import catalogue
 from shadowcat.service.database import Database
-from shadowcat.service.messages import Window
+from shadowcat.service.messages import Role, Window
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.schema import windows
+from shadowcat.service.schema import pools, windows
 
 _EARLIEST, _LATEST = 1970, 2500
 _column = windows.c
@@ -27,6 +27,7 @@ _OPEN = _ANY.where(
     _column.site.is_(None) | (_column.site == bindparam("site")),
 ).order_by(_column.site.is_(None))
 """The window in force. A site's own comes before one for every site."""
+_CALENDARS = select(pools.c.test).where(pools.c.pool == bindparam("test"))
 
 
 def check(rows: Sequence[Window], file: str = "the calendar", lines: Sequence[int] = ()) -> None:
@@ -53,8 +54,11 @@ def check(rows: Sequence[Window], file: str = "the calendar", lines: Sequence[in
     problems.raise_any()
 
 
-def put(database: Database, test: str, rows: Sequence[Window]) -> None:
-    """Replace a test's calendar. No rows remove it."""
+def put(database: Database, test: str, rows: Sequence[Window], resting: Iterable[str] = ()) -> None:
+    """Replace a test's calendar, which keeps its earlier pools and gains any that are `resting`.
+
+    No rows remove it, and set its pools free.
+    """
     catalogue.check_name(test)
     check(rows)
     with database.writing() as connection:
@@ -64,7 +68,12 @@ def put(database: Database, test: str, rows: Sequence[Window]) -> None:
                 catalogue.find(connection, *target)
         problems.raise_any()
         connection.execute(windows.delete().where(windows.c.test == test))
+        ours = pools.c.test == test
+        names = {*connection.scalars(select(pools.c.pool).where(ours)), *resting}
+        names |= {row.test for row in rows}
+        connection.execute(pools.delete().where(ours))
         if rows:
+            connection.execute(pools.insert(), [{"test": test, "pool": name} for name in names])
             stored = [_stored(test, at, row) for at, row in enumerate(rows, 1)]
             connection.execute(windows.insert(), stored)
 
@@ -89,10 +98,21 @@ def of(connection: Connection, test: str) -> list[Window]:
     ]
 
 
-def version_for(connection: Connection, test: str, site: str | None, now: float) -> int:
+def _is_on_its_own(connection: Connection, test: str) -> bool:
+    """Whether a test is published, and is not a pool that only a calendar may give."""
+    rows = catalogue.history(connection, test)
+    if not rows or rows[-1].origin == "calendar":
+        return False
+    return connection.execute(_CALENDARS, {"test": test}).first() is None
+
+
+def version_for(connection: Connection, test: str, site: str | None, now: float, role: Role) -> int:
     """The id of the version that a session starting now is given."""
     asked = {"test": test, "site": site, "now": now}
     if connection.execute(_ANY, asked).first() is None:
+        if role != "operator" and not _is_on_its_own(connection, test):
+            # The same whether or not it exists, so that the key learns no names.
+            raise catalogue.no_such_test(test, "use the name that the test's operator gave you")
         return catalogue.find(connection, test)
     if window := connection.execute(_OPEN, asked).first():
         return catalogue.find(connection, *window)

@@ -8,22 +8,23 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, Row, bindparam, desc, func, select
 
-from shadowcat.errors import InputError, Problems, listing, suggest
+from shadowcat.errors import InputError, Problems, nearest, suggest
 from shadowcat.model.core import Model
 from shadowcat.model.sources import Sources
-from shadowcat.service import ledgers
+from shadowcat.service import ledgers, withdrawals
 from shadowcat.service.database import Database
 from shadowcat.service.keys import digest
-from shadowcat.service.messages import LONGEST_NAME, PRINTABLE, Name, Published, Withdrawn
+from shadowcat.service.messages import LONGEST_NAME, PRINTABLE, Name, Publication
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.schema import FORMAT, sessions, versions, windows, withdrawals
+from shadowcat.service.schema import FORMAT, check_format, sessions, versions, windows
+from shadowcat.service.versions import Version
 
 _KEPT = 64
 """How many compiled versions stay in memory."""
@@ -35,28 +36,6 @@ _HISTORY = (
 
 Origin = Literal["publish", "serve", "calendar"]
 """The command that brings a version's files."""
-
-
-@dataclass(frozen=True, eq=False)
-class Version:
-    id: int
-    test: str
-    number: int
-    model: Model
-
-    def __str__(self) -> str:
-        return f"{self.test} version {self.number}"
-
-    @property
-    def columns(self) -> dict[str, Any]:
-        """The columns that say, in a table of results, that a row is from this version."""
-        return {"pool": self.test, "version": self.number}
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        """Where each item, of the pool or on trial, stands in a ledger."""
-        ids, first = self.model.design.ids, len(self.model.blueprint.ids)
-        return self.model.pool.position | {ids[at]: at for at in range(first, len(ids))}
 
 
 def check_name(test: str) -> None:
@@ -80,10 +59,13 @@ def require_test(connection: Connection, test: str) -> None:
     raise _unknown_test(connection, test)
 
 
+def no_such_test(test: str, fix: str) -> Refusal:
+    return Refusal(Code.NOT_FOUND, f"there is no test {test!r}", fix)
+
+
 def _unknown_test(connection: Connection, test: str) -> Refusal:
     names = sorted(connection.scalars(select(versions.c.test).union(select(windows.c.test))))
-    fix = suggest(test, names) if names else "publish it first"
-    return Refusal(Code.NOT_FOUND, f"there is no test {test!r}", fix)
+    return no_such_test(test, suggest(test, names) if names else "publish it first")
 
 
 def history(connection: Connection, test: str) -> Sequence[Row[Any]]:
@@ -110,6 +92,11 @@ class Catalogue:
         self._published: dict[str, Model] = {}
         """The last model published, by its files, so that it need not be built again."""
         self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+        with database.reading() as connection:
+            outdated = ledgers.outdated(connection)
+        for version in map(self.version, outdated):
+            with database.writing() as connection:
+                ledgers.upgrade(connection, version)
 
     def version(self, version_id: int) -> Version:
         """A version, compiled from its stored files, once however many ask together."""
@@ -119,6 +106,7 @@ class Catalogue:
     def _compile(self, version_id: int) -> Version:
         with self.database.reading() as connection:
             row = connection.execute(select(versions).where(versions.c.id == version_id)).one()
+        check_format(row.format)
         model = self._published.get(row.files) or _build(json.loads(row.files), stored=True)
         return Version(row.id, row.test, row.number, model)
 
@@ -132,15 +120,20 @@ class Catalogue:
 
     def files(self, test: str, number: int) -> dict[str, str]:
         with self.database.reading() as connection:
-            query = select(versions.c.files).where(versions.c.id == find(connection, test, number))
-            return dict(json.loads(connection.scalars(query).one()))
+            query = select(versions).where(versions.c.id == find(connection, test, number))
+            row = connection.execute(query).one()
+        check_format(row.format)
+        return dict(json.loads(row.files))
 
-    def publish(self, test: str, files: Mapping[str, str], origin: Origin = "publish") -> Published:
+    def publish(
+        self, test: str, files: Mapping[str, str], origin: Origin = "publish"
+    ) -> Publication:
         """Make these files the test's latest version, unless they are. Returns the latest."""
         check_name(test)
         model = _build(files, stored=False)
         text = json.dumps(model.sources.files(), sort_keys=True)
         self._published = {text: model}
+        last = self._latest(test)  # Compiled before the lock is taken.
         with self.database.writing() as connection:
             rows = history(connection, test)
             if _is_news(digest(text), origin, rows):
@@ -154,47 +147,62 @@ class Catalogue:
                     files=text,
                 )
                 version_id = connection.scalars(insert.returning(versions.c.id)).one()
-                ledgers.create(connection, version_id, model.design)
-            return Published(**history(connection, test)[-1]._mapping)
+                ledgers.create(connection, version_id, model.design, last)
+            row = history(connection, test)[-1]
+        version = self.version(row.id)
+        notes = version.model.check().notes
+        return Publication(**row._mapping, warning=self._warning([version]), notes=notes)
 
-    def withdraw(self, test: str, item: str) -> Withdrawn:
-        """Keep an item out of every version of a test, and of the pools that its calendar names."""
-        holders = [each for each in self.in_use(test) if item in each.positions]
-        if not holders:
-            raise Refusal(
-                Code.NOT_FOUND, f"no pool in use for {test} has the item {item!r}", "check its id"
-            )
+    def _latest(self, test: str) -> Version | None:
+        with self.database.reading() as connection:
+            rows = history(connection, test)
+        return self.version(rows[-1].id) if rows else None
+
+    def withdraw(self, test: str, items: Sequence[str]) -> str | None:
+        """Keep items out of every version of a test, and of its calendar's pools.
+
+        Returns a warning if some rules can no longer be met.
+        """
+        in_use = self._in_use(test)
+        known = {item: None for version in in_use for item in version.positions}
+        for item in items:
+            if item not in known:
+                near = nearest(item, known)
+                fix = f"write {near!r} if you meant that" if near else "check its id"
+                raise Refusal(Code.NOT_FOUND, f"no pool of {test} has the item {item!r}", fix)
         with self.database.writing() as connection:
-            if item not in ledgers.withdrawn_items(connection).get(test, ()):
-                values = {"test": test, "item": item, "withdrawn": time.time()}
-                connection.execute(withdrawals.insert(), values)
-        needing = [v for v in holders if v.positions[item] in v.model.design.forced]
-        warning = (
-            f"Every test of {listing(needing)} must hold this item, so it is still given there."
-            " Publish a blueprint that can do without it."
-        )
-        return Withdrawn(item=item, warning=warning if needing else None)
+            for item in items:
+                withdrawals.add(connection, test, item)
+        return self._warning(in_use)
 
-    def restore(self, test: str, item: str) -> None:
+    def restore(self, test: str, items: Sequence[str]) -> str | None:
+        """Undo withdrawals. Returns a warning if some rules still cannot be met."""
+        in_use = self._in_use(test)
         with self.database.writing() as connection:
-            wanted = (withdrawals.c.test == test) & (withdrawals.c.item == item)
-            if not connection.execute(withdrawals.delete().where(wanted)).rowcount:
-                raise Refusal(
-                    Code.NOT_FOUND, f"{item!r} is not withdrawn from {test}", "check both names"
-                )
+            for item in dict.fromkeys(items):
+                withdrawals.remove(connection, test, item)
+        return self._warning(in_use)
 
-    def in_use(self, test: str) -> list[Version]:
-        """The versions that this name gives, or that its open sessions have."""
+    def _warning(self, affected: Sequence[Version]) -> str | None:
+        with self.database.reading() as connection:
+            withdrawn = withdrawals.in_force(connection)
+        return withdrawals.warning(withdrawn, affected)
+
+    def _in_use(self, test: str) -> list[Version]:
+        """The versions that this name and its pools can give, or that their open sessions have."""
         with self.database.reading() as connection:
             require_test(connection, test)
-            own = {row.id for row in history(connection, test)}
-            ids = {max(own)} if own else set()
+            names = withdrawals.family(connection, test)
+            ours = versions.c.test.in_(names)
+            latest = select(func.max(versions.c.id)).where(ours).group_by(versions.c.test)
+            ids = set(connection.scalars(latest))
             targets = select(windows.c.target, windows.c.target_version).distinct()
-            for target in connection.execute(targets.where(windows.c.test == test)).all():
+            for target in connection.execute(targets.where(windows.c.test.in_(names))).all():
                 ids.add(find(connection, *target))
-            ours = (sessions.c.test == test) | sessions.c.version_id.in_(own)
-            running = select(sessions.c.version_id).where(sessions.c.reason.is_(None), ours)
-            ids.update(connection.scalars(running.distinct()))
+            running = select(versions.c.id).join(sessions).where(sessions.c.reason.is_(None))
+            ids.update(
+                connection.scalars(running.where(ours | (sessions.c.test == test)).distinct())
+            )
         return [self.version(version_id) for version_id in sorted(ids)]
 
 

@@ -14,7 +14,8 @@ from shadowcat.service.messages import LONGEST_NAME, Window
 _NAME = f"one line of text, of 1 to {LONGEST_NAME} characters"
 _MOMENT = "a date and a time with its offset from UTC, as in 2030-05-31T09:00Z"
 WANTED = {
-    **dict.fromkeys(["examinee", "item", "name", "session", "site", "test"], _NAME),
+    **dict.fromkeys(["item", "name", "session", "site", "test"], _NAME),
+    "examinee": f"your id for the person: {_NAME}, not all blank",
     **dict.fromkeys(["start", "end", "since", "until"], _MOMENT),
     "score": "a whole number from 0 to the item's top score, without quotes",
     "seconds": "a number from 0 to a billion, without quotes, or leave it out",

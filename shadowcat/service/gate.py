@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import base64
 import binascii
 import json
@@ -13,18 +12,16 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from shadowcat.errors import MOST_SHOWN, InfeasibleError, ShadowcatError
-from shadowcat.service import keys
-from shadowcat.service.database import Database
-from shadowcat.service.messages import Role
+from shadowcat.service.authentication import Roles, WrongKeys
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import STATUS, Code, Refusal
 
 PAGE = "/operations"
+ROLE = "shadowcat.role"
+"""Where a request's scope holds the role of its key."""
 LARGEST_BODY, LARGEST_OPERATOR_BODY = 256_000, 64_000_000
 _DELIVERY = ("/v1/sessions/", "/v1/tests/", "/openapi.json")
 """All that a delivery key may reach."""
-_TRUSTED = 1.0
-"""Seconds for which a key is trusted before the database is asked again."""
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
 
@@ -41,34 +38,10 @@ def error_reply(error: ShadowcatError, path: str = "") -> Response:
     return Response(body, STATUS[code], headers.get(code), "application/json")
 
 
-class Roles:
-    """The role of each valid key, looked up once a second however many requests carry it."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._known: dict[str, tuple[float, asyncio.Future[Role | None]]] = {}
-
-    async def of(self, key: str) -> Role | None:
-        digest, now, role = keys.digest(key), time.monotonic(), None
-        until, lookup = self._known.get(digest, (now, None))
-        if lookup is None or until <= now:
-            loop = asyncio.get_running_loop()
-            lookup = loop.run_in_executor(None, keys.role_of, self._database, digest)
-            self._known[digest] = now + _TRUSTED, lookup
-        try:
-            role = await asyncio.shield(lookup)
-        finally:
-            if role is None:
-                self._known.pop(digest, None)
-        return role
-
-    def forget(self) -> None:
-        self._known.clear()
-
-
 class Gate:
     def __init__(self, app: ASGIApp, roles: Roles, metrics: Metrics) -> None:
         self._app, self._roles, self._metrics = app, roles, metrics
+        self._wrong_keys = WrongKeys()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] == "/health":
@@ -100,11 +73,15 @@ class Gate:
         key = _presented(scope)
         role = await self._roles.of(key) if key else None
         if role is None:
+            if key:
+                self._metrics.wrong_keys.inc()
+                await self._wrong_keys.hold_back((scope.get("client") or ["an unknown host"])[0])
             raise Refusal(
                 Code.UNAUTHORIZED,
                 "the key is missing, unknown or revoked",
                 "send the header Authorization: Bearer KEY",
             )
+        scope[ROLE] = role
         if scope["path"].startswith(_DELIVERY):
             return LARGEST_BODY
         if role != "operator":

@@ -1,8 +1,9 @@
 """Commits sessions' steps, many to a transaction, each only if what it assumed still holds.
 
 A step is worked out with no lock held, from a copy of the counts. Under the database's write lock
-it is then checked against the truth: nobody else has moved the session, and the item that it shows
-has not meanwhile been withdrawn or reached its ceiling. A step that fails is worked out again.
+it is then checked against the truth: nobody else has moved the session or seated its examinee,
+nothing has been withdrawn meanwhile, and what it newly reserves still has room. A step that fails
+is worked out again.
 """
 
 from __future__ import annotations
@@ -18,22 +19,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection, bindparam, exc, select
 
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.ledger import NOTHING, Ledger
 from shadowcat.adaptive.session import Session
-from shadowcat.service import ledgers
-from shadowcat.service.catalogue import Version
+from shadowcat.arrays import Ints
+from shadowcat.service import ledgers, records, withdrawals
 from shadowcat.service.database import Database
 from shadowcat.service.records import Record
 from shadowcat.service.refusals import Unavailable
-from shadowcat.service.schema import answers, sessions
+from shadowcat.service.schema import FORMAT, answers, sessions
+from shadowcat.service.versions import Version
 
 _LARGEST_BATCH = 256
 _LINGER, _LONGEST_LINGER = 0.0005, 0.025
 """Seconds that a commit waits for each step in the queue, and for all of them."""
 _FRESH = 2.0
 """Seconds for which the counts of the last commit are good enough to plan from."""
-_MOVING = ("updated", "revision", "position", "item", "reason", "format", "estimate", "state")
-_REVISIONS = select(sessions.c.id, sessions.c.revision).where(
+_MOVING = Record._fields[Record._fields.index("updated") :]
+_REVISIONS = select(sessions.c.id, sessions.c.revision, sessions.c.format).where(
     sessions.c.id.in_(bindparam("ids", expanding=True))
 )
 _INSERT, _ANSWER = sessions.insert(), answers.insert()
@@ -51,40 +53,39 @@ class Live(NamedTuple):
 class Change:
     """A session's next revision, its new answer if any, and what it did to the counts."""
 
-    def __init__(self, live: Live, answer: dict[str, Any] | None, before: Ledger) -> None:
-        self.live, self.version, self.record, self.answer = live, live.version, live.record, answer
-        after = live.session.ledger
-        self._examinees = after.examinees - before.examinees
-        self._columns = np.flatnonzero(after.given != before.given).tolist()
-        self._amounts = [after.given[at] - before.given[at] for at in self._columns]
-        self.learned = after.learned - before.learned if self.record.reason else None
-        self._unavoidable = self._objections(before, before.withdrawn)
+    def __init__(
+        self, live: Live, answer: dict[str, Any] | None, before: Ledger, now: float
+    ) -> None:
+        """`live` has the record that the session had before it moved."""
+        session = live.session
+        self.record = live.record.after(session, now)
+        self.live = live._replace(record=self.record)
+        self.version, self.answer = live.version, answer
+        self.timeouts = max(self.record.timeouts - live.record.timeouts, 0)
+        self._exposure, self._before = session.design.exposure, before
+        self.tally = self._exposure.tally(before, session.ledger)
+        self._claims = np.flatnonzero(
+            self.tally.given + self.tally.reserved + self.tally.waiting > 0
+        )
 
-    def _objections(self, ledger: Ledger, withdrawn: frozenset[int]) -> set[tuple[str, int]]:
-        """What stands against showing this step's item and passage, at these counts."""
-        if self._examinees or ledger.withdrawn:
-            examinees = ledger.examinees + self._examinees
-            ledger = replace(ledger, examinees=examinees, withdrawn=frozenset())
-        is_full = self.version.model.design.exposure.is_full
-        full = {("full", column) for column in self._columns if is_full(ledger, column)}
-        return full | {("withdrawn", column) for column in self._columns if column in withdrawn}
+    def _pressure(self, ledger: Ledger) -> Ints:
+        """What stands against the columns that this step has newly taken, at these counts."""
+        if self.tally.examinees:
+            ledger = replace(ledger, examinees=ledger.examinees + self.tally.examinees)
+        own = NOTHING._replace(waiting=self.record.is_waiting)
+        return self._exposure.ceiling.pressure(ledger, own).levels(self._claims)
 
-    def fits(self, ledger: Ledger, withdrawals: ledgers.Withdrawals) -> bool:
-        """A session that knew an item to be full, and showed it, had no other."""
-        withdrawn = _positions(withdrawals, self.version, self.record.test)
-        return self._objections(ledger, withdrawn) <= self._unavoidable
-
-    def count_in(self, ledger: Ledger) -> None:
-        ledger.examinees += self._examinees
-        for column, amount in zip(self._columns, self._amounts, strict=True):
-            ledger.given[column] += amount
-        if self.learned is not None:
-            ledger.learned += self.learned
-
-
-def _positions(withdrawals: ledgers.Withdrawals, version: Version, test: str) -> frozenset[int]:
-    items = (item for name in {test, version.test} for item in withdrawals.get(name, ()))
-    return frozenset(version.positions[item] for item in items if item in version.positions)
+    def fits(self, ledger: Ledger, withdrawn: withdrawals.Withdrawals) -> bool:
+        """A session that knew an item to be full, and took it, had no other."""
+        if (
+            withdrawals.positions(withdrawn, self.version, self.record.test)
+            - self._before.withdrawn
+        ):
+            return False
+        if not (len(self._claims) and self._exposure.has_ceiling):
+            return True
+        pressure = self._pressure(ledger)
+        return not pressure.any() or bool((pressure <= self._pressure(self._before)).all())
 
 
 class Journal:
@@ -97,7 +98,7 @@ class Journal:
         self._expected: dict[int, Ledger] = {}
         """By version, the last counts read plus those of the changes waiting."""
         self._read_at: dict[int, float] = {}
-        self._withdrawals: ledgers.Withdrawals = {}
+        self._withdrawn: withdrawals.Withdrawals = {}
         self._turn = threading.Condition()
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="journal", daemon=True)
@@ -107,11 +108,11 @@ class Journal:
         """A copy of the counts to plan from, for a session that started under the name `test`."""
         if time.monotonic() - self._read_at.get(version.id, -np.inf) > _FRESH:
             with self._database.reading() as connection:
-                counts = ledgers.read(connection, version.id, version.model.design)
-                self._learn({version.id: counts}, ledgers.withdrawn_items(connection))
+                counts = {version.id: ledgers.read(connection, version).ledger}
+                self._learn(counts, withdrawals.in_force(connection))
         with self._turn:
             ledger = self._expected[version.id].copy()
-        ledger.withdrawn = _positions(self._withdrawals, version, test)
+        ledger.withdrawn = withdrawals.positions(self._withdrawn, version, test)
         return ledger
 
     def submit(self, change: Change) -> Future[Change | None]:
@@ -120,7 +121,7 @@ class Journal:
         with self._turn:
             if self._closing:
                 raise Unavailable("the server is stopping")
-            change.count_in(self._expected[change.version.id])
+            self._expected[change.version.id].add(change.tally)
             self._waiting[change] = settled
             self._turn.notify()
         return settled
@@ -132,14 +133,14 @@ class Journal:
             self._turn.notify()
         self._thread.join()
 
-    def _learn(self, counts: dict[int, Ledger], withdrawals: ledgers.Withdrawals) -> None:
+    def _learn(self, counts: dict[int, Ledger], withdrawn: withdrawals.Withdrawals) -> None:
         with self._turn:
             for change in self._waiting:
                 if change.version.id in counts:
-                    change.count_in(counts[change.version.id])
+                    counts[change.version.id].add(change.tally)
             self._expected |= counts
             self._read_at |= dict.fromkeys(counts, time.monotonic())
-            self._withdrawals = withdrawals
+            self._withdrawn = withdrawn
 
     def _run(self) -> None:
         while True:
@@ -156,7 +157,7 @@ class Journal:
     def _settle(self, batch: list[Change]) -> None:
         try:
             with self._database.writing() as connection:
-                counts, withdrawals, accepted = _write(connection, batch)
+                counts, withdrawn, accepted = _write(connection, batch)
         except Exception as error:
             if len(batch) > 1 and not isinstance(error, Unavailable):
                 for change in batch:  # One bad change must not fail the rest.
@@ -166,7 +167,7 @@ class Journal:
         else:
             with self._turn:
                 futures = [self._waiting.pop(change) for change in batch]
-                self._learn(counts, withdrawals)
+                self._learn(counts, withdrawn)
             for change, settled in zip(batch, futures, strict=True):
                 settled.set_result(change if change in accepted else None)
 
@@ -184,33 +185,65 @@ class Journal:
 
 def _write(
     connection: Connection, batch: Sequence[Change]
-) -> tuple[dict[int, Ledger], ledgers.Withdrawals, set[Change]]:
-    designs = {change.version.id: change.version.model.design for change in batch}
-    counts = {at: ledgers.read(connection, at, design) for at, design in designs.items()}
-    withdrawals = ledgers.withdrawn_items(connection)
-    found = connection.execute(_REVISIONS, {"ids": [change.record.id for change in batch]})
-    revisions = {row.id: row.revision for row in found}
-    accepted = []
+) -> tuple[dict[int, Ledger], withdrawals.Withdrawals, set[Change]]:
+    withdrawn, turns = withdrawals.in_force(connection), _Turns(connection, batch)
+    by_version: dict[int, list[Change]] = {}
     for change in batch:
-        record, ledger = change.record, counts[change.version.id]
-        if revisions.get(record.id, 0) == record.revision - 1 and change.fits(ledger, withdrawals):
-            revisions[record.id] = record.revision
-            change.count_in(ledger)
-            accepted.append(change)
-    records = [change.record for change in accepted]
+        by_version.setdefault(change.version.id, []).append(change)
+    accepted: list[Change] = []
+    counted = {}
+    # One version after another, since versions of a test count each other's items.
+    for version_id, changes in by_version.items():
+        version, fitting = changes[0].version, []
+        counts = ledgers.read(connection, version)
+        for change in changes:
+            if turns.is_due(change.record) and change.fits(counts.ledger, withdrawn):
+                turns.take(change.record)
+                counts.ledger.add(change.tally)
+                fitting.append(change)
+        if fitting:
+            learned = any(change.tally.learned for change in fitting)
+            ledgers.write(connection, version, counts, learned)
+        accepted += fitting
+        counted[version_id] = counts.ledger
+    _store(connection, accepted)
+    return counted, withdrawn, set(accepted)
+
+
+class _Turns:
+    """Which revision of each session comes next, and who has a test open."""
+
+    def __init__(self, connection: Connection, batch: Sequence[Change]) -> None:
+        found = connection.execute(_REVISIONS, {"ids": [change.record.id for change in batch]})
+        self._revisions = {}
+        for row in found.all():
+            # A row that a later release has rewritten is never due.
+            self._revisions[row.id] = row.revision if row.format <= FORMAT else -1
+        starting = [change.record.examinee for change in batch if change.record.revision == 1]
+        self._seated = set(records.open_sessions(connection, starting) if starting else ())
+
+    def is_due(self, record: Record) -> bool:
+        if record.revision == 1:
+            return (record.test, record.examinee) not in self._seated
+        return self._revisions.get(record.id) == record.revision - 1
+
+    def take(self, record: Record) -> None:
+        self._revisions[record.id] = record.revision
+        if record.revision == 1:
+            self._seated.add((record.test, record.examinee))
+
+
+def _store(connection: Connection, changes: Sequence[Change]) -> None:
+    rows = [change.record for change in changes]
     moved = [
         {name: getattr(record, name) for name in _MOVING} | {"wanted": record.id}
-        for record in records
+        for record in rows
         if record.revision > 1
     ]
-    for statement, rows in [
-        (_INSERT, [record._asdict() for record in records if record.revision == 1]),
+    for statement, values in [
+        (_INSERT, [record._asdict() for record in rows if record.revision == 1]),
         (_UPDATE, moved),
-        (_ANSWER, [change.answer for change in accepted if change.answer]),
+        (_ANSWER, [change.answer for change in changes if change.answer]),
     ]:
-        if rows:
-            connection.execute(statement, rows)
-    taught = {change.version.id for change in accepted if change.learned is not None}
-    for version_id in {change.version.id for change in accepted}:
-        ledgers.write(connection, version_id, counts[version_id], version_id in taught)
-    return counts, withdrawals, set(accepted)
+        if values:
+            connection.execute(statement, values)

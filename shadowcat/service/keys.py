@@ -57,11 +57,11 @@ def revoke(database: Database, number: int) -> Key:
     return Key(**row._mapping)
 
 
-def role_of(database: Database, key_digest: str) -> Role | None:
+def roles(database: Database) -> dict[str, Role]:
+    """The role of each valid key, by its digest."""
     with database.reading() as connection:
-        wanted = select(keys.c.role).where(keys.c.digest == key_digest, _active)
-        role: Role | None = connection.scalar(wanted)
-    return role
+        rows = connection.execute(select(keys.c.digest, keys.c.role).where(_active))
+        return dict(rows.tuples().all())
 
 
 def ensure_first(database: Database, given: str | None) -> str | None:

@@ -1,52 +1,158 @@
-"""Each version's exposure counts, stored as arrays of little-endian doubles."""
+"""Each version's exposure counts, stored as arrays of little-endian doubles.
+
+The cap is judged on a test's versions together: an item has the counts and the examinees of every
+version that holds it.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Set
+import json
+import secrets
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.ledger import Ledger
-from shadowcat.service.schema import FORMAT, ledgers, withdrawals
+from shadowcat.adaptive.session import Session
+from shadowcat.arrays import Floats, Ints
+from shadowcat.service.schema import FORMAT, SAT, check_format, ledgers, sessions, versions
+from shadowcat.service.versions import Version
 
-Withdrawals = Mapping[str, Set[str]]
-"""The withdrawn items of each test."""
-
+_COUNTS = ("given", "reserved", "waiting")
 _ONE = ledgers.c.version_id == bindparam("wanted")
-_READ, _WRITE = select(ledgers).where(_ONE), ledgers.update().where(_ONE)
-_WITHDRAWN = select(withdrawals.c.test, withdrawals.c.item)
+_READ = select(*(column for column in ledgers.c if column.name != "ids")).where(_ONE)
+_READ_OTHER = select(*(column for column in ledgers.c if column.name != "learned")).where(_ONE)
+_WRITE = ledgers.update().where(_ONE)
+_STAMPS = (
+    select(ledgers.c.version_id, ledgers.c.stamp)
+    .join(versions)
+    .where(versions.c.test == bindparam("test"), ~_ONE)
+)
 
 
-def _values(ledger: Ledger, learned: bool) -> dict[str, int | bytes]:
-    """`learned` is large and moves only when a test ends, so it is not always written."""
-    arrays = {"given": ledger.given} | ({"learned": ledger.learned} if learned else {})
-    packed = {name: np.asarray(array, "<f8").tobytes() for name, array in arrays.items()}
-    return {"examinees": ledger.examinees, **packed}
+class Counts(NamedTuple):
+    """The ledger that a version's sessions go by, and the other versions' part in it."""
+
+    ledger: Ledger
+    others: Floats
+    """A row for each of `_COUNTS`."""
+
+    @property
+    def own(self) -> Floats:
+        """The same rows for this version alone."""
+        whole: Floats = np.array([getattr(self.ledger, name) for name in _COUNTS])
+        return whole - self.others
 
 
-def create(connection: Connection, version_id: int, design: Design) -> None:
-    insert = ledgers.insert().values(version_id=version_id, format=FORMAT)
-    connection.execute(insert, _values(design.exposure.new_ledger(), learned=True))
+def _ids(design: Design) -> list[str]:
+    """A passage may have the id of an item, so each says which it is."""
+    passages = range(len(design.pool), len(design.blueprint.ids))
+    return [f"{'passage' if at in passages else 'item'} {id}" for at, id in enumerate(design.ids)]
 
 
-def read(connection: Connection, version_id: int, design: Design) -> Ledger:
-    row = connection.execute(_READ, {"wanted": version_id}).one()
+def _places(design: Design, ids: list[str]) -> Ints:
+    """Where each of the design's columns stands among another version's ids, or -1."""
+    place = {id: at for at, id in enumerate(ids)}
+    return np.array([place.get(id, -1) for id in _ids(design)])
+
+
+def _packed(array: Floats) -> bytes:
+    return np.asarray(array, "<f8").tobytes()
+
+
+def _unpacked(row: Row[Any]) -> Floats:
+    check_format(row.format)
+    return np.array([np.frombuffer(getattr(row, name), "<f8") for name in _COUNTS])
+
+
+def _values(examinees: int, counts: Floats) -> dict[str, Any]:
+    """The stamp tells readers that the row has changed."""
+    packed = dict(zip(_COUNTS, map(_packed, counts), strict=True))
+    return {"examinees": examinees, "stamp": secrets.randbits(63), **packed}
+
+
+def create(connection: Connection, version_id: int, design: Design, last: Version | None) -> None:
+    """The lottery goes on from what the test's `last` version has learned."""
     ledger = design.exposure.new_ledger()
-    ledger.examinees = row.examinees
-    ledger.given[:] = np.frombuffer(row.given, "<f8")
-    ledger.learned[...] = np.frombuffer(row.learned, "<f8").reshape(ledger.learned.shape)
-    return ledger
+    if last:
+        earlier = last.model.design
+        was = _places(design, _ids(earlier))[: design.exposure.width]
+        was[was >= earlier.exposure.width] = -1
+        learned = read(connection, last).ledger.learned
+        design.exposure.inherit(ledger, earlier.exposure, learned, was)
+    insert = ledgers.insert().values(
+        version_id=version_id,
+        format=FORMAT,
+        ids=json.dumps(_ids(design)),
+        learned=_packed(ledger.learned),
+    )
+    connection.execute(insert, _values(0, np.zeros((len(_COUNTS), len(design.ids)))))
 
 
-def write(connection: Connection, version_id: int, ledger: Ledger, learned: bool) -> None:
-    connection.execute(_WRITE, {"wanted": version_id, **_values(ledger, learned)})
+def read(connection: Connection, version: Version) -> Counts:
+    row = connection.execute(_READ, {"wanted": version.id}).one()
+    others = _others(connection, version)
+    given, reserved, waiting = _unpacked(row) + others[:-1]
+    exposure = version.model.design.exposure
+    learned = np.frombuffer(row.learned, "<f8").reshape(exposure.learned_shape).copy()
+    return Counts(Ledger(given, reserved, waiting, learned, row.examinees, others[-1]), others[:-1])
 
 
-def withdrawn_items(connection: Connection) -> Withdrawals:
-    items = defaultdict(set)
-    for test, item in connection.execute(_WITHDRAWN):
-        items[test].add(item)
-    return dict(items)
+def _others(connection: Connection, version: Version) -> Floats:
+    """The sum of the other versions' counts, with a last row of their examinees."""
+    design = version.model.design
+    total = np.zeros((len(_COUNTS) + 1, len(design.ids)))
+    stamps = connection.execute(_STAMPS, {"test": version.test, "wanted": version.id})
+    for other, stamp in stamps.all():
+        known = version.others.get(other)
+        if known is None or known[0] != stamp:
+            row = connection.execute(_READ_OTHER, {"wanted": other}).one()
+            counts = _unpacked(row)
+            places = _places(design, json.loads(row.ids))
+            counts = np.vstack([counts[:, places], np.full(len(places), row.examinees)])
+            known = version.others[other] = row.stamp, counts * (places >= 0)
+        total += known[1]
+    return total
+
+
+def write(connection: Connection, version: Version, counts: Counts, learned: bool) -> None:
+    """What is `learned` is large and moves only when a test ends, so it is not always written."""
+    values = _values(counts.ledger.examinees, counts.own)
+    values |= {"learned": _packed(counts.ledger.learned)} if learned else {}
+    connection.execute(_WRITE, {"wanted": version.id, **values})
+
+
+def reservations(connection: Connection, version: Version) -> Floats:
+    """The rows `reserved` and `waiting`, worked out from the version's open sessions."""
+    design = version.model.design
+    counts, ledger = np.zeros((2, len(design.ids))), design.exposure.new_ledger()
+    query = select(sessions.c.format, sessions.c.state)
+    query = query.where(sessions.c.version_id == version.id, sessions.c.reason.is_(None))
+    for row in connection.execute(query):
+        check_format(row.format)
+        columns, waiting = Session.resume(design, ledger, json.loads(row.state)).reservation
+        counts[int(waiting), columns] += 1
+    return counts
+
+
+def outdated(connection: Connection) -> list[int]:
+    """The versions whose counts are in format 1."""
+    return list(connection.scalars(select(ledgers.c.version_id).where(ledgers.c.format == 1)))
+
+
+def upgrade(connection: Connection, version: Version) -> None:
+    """Format 1 counted a session from its start, and had no reservations."""
+    row, design = connection.execute(_READ, {"wanted": version.id}).one(), version.model.design
+    if row.format != 1:
+        return
+    query = select(sessions.c.item).where(sessions.c.version_id == version.id, ~SAT)
+    first_items = [design.column(item) for item in connection.scalars(query)]
+    passages = design.blueprint.passage_of[[at for at in first_items if at < len(design.pool)]]
+    unsat = np.append(np.array(first_items, dtype=np.intp), passages[passages >= 0])
+    given = np.frombuffer(row.given, "<f8") - np.bincount(unsat, minlength=len(design.ids))
+    counts = np.vstack([given, reservations(connection, version)])
+    values = _values(row.examinees - len(first_items), counts)
+    values |= {"format": FORMAT, "ids": json.dumps(_ids(design))}
+    connection.execute(_WRITE, {"wanted": version.id, **values})

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import unicodedata
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     AwareDatetime,
     BaseModel,
     BeforeValidator,
@@ -32,6 +34,12 @@ def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _visible(text: str) -> str:
+    if all(unicodedata.category(mark)[0] in "ZC" for mark in text):
+        raise ValueError("it is blank")
+    return text
+
+
 Name = Annotated[
     str, Field(min_length=1, max_length=LONGEST_NAME, pattern=PRINTABLE), BeforeValidator(_text)
 ]
@@ -44,7 +52,9 @@ class Request(BaseModel):
 
 
 class Start(Request):
-    examinee: Name = Field(description="The same for each sitting of one person.")
+    examinee: Annotated[Name, AfterValidator(_visible)] = Field(
+        description="The same for each sitting of one person."
+    )
     covariates: dict[Name, Covariate] | None = Field(None, description="For an empirical prior.")
     exclude: list[Name] | None = Field(
         None, description="Items to avoid. Ids that the pool lacks are passed over."
@@ -68,12 +78,18 @@ class State(BaseModel):
     position: int = Field(description="Of `item`, from 1. The number of answers once done.")
     item: str | None = Field(description="The item to show now. Null once done.")
     done: bool
-    theta: float | list[float | None] | None = Field(description="A list in several dimensions.")
+    complete: bool = Field(description="Whether the test is over, and was not cut short.")
+    theta: float | list[float | None] | None = Field(
+        description="A list in several dimensions. Null if the test ended with no scored answer."
+    )
     se: float | list[float | None] | None = Field(description="Null where it is not finite.")
     reason: str | None = Field(description="Why the test is over.")
-    category: int | None = Field(None, description="How many cut scores lie below, if any are set.")
+    category: int | None = Field(None, description="How many cut scores a complete test reaches.")
     dimensions: list[str] | None = Field(None, description="Their names, if there are several.")
     composite: Composite | None = Field(None, description="If the model weights the dimensions.")
+    missed_rules: list[str] | None = Field(
+        None, description="Any rules that the test cannot meet for want of withdrawn items."
+    )
 
 
 class Problem(BaseModel):
@@ -104,6 +120,11 @@ class Published(BaseModel):
     published: datetime
 
 
+class Publication(Published):
+    warning: str | None = Field(description="What withdrawn items keep its tests from meeting.")
+    notes: list[str] = Field(description="What `shadowcat check` notes of the model.")
+
+
 class Window(Request):
     start: AwareDatetime | None = Field(None, description="The first moment. Null is no bound.")
     end: AwareDatetime | None = Field(None, description="The first moment outside.")
@@ -122,7 +143,7 @@ class Withdrawal(Request):
 
 class Withdrawn(BaseModel):
     item: str
-    warning: str | None = Field(description="Set if a blueprint cannot do without the item.")
+    warning: str | None = Field(description="Names any rules that can no longer be met.")
 
 
 class Test(BaseModel):

@@ -36,6 +36,9 @@ class Metrics:
         self._started = cache(counter("sessions_started", "Sessions begun.", "test").labels)
         self._ended = cache(counter("sessions_ended", "Sessions ended.", "test", "reason").labels)
         self._answers = cache(counter("answers", "Answers stored.", "test").labels)
+        meaning = "Steps that reached solver.time_limit."
+        self._timeouts = cache(counter("solver_timeouts", meaning, "test").labels)
+        self.wrong_keys = counter("wrong_keys", "Requests with an unknown or revoked key.")
         self.retries = counter("retries", "Steps worked out again because another overtook them.")
         self.resumes = counter("resumes", "Sessions rebuilt from the database.")
         name, meaning = "shadowcat_request_seconds", "Time from request to reply."
@@ -47,12 +50,13 @@ class Metrics:
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def count(self, record: Record, answered: bool) -> None:
+    def count(self, record: Record, answered: bool, timeouts: int) -> None:
         """Note a committed change."""
         if record.revision == 1:
             self._started(record.test).inc()
         if answered:
             self._answers(record.test).inc()
+        self._timeouts(record.test).inc(timeouts)
         if record.reason:
             self._ended(record.test, record.reason).inc()
 

@@ -10,12 +10,12 @@ from sqlalchemy import Connection, func, select
 
 from shadowcat.report import operations
 from shadowcat.report.page import render
-from shadowcat.service import calendar, ledgers, results
+from shadowcat.service import calendar, ledgers, results, schema, withdrawals
 from shadowcat.service.catalogue import Catalogue, history, served_names
 from shadowcat.service.database import Database
 from shadowcat.service.messages import Published, Sitting, Test
 from shadowcat.service.records import Record
-from shadowcat.service.schema import answers, sessions, withdrawals
+from shadowcat.service.schema import answers, sessions
 
 _LATEST = 5000
 """How many of a test's sessions the page's figures rest on."""
@@ -23,7 +23,7 @@ _LATEST = 5000
 
 def tests(database: Database) -> list[Test]:
     with database.snapshot() as connection:
-        withdrawn = ledgers.withdrawn_items(connection)
+        withdrawn = withdrawals.as_made(connection)
         return [
             Test(
                 name=name,
@@ -38,7 +38,7 @@ def tests(database: Database) -> list[Test]:
 def sittings(database: Database, examinee: str) -> list[Sitting]:
     query = select(sessions).where(sessions.c.examinee == examinee).order_by(sessions.c.started)
     with database.reading() as connection:
-        found = [Record(*row) for row in connection.execute(query)]
+        found = [Record.of(row) for row in connection.execute(query)]
     return [Sitting.model_validate(each._asdict() | dict(each.reply())) for each in found]
 
 
@@ -55,17 +55,17 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> operat
     latest = results.SESSIONS.where(ours).order_by(sessions.c.started.desc()).limit(_LATEST)
     rows, scores, items, on_trial = results.frame(connection, latest), [], [], []
     for version in map(catalogue.version, sorted(set(rows["version_id"].tolist()))):
-        ledger, source = ledgers.read(connection, version.id, version.model.design), version.columns
+        ledger, source = ledgers.read(connection, version).ledger, version.columns
         own = rows[rows["version_id"] == version.id]
         scores.append(results.score_table(version, own).assign(**source))
-        items.append(results.item_table(version, ledger.given, ledger.examinees).assign(**source))
+        items.append(results.whole_item_table(version, ledger).assign(**source))
         on_trial.append(results.field_table(version, ledger.given).assign(**source))
     examinees = results.joined(scores, "examinees")
     return operations.Activity(
         test,
         reasons,
         examinees,
-        examinees[results.finished(examinees["reason"])],
+        examinees[examinees["complete"].astype(bool)],
         results.joined(items, "items"),
         results.joined(on_trial, "field_items"),
         _withdrawn(connection, test),
@@ -73,13 +73,14 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> operat
 
 
 def _withdrawn(connection: Connection, test: str) -> pd.DataFrame:
-    table = results.frame(connection, select(withdrawals).where(withdrawals.c.test == test))
+    made = schema.withdrawals
+    table = results.frame(connection, select(made).where(made.c.test == test))
     later = (
         select(answers.c.item, func.count())
         .select_from(sessions.join(answers))
-        .join(withdrawals, (withdrawals.c.test == test) & (withdrawals.c.item == answers.c.item))
-        .where(sessions.c.test == test, sessions.c.updated > withdrawals.c.withdrawn)
-        .where(answers.c.answered > withdrawals.c.withdrawn)
+        .join(made, (made.c.test == test) & (made.c.item == answers.c.item))
+        .where(sessions.c.test == test, sessions.c.updated > made.c.withdrawn)
+        .where(answers.c.answered > made.c.withdrawn)
         .group_by(answers.c.item)
     )
     counts = dict(connection.execute(later).all()) if len(table) else {}

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from shadowcat.service.authentication import Roles
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.database import Database, log
-from shadowcat.service.gate import Roles
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.proctor import Proctor
 from shadowcat.service.refusals import Unavailable

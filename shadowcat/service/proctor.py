@@ -15,17 +15,17 @@ from sqlalchemy import select
 
 from shadowcat.adaptive.ledger import Ledger
 from shadowcat.adaptive.session import Session
-from shadowcat.service import calendar, records
+from shadowcat.service import calendar, records, withdrawals
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.database import Database, log
 from shadowcat.service.journal import Change, Journal, Live
 from shadowcat.service.keys import digest
 from shadowcat.service.lanes import Lanes
-from shadowcat.service.messages import Answer, Start
+from shadowcat.service.messages import Answer, Role, Start
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.records import Record
 from shadowcat.service.refusals import Code, Refusal, Unavailable
-from shadowcat.service.schema import sessions
+from shadowcat.service.schema import FORMAT, sessions
 
 _ATTEMPTS = 50
 _EXPIRED_TOGETHER = 16
@@ -55,9 +55,11 @@ class Proctor:
         self._lanes.close()
         self._journal.close()
 
-    async def start(self, test: str, start: Start, idempotency_key: str | None) -> Record:
+    async def start(
+        self, test: str, start: Start, idempotency_key: str | None, role: Role
+    ) -> Record:
         key = None if idempotency_key is None else digest(f"{test}/{idempotency_key}")
-        return await self._settled(self._start, test, start, key)
+        return await self._settled(self._start, test, start, key, role)
 
     async def answer(self, session_id: str, answer: Answer) -> Record:
         # The session leaves the cache, so that a racing request works on a copy of its own.
@@ -69,7 +71,7 @@ class Proctor:
         return await self._settled(self._end, session_id, reason, idle_since)
 
     async def record(self, session_id: str) -> Record:
-        return await self._lanes.run(self._load, session_id)
+        return await self._settled(self._look_up, session_id)
 
     async def expire(self, idle_since: float) -> None:
         """End the sessions that have not moved since then."""
@@ -89,7 +91,7 @@ class Proctor:
             if isinstance(outcome, Record):
                 return outcome
             if outcome:
-                self._metrics.count(outcome.record, outcome.answer is not None)
+                self._metrics.count(outcome.record, outcome.answer is not None, outcome.timeouts)
                 self._keep(outcome.live)
                 return outcome.record
             self._metrics.retries.inc()
@@ -117,27 +119,22 @@ class Proctor:
 
     def _idle(self, since: float) -> list[str]:
         query = select(sessions.c.id).where(sessions.c.reason.is_(None), sessions.c.updated < since)
+        query = query.where(sessions.c.format <= FORMAT)
         with self._database.reading() as connection:
             return list(connection.scalars(query))
 
-    def _start(self, test: str, start: Start, key: str | None) -> Outcome:
+    def _start(self, test: str, start: Start, key: str | None, role: Role) -> Outcome:
         now = time.time()
         asked = digest(json.dumps(start.model_dump(exclude_none=True), sort_keys=True))
+        if earlier := self._earlier(test, start.examinee, key, asked):
+            return self._shown(earlier)
         with self._database.reading() as connection:
-            if key and (earlier := records.started_with(connection, key)):
-                if earlier.request_digest != asked:
-                    raise Refusal(
-                        Code.KEY_REUSED,
-                        "this Idempotency-Key began a session with a different body",
-                        "use a new key for each sitting",
-                    )
-                return earlier
-            version_id = calendar.version_for(connection, test, start.site, now)
+            version_id = calendar.version_for(connection, test, start.site, now, role)
             seen = records.seen_before(connection, start.examinee, test, version_id)
         version = self._catalogue.version(version_id)
         model = version.model
         prior = model.prior_for(start.covariates)
-        exclude = sorted(seen.union(start.exclude or ()) & model.pool.position.keys())
+        exclude = sorted(seen.union(start.exclude or ()) & version.positions.keys())
         before = self._journal.ledger(version, test)
         session = Session(model.design, before.copy(), None, prior, exclude)
         blank = Record(
@@ -153,6 +150,37 @@ class Proctor:
         )
         return self._submit(Live(blank, version, session), before)
 
+    def _earlier(self, test: str, examinee: str, key: str | None, asked: str) -> Record | None:
+        """The session that the key has given before, or else the examinee's open one."""
+        with self._database.reading() as connection:
+            if key and (earlier := records.started_with(connection, key, asked)):
+                return earlier
+            session_id = records.open_sessions(connection, [examinee]).get((test, examinee))
+            record = records.load(connection, session_id) if session_id else None
+        if record and key:
+            with self._database.writing() as connection:
+                return records.rejoin(connection, record, key, asked)
+        return record
+
+    def _look_up(self, session_id: str) -> Outcome:
+        return self._shown(self._load(session_id))
+
+    def _shown(self, record: Record) -> Outcome:
+        """A session that was opened in advance begins afresh if its first item is withdrawn."""
+        if not record.is_waiting:
+            return record
+        version = self._catalogue.version(record.version_id)
+        with self._database.reading() as connection:
+            withdrawn = withdrawals.positions(
+                withdrawals.in_force(connection), version, record.test
+            )
+        if version.positions[record.item or ""] not in withdrawn:
+            return record
+        live = self._resumed(record)
+        before = self._counts_for(live)
+        live.session.ledger.withdrawn = before.withdrawn = withdrawn
+        return self._submit(live._replace(session=live.session.restarted()), before)
+
     def _answer(self, session_id: str, answer: Answer, cached: list[Live]) -> Outcome:
         live = cached.pop() if cached else None
         if live is None or live.record.item != answer.item:
@@ -160,8 +188,7 @@ class Proctor:
             if record.reason or record.item != answer.item:
                 return self._repeated(record, answer)
             live = self._resumed(record)
-        before = self._journal.ledger(live.version, live.record.test)
-        live.session.ledger = before.copy()
+        before = self._counts_for(live)
         live.session.answer(answer.item, answer.score, answer.seconds)
         return self._submit(live, before, records.answer_row(session_id, live.session, time.time()))
 
@@ -185,18 +212,23 @@ class Proctor:
         if record.reason or (idle_since is not None and record.updated >= idle_since):
             return record
         live = self._resumed(record)
-        before = live.session.ledger.copy()
+        before = self._counts_for(live)
         live.session.end(reason)
         return self._submit(live, before)
 
     def _resumed(self, record: Record) -> Live:
         version = self._catalogue.version(record.version_id)
-        ledger = self._journal.ledger(version, record.test)
+        design = version.model.design
         self._metrics.resumes.inc()
-        session = Session.resume(version.model.design, ledger, json.loads(record.state))
+        session = Session.resume(design, design.exposure.new_ledger(), json.loads(record.state))
         return Live(record, version, session)
+
+    def _counts_for(self, live: Live) -> Ledger:
+        """Give a session a copy of the latest counts to change. Returns them as they were."""
+        before = self._journal.ledger(live.version, live.record.test)
+        live.session.move_to(before.copy())
+        return before
 
     def _submit(self, live: Live, before: Ledger, answer: dict[str, Any] | None = None) -> Outcome:
         live.session.rest()
-        record = live.record.after(live.session, time.time())
-        return self._journal.submit(Change(live._replace(record=record), answer, before))
+        return self._journal.submit(Change(live, answer, before, time.time()))

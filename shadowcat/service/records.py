@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +14,18 @@ from shadowcat.adaptive.session import Session
 from shadowcat.irt.estimate import Estimate
 from shadowcat.service.messages import State
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.schema import FORMAT, answers, sessions
+from shadowcat.service.schema import FORMAT, answers, check_format, rejoins, sessions
 
 EXPIRED, ENDED = "expired", "operator"
 """The reasons of sessions that the service cut short."""
 
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("wanted"))
 _BY_KEY = select(sessions).where(sessions.c.idempotency_key == bindparam("wanted"))
+_REJOINED = select(rejoins).where(rejoins.c.idempotency_key == bindparam("wanted"))
+# The reason is left out of the query, or its index would be preferred to the examinee's.
+_OF_EXAMINEES = select(sessions.c.id, sessions.c.test, sessions.c.examinee, sessions.c.reason)
+_OF_EXAMINEES = _OF_EXAMINEES.where(sessions.c.examinee.in_(bindparam("wanted", expanding=True)))
+_OF_EXAMINEES = _OF_EXAMINEES.order_by(sessions.c.updated)
 
 
 class Record(NamedTuple):
@@ -43,6 +49,19 @@ class Record(NamedTuple):
     format: int = FORMAT
     estimate: str = ""
     state: str = ""
+    complete: bool = False
+    timeouts: int = 0
+
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> Record:
+        record = cls(*row)
+        check_format(record.format)
+        return record
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the session is open and has no answer."""
+        return self.reason is None and self.position == 1
 
     def after(self, session: Session, now: float) -> Record:
         """The next revision, holding the session as it now stands."""
@@ -56,24 +75,33 @@ class Record(NamedTuple):
             format=FORMAT,
             estimate=dumps(score),
             state=dumps(session.state()),
+            complete=session.complete,
+            timeouts=session.timeouts,
         )
 
     def reply(self) -> State:
         score = json.loads(self.estimate)
         theta = score["theta"]
         errors = [abs(row[at]) ** 0.5 for at, row in enumerate(score["covariance"])]
+        scored = self.reason is None or score["length"] > 0
         return State(
             session=self.id,
             position=self.position,
             item=None if self.reason else self.item,
             done=self.reason is not None,
-            theta=theta if len(theta) > 1 else theta[0],
-            se=errors if len(theta) > 1 else errors[0],
+            complete=self.complete,
+            theta=_shaped(theta) if scored else None,
+            se=_shaped(errors) if scored else None,
             reason=self.reason,
-            category=score.get("category"),
+            category=score.get("category") if self.complete else None,
             dimensions=score.get("dimensions"),
-            composite=score.get("composite"),
+            composite=score.get("composite") if scored else None,
+            missed_rules=score.get("missed_rules"),
         )
+
+
+def _shaped(values: list[Any]) -> Any:
+    return values if len(values) > 1 else values[0]
 
 
 def dumps(data: Any) -> str:
@@ -87,6 +115,8 @@ def _extras(session: Session) -> dict[str, Any]:
     extras: dict[str, Any] = {"length": sum(step.scored for step in session.steps)}
     if design.settings.stop.cuts:
         extras["category"] = session.category
+    if missed := session.missed_rules:
+        extras["missed_rules"] = missed
     if len(estimate.vector) > 1:
         extras["dimensions"] = design.pool.dimensions
     if design.weights is not None:
@@ -123,12 +153,38 @@ def load(connection: Connection, session_id: str) -> Record:
     row = connection.execute(_BY_ID, {"wanted": session_id}).first()
     if row is None:
         raise Refusal(Code.NOT_FOUND, "there is no such session", "use the id that its start gave")
-    return Record(*row)
+    return Record.of(row)
 
 
-def started_with(connection: Connection, idempotency_key: str) -> Record | None:
-    row = connection.execute(_BY_KEY, {"wanted": idempotency_key}).first()
-    return Record(*row) if row else None
+def started_with(connection: Connection, idempotency_key: str, asked: str) -> Record | None:
+    """The session that this key was given, for the request whose digest is `asked`."""
+    wanted = {"wanted": idempotency_key}
+    own = connection.execute(_BY_KEY, wanted).first()
+    row = own or connection.execute(_REJOINED, wanted).first()
+    if row is None:
+        return None
+    if row.request_digest != asked:
+        raise Refusal(
+            Code.KEY_REUSED,
+            "this Idempotency-Key began a session with a different body",
+            "use a new key for each sitting",
+        )
+    return Record.of(own) if own else load(connection, row.session_id)
+
+
+def rejoin(connection: Connection, record: Record, idempotency_key: str, asked: str) -> Record:
+    """Have a key give this session from now on, unless another request has just taken it."""
+    if earlier := started_with(connection, idempotency_key, asked):
+        return earlier
+    values = {"idempotency_key": idempotency_key, "request_digest": asked, "session_id": record.id}
+    connection.execute(rejoins.insert(), values)
+    return record
+
+
+def open_sessions(connection: Connection, examinees: Iterable[str]) -> dict[tuple[str, str], str]:
+    """By test and examinee, the id of the open session; the last to move if there are several."""
+    rows = connection.execute(_OF_EXAMINEES, {"wanted": list(examinees)})
+    return {(row.test, row.examinee): row.id for row in rows if row.reason is None}
 
 
 def score_given(connection: Connection, session_id: str, item: str) -> int | None:

@@ -17,6 +17,7 @@ class Code(StrEnum):
     SESSION_OVER = "session_over"
     KEY_REUSED = "idempotency_key_reused"
     CLOSED = "test_closed"
+    LATER_FORMAT = "later_format"
     TOO_LARGE = "too_large"
     INVALID = "invalid"
     INFEASIBLE = "infeasible"
@@ -34,6 +35,7 @@ STATUS = {
     Code.SESSION_OVER: 409,
     Code.KEY_REUSED: 409,
     Code.CLOSED: 409,
+    Code.LATER_FORMAT: 409,
     Code.TOO_LARGE: 413,
     Code.INVALID: 422,
     Code.INFEASIBLE: 422,

@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import IO, Any
@@ -17,22 +17,33 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
-from shadowcat.adaptive.session import TIME_OUT
+from shadowcat.adaptive.ledger import Ledger
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.audit import Audit, joined_spread
 from shadowcat.files.output import to_csv
 from shadowcat.irt.estimate import Estimate
 from shadowcat.service import ledgers, records
-from shadowcat.service.catalogue import Catalogue, Version, require_test
+from shadowcat.service.catalogue import Catalogue, require_test
 from shadowcat.service.refusals import Unavailable
-from shadowcat.service.schema import answers, sessions
+from shadowcat.service.schema import SAT, answers, check_format, sessions
+from shadowcat.service.versions import Version
 from shadowcat.simulation import tables
 from shadowcat.simulation.people import People
 
 OPEN = "open"
 SESSIONS = select(*(column for column in sessions.c if column.name != "state"))
 HEADERS = {
-    "examinees": ["examinee", "theta", "se", "length", "reason", "broken_rules"],
+    "examinees": [
+        "examinee",
+        "theta",
+        "se",
+        "length",
+        "complete",
+        "reason",
+        "broken_rules",
+        "missed_rules",
+        "solver_timeouts",
+    ],
     "steps": ["examinee", "position", "item", "score", "theta", "se"],
     "items": ["item", "exposure", "count"],
     "field_items": ["item", "count"],
@@ -63,15 +74,19 @@ def score_table(
 ) -> pd.DataFrame:
     """The simulator's table of examinees for rows of `sessions`, by default as they were scored."""
     design = version.model.design
+    for number in rows["format"].unique():
+        check_format(number)
     stored = list(map(json.loads, rows["estimate"]))
     estimates = estimates or list(map(records.estimate_of, stored))
     lengths = [score["length"] for score in stored]
     people = People(rows["examinee"].tolist())
     table = tables.examinee_table(design.pool, people, estimates, lengths, design.weights)
-    if design.settings.stop.cuts:
-        table["category"] = [score["category"] for score in stored]
+    categories = [score["category"] for score in stored] if design.settings.stop.cuts else None
     return table.assign(
+        **tables.outcome_columns(rows["complete"], categories),
         reason=rows["reason"].fillna(OPEN).tolist(),
+        missed_rules=["; ".join(score.get("missed_rules", ())) for score in stored],
+        solver_timeouts=rows["timeouts"].tolist(),
         session=rows["id"].tolist(),
         site=rows["site"].tolist(),
         started=moments(rows["started"]),
@@ -79,10 +94,15 @@ def score_table(
     )
 
 
-def item_table(version: Version, counts: Floats, examinees: int) -> pd.DataFrame:
+def item_table(version: Version, counts: Floats, examinees: Floats | float) -> pd.DataFrame:
     design = version.model.design
     cap = design.settings.exposure.max_rate if design.exposure.active else np.nan
     return tables.exposure_table(design, counts, examinees).assign(cap=cap)
+
+
+def whole_item_table(version: Version, ledger: Ledger) -> pd.DataFrame:
+    """Of all sessions of every version that holds each item, which is what the cap is about."""
+    return item_table(version, ledger.given, ledger.examinees + ledger.other_examinees)
 
 
 def field_table(version: Version, counts: Floats) -> pd.DataFrame:
@@ -95,9 +115,10 @@ def joined(parts: Sequence[pd.DataFrame], name: str) -> pd.DataFrame:
     return pd.concat(parts or [pd.DataFrame(columns=HEADERS[name])], ignore_index=True)
 
 
-def finished(reasons: pd.Series) -> pd.Series:
-    """Which tests ran to their own end."""
-    return reasons.notna() & ~reasons.isin([OPEN, TIME_OUT, records.EXPIRED, records.ENDED])
+def _unexcused(examinees: pd.DataFrame) -> int:
+    """How many tests break a rule that no withdrawal made them miss."""
+    pairs = zip(examinees["broken_rules"], examinees["missed_rules"], strict=True)
+    return sum(not {*broken.split("; ")} <= {"", *missed.split("; ")} for broken, missed in pairs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,11 +140,11 @@ class _Cohort:
         return list(map(self._check, self.batches))
 
     def _check(self, ids: Sequence[str]) -> tuple[pd.DataFrame, Audit]:
-        """Some sessions' rows of `examinees`, and the audit of those that are finished."""
+        """Some sessions' rows of `examinees`, and the audit of those that are complete."""
         query = SESSIONS.where(sessions.c.id.in_(ids)).order_by(*_OLDEST_FIRST)
         rows, (tests, seconds) = frame(self.connection, query), self._answers(ids)
         table = self._rescored(rows, tests) if self.replayed else score_table(self.version, rows)
-        whole = np.flatnonzero(finished(table["reason"]))
+        whole = np.flatnonzero(table["complete"])
         audit = self.version.model.audit(tests[at][0] for at in whole)
         broken = np.full(len(table), "", dtype=object)
         broken[whole] = list(map("; ".join, audit.broken))
@@ -169,7 +190,8 @@ class _Cohort:
         return Audit(self.version.model.blueprint, broken, spread).table()
 
     def steps(self, ids: Sequence[str]) -> pd.DataFrame:
-        query = select(answers, sessions.c.examinee).join(sessions).where(sessions.c.id.in_(ids))
+        query = select(answers, sessions.c.examinee, sessions.c.complete).join(sessions)
+        query = query.where(sessions.c.id.in_(ids))
         rows = frame(self.connection, query.order_by(*_OLDEST_FIRST, answers.c.position))
         design, data = self.version.model.design, json.loads(f"[{','.join(rows['estimate'])}]")
         size = len(design.pool.dimensions)
@@ -179,6 +201,7 @@ class _Cohort:
             **tables.ability_columns(design.pool, thetas, covariances, design.weights),
             seconds=rows["seconds"],
             scored=rows["scored"],
+            complete=rows["complete"],
             session=rows["session_id"],
             answered=moments(rows["answered"]),
             **self.version.columns,
@@ -191,8 +214,8 @@ class _Cohort:
 
     @cached_property
     def _counts(self) -> Floats:
-        """An item counts once it is shown, answered or not."""
-        pending = self.connection.scalars(select(sessions.c.item).where(self.wanted))
+        """An item counts once it is shown, answered or not, in a session that has an answer."""
+        pending = self.connection.scalars(select(sessions.c.item).where(self.wanted, SAT))
         shown = self.answered + Counter(pending)
         counts = np.zeros(len(self.version.model.design.ids))
         for item, at in self.version.positions.items():
@@ -201,15 +224,20 @@ class _Cohort:
 
     @property
     def items(self) -> pd.DataFrame:
-        version, examinees = self.version, sum(map(len, self.batches))
-        table = item_table(version, self._counts, examinees)
-        # The ledger and the cap are of all the version's sessions, which these may not be.
-        ledger = ledgers.read(self.connection, version.id, version.model.design)
-        table["over_cap"] = item_table(version, ledger.given, ledger.examinees)["over_cap"]
+        version, connection = self.version, self.connection
+        examinees = connection.scalars(select(func.count()).where(self.wanted, SAT)).one()
+        counts = ledgers.read(connection, version)
+        whole = whole_item_table(version, counts.ledger)
+        table = item_table(version, self._counts, examinees).assign(
+            over_cap=whole["over_cap"], total_count=whole["count"], total_exposure=whole["exposure"]
+        )
         if self.replayed:
-            every = select(func.count()).where(sessions.c.version_id == version.id)
-            some = self.connection.scalar(every) != examinees
-            table["matches"] = some | (ledger.given == self._counts)[: len(table)]
+            ours = sessions.c.version_id == version.id
+            every = replace(self, wanted=ours)
+            recounted = np.vstack([every._counts, ledgers.reservations(connection, version)])
+            matches = (counts.own == recounted).all(axis=0)[: len(table)]
+            sat = connection.scalar(select(func.count()).where(ours, SAT))
+            table["matches"] = matches & (counts.ledger.examinees == sat)
         return table
 
     @property
@@ -226,6 +254,7 @@ class Results:
     replayed: bool
 
     report = "operations"
+    private = True
 
     def _joined(self, name: str) -> pd.DataFrame:
         parts = [getattr(each, name).assign(**each.version.columns) for each in self.cohorts]
@@ -261,7 +290,7 @@ class Results:
 
     @cached_property
     def finished(self) -> pd.DataFrame:
-        return self.examinees[finished(self.examinees["reason"])]
+        return self.examinees[self.examinees["complete"].astype(bool)]
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -273,7 +302,10 @@ class Results:
             "finished": len(self.finished),
             "mean_length": float(self.finished["length"].astype(float).mean()),
             **tables.precision(self.finished),
-            "tests_breaking_rules": int((examinees["broken_rules"] != "").sum()),
+            "tests_breaking_rules": _unexcused(self.finished),
+            "tests_missing_rules": int((self.finished["missed_rules"] != "").sum()),
+            "tests_not_audited": len(examinees) - len(self.finished),
+            "solver_timeouts": int(examinees["solver_timeouts"].sum()),
             "stop_reasons": dict(Counter(examinees["reason"])),
         }
         if self.replayed:

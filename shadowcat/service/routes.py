@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO, Annotated, Any, Literal
 
-from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 from pydantic import AwareDatetime
 
 from shadowcat.service import calendar, keys, overview, records, results
 from shadowcat.service import messages as m
-from shadowcat.service.gate import PAGE
+from shadowcat.service.gate import PAGE, ROLE
 from shadowcat.service.parts import Service
 
 _NAME: dict[str, Any] = {"max_length": m.LONGEST_NAME, "pattern": m.PRINTABLE}
@@ -22,7 +22,7 @@ _MEANINGS = {
     401: "The key is missing, unknown or revoked.",
     403: "The key is for delivery only.",
     404: "There is no such thing.",
-    409: "The request does not fit the state of the session or the calendar.",
+    409: "The request does not fit the session, the calendar or the stored format.",
     413: "The body is too large.",
     422: "A value is wrong. Nothing has changed.",
     503: "The database is unreachable or full. Send the same request again.",
@@ -38,7 +38,7 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
         yield from iter(partial(file.read, 2**20), b"")
 
 
-def _router(tag: str, without: int, prefix: str = "") -> APIRouter:
+def _router(tag: str, prefix: str = "", without: int | None = None) -> APIRouter:
     """A router whose requests may be refused with any status but `without`."""
     errors: dict[int | str, dict[str, Any]] = {
         status: {
@@ -52,7 +52,7 @@ def _router(tag: str, without: int, prefix: str = "") -> APIRouter:
 
 
 def delivery(service: Service) -> APIRouter:
-    router, proctor = _router("delivery", 403, "/v1"), service.proctor
+    router, proctor = _router("delivery", "/v1", without=403), service.proctor
 
     @router.post("/sessions/{session}/answers")
     async def answer(session: Name, body: m.Answer) -> m.State:
@@ -61,12 +61,16 @@ def delivery(service: Service) -> APIRouter:
 
     @router.post("/tests/{name}/sessions", status_code=201)
     async def start(
+        request: Request,
         name: Name,
         body: m.Start,
         idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
     ) -> m.State:
-        """Begin a test. The same Idempotency-Key and body give the same session."""
-        return (await proctor.start(name, body, idempotency_key)).reply()
+        """Begin a test, or give the examinee's open one.
+
+        The same Idempotency-Key and body always give the same session.
+        """
+        return (await proctor.start(name, body, idempotency_key, request.scope[ROLE])).reply()
 
     @router.get("/sessions/{session}")
     async def state(session: Name) -> m.State:
@@ -77,7 +81,7 @@ def delivery(service: Service) -> APIRouter:
 
 
 def tests(service: Service) -> APIRouter:
-    router, catalogue = _router("tests", 409, "/v1/admin/tests"), service.catalogue
+    router, catalogue = _router("tests", "/v1/admin/tests"), service.catalogue
 
     @router.get("")
     def list_tests() -> list[m.Test]:
@@ -85,7 +89,7 @@ def tests(service: Service) -> APIRouter:
         return overview.tests(service.database)
 
     @router.post("/{name}/versions")
-    def publish(name: Name, body: m.Files) -> m.Published:
+    def publish(name: Name, body: m.Files) -> m.Publication:
         """Give new sessions these files. Sessions under way keep their own."""
         return catalogue.publish(name, body.files)
 
@@ -97,12 +101,12 @@ def tests(service: Service) -> APIRouter:
     @router.post("/{name}/withdrawals")
     def withdraw(name: Name, body: m.Withdrawal) -> m.Withdrawn:
         """Show an item to nobody from now on, in sessions under way too."""
-        return catalogue.withdraw(name, body.item)
+        return m.Withdrawn(item=body.item, warning=catalogue.withdraw(name, [body.item]))
 
     @router.delete("/{name}/withdrawals", status_code=204)
     def restore(name: Name, item: Annotated[str, Query(**_NAME)]) -> None:
         """Undo a withdrawal."""
-        catalogue.restore(name, item)
+        catalogue.restore(name, [item])
 
     @router.put("/{name}/calendar")
     def put_calendar(name: Name, body: m.Calendar) -> m.Calendar:
@@ -114,7 +118,7 @@ def tests(service: Service) -> APIRouter:
 
 
 def access(service: Service) -> APIRouter:
-    router = _router("keys", 409, "/v1/admin/keys")
+    router = _router("keys", "/v1/admin/keys", without=409)
 
     @router.get("")
     def list_keys() -> list[m.Key]:
@@ -135,7 +139,7 @@ def access(service: Service) -> APIRouter:
 
 
 def operations(service: Service) -> APIRouter:
-    router, report = _router("operations", 409), service.reporter.submit
+    router, report = _router("operations"), service.reporter.submit
 
     @router.get("/v1/admin/sessions")
     def find_sessions(examinee: Annotated[str, Query(**_NAME)]) -> list[m.Sitting]:

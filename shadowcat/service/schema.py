@@ -4,6 +4,7 @@ Times are seconds since 1970, UTC. JSON is kept as text, which gives every float
 """
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Double,
@@ -15,10 +16,24 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    case,
 )
 
-FORMAT = 1
+from shadowcat.service.refusals import Code, Refusal
+
+FORMAT = 2
 """The layout of the JSON and the arrays that this release writes, kept in each `format` column."""
+
+
+def check_format(number: int) -> None:
+    """A row in a layout that is not known must be neither read nor overwritten."""
+    if not 1 <= number <= FORMAT:
+        raise Refusal(
+            Code.LATER_FORMAT,
+            f"a later release of shadowcat has stored this data, in format {number}",
+            "use that release, or restore a backup from before it",
+        )
+
 
 metadata = MetaData()
 
@@ -56,6 +71,10 @@ ledgers = Table(
     Column("examinees", Integer, nullable=False),
     Column("given", LargeBinary, nullable=False),
     Column("learned", LargeBinary, nullable=False),
+    Column("stamp", BigInteger, nullable=False),
+    Column("ids", Text, nullable=False),
+    Column("reserved", LargeBinary, nullable=False),
+    Column("waiting", LargeBinary, nullable=False),
 )
 
 withdrawals = Table(
@@ -76,6 +95,14 @@ windows = Table(
     Column("site", Text),
     Column("target", Text, nullable=False),
     Column("target_version", Integer),
+)
+
+# Every pool that the calendar of a test has had, in force or resting.
+pools = Table(
+    "pools",
+    metadata,
+    Column("test", Text, primary_key=True),
+    Column("pool", Text, primary_key=True),
 )
 
 sessions = Table(
@@ -99,10 +126,24 @@ sessions = Table(
     Column("format", Integer, nullable=False),
     Column("estimate", Text, nullable=False),
     Column("state", Text, nullable=False),
+    Column("complete", Boolean, nullable=False),
+    Column("timeouts", Integer, nullable=False),
     UniqueConstraint("idempotency_key", name="sessions_idempotency_key"),
     Index("sessions_examinee", "examinee"),
     Index("sessions_started", "test", "started"),
     Index("sessions_reason", "reason", "test"),
+)
+
+SAT = sessions.c.position > case((sessions.c.reason.is_(None), 1), else_=0)
+"""Whether a session has an answer."""
+
+# The keys of starts that were given a session already open.
+rejoins = Table(
+    "rejoins",
+    metadata,
+    Column("idempotency_key", Text, primary_key=True),
+    Column("request_digest", Text, nullable=False),
+    Column("session_id", ForeignKey("sessions.id"), nullable=False),
 )
 
 answers = Table(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shadowcat.adaptive.exposure import SPARE
+from shadowcat.adaptive.ceiling import SPARE
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.simulation.results import Simulation
 from shadowcat.simulation.tables import scales

@@ -9,7 +9,7 @@ from numbers import Integral
 import numpy as np
 from scipy import sparse
 
-from shadowcat.arrays import Floats, Ints
+from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.errors import InputError
 from shadowcat.irt.priors import Prior
 
@@ -29,6 +29,8 @@ class People:
     true_speed: Floats | None = None
     sessions: Sequence[str] | None = None
     """Which sitting each row is, where an examinee may have several."""
+    complete: Bools | None = None
+    """Whether each one's test ran to its own end, if the responses say."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.blueprint.audit import Audit
 from shadowcat.simulation import sympson_hetter, tables
 from shadowcat.simulation.people import People
@@ -48,10 +47,11 @@ class Simulation:
         table = tables.score_table(
             design.pool, self.people, raw["theta"], raw["covariance"], design.weights
         )
-        names = ["length", "unbounded", "reason"]
-        names += ["category"] if design.settings.stop.cuts else []
-        names += ["true_speed", "seconds"] if design.timing else []
-        return table.assign(**{name: raw[name] for name in names}, broken_rules=raw["broken"])
+        categories = raw["category"] if design.settings.stop.cuts else None
+        columns = {name: raw[name] for name in ("length", "unbounded", "reason")}
+        columns |= tables.outcome_columns(raw["complete"], categories)
+        columns |= {name: raw[name] for name in ("true_speed", "seconds") if design.timing}
+        return table.assign(**columns, broken_rules=raw["broken"])
 
     @cached_property
     def steps(self) -> pd.DataFrame:
@@ -73,14 +73,16 @@ class Simulation:
                 design.pool, raw["theta"], raw["covariance"], design.weights
             )
             columns |= {"seconds": raw["seconds"]} if design.timing else {}
-            columns |= {"scored": raw["item"] < len(design.pool)} if design.seeding else {}
+            columns |= {"scored": raw["scored"]} if design.seeding or design.timing else {}
+            if design.timing:
+                columns["complete"] = np.repeat(self._examinees["complete"][rows], counts)
             yield pd.DataFrame(columns)
 
     def first_steps(self, examinees: int) -> pd.DataFrame:
         """The scored steps of the first so many examinees."""
         pieces = islice(self.step_pieces(), -(-examinees // len(self.record.examinees[0]["steps"])))
         steps = pd.concat(pieces).head(self._examinees["steps"][:examinees].sum())
-        return steps[steps["scored"]] if self.design.seeding else steps
+        return steps[steps["scored"]] if "scored" in steps else steps
 
     @cached_property
     def items(self) -> pd.DataFrame:
@@ -112,11 +114,12 @@ class Simulation:
 
     @cached_property
     def audit(self) -> Audit:
-        """Of every test but those that timed out."""
-        audited = self._examinees["broken"][self._examinees["reason"] != TIME_OUT]
+        """Of every test that is complete."""
+        audited = self._examinees["broken"][self._examinees["complete"]]
         broken = tuple(tuple(names.split("; ")) if names else () for names in audited)
         assert self.record.spread is not None
-        return Audit(self.design.blueprint, broken, self.record.spread)
+        left_out = len(self.people) - len(audited)
+        return Audit(self.design.blueprint, broken, self.record.spread, left_out)
 
     @cached_property
     def rules(self) -> pd.DataFrame:
@@ -143,6 +146,7 @@ class Simulation:
             **self._accuracy(),
             "unbounded_estimates": int(examinees["unbounded"].sum()),
             "tests_breaking_rules": self.audit.failures,
+            "tests_not_audited": self.audit.left_out,
             "stop_reasons": dict(Counter(examinees["reason"])),
             "max_rate": design.settings.exposure.max_rate if design.exposure.active else None,
             "max_free_exposure": float(free.max(initial=0)),
@@ -157,7 +161,9 @@ class Simulation:
 
     def _accuracy(self) -> dict[str, float]:
         cuts, truth = self.design.settings.stop.cuts, self.people.true_theta
-        if not cuts or truth is None:
+        complete = self._examinees["complete"]
+        if not cuts or truth is None or not complete.any():
             return {}
         true = np.searchsorted(cuts, truth @ self.design.direction, side="right")
-        return {"classified_correctly": float((true == self._examinees["category"]).mean())}
+        right = true == self._examinees["category"]
+        return {"classified_correctly": float(right[complete].mean())}

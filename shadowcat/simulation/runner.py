@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.ledger import Ledger
+from shadowcat.errors import InputError
 from shadowcat.simulation.people import People
 from shadowcat.simulation.record import Record
 from shadowcat.simulation.results import Simulation
@@ -52,12 +53,11 @@ def record(
                 (share, people[group], seed, group.start, tick)
                 for share, group in zip(shares, groups, strict=True)
             ]
-            counted = []
+            before = ledger.copy()
             for sitting, group in zip(run(tasks), groups, strict=True):
-                counted.append(sitting.ledger)
+                ledger.add(design.exposure.tally(before, sitting.ledger))
                 kept.add(sitting)
                 report(group.stop, len(people))
-            design.exposure.merge(ledger, counted)
     return kept
 
 
@@ -69,6 +69,11 @@ def simulate(
     workers: Workers = None,
     progress: Progress | None = None,
 ) -> Simulation:
+    if design.settings.time.limit and not design.timing:
+        raise InputError(
+            "the items have no expected times, so time.limit could never apply in a simulation",
+            "add the columns time_intensity and time_discrimination, or simulate without the limit",
+        )
     started = time.perf_counter()
     kept = record(design, design.exposure.new_ledger(), people, seed, workers, progress)
     return Simulation(name, design, people, kept, seed, time.perf_counter() - started)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shadowcat.adaptive.settings import AdaptiveSettings
@@ -49,7 +50,7 @@ def score(
     people: People,
     progress: Progress | None = None,
 ) -> Scores:
-    """A test counts as complete if it has as many answers as the shortest test has items."""
+    """A test is complete unless it is shorter than the blueprint allows, or marked otherwise."""
     pool = blueprint.pool
     scorer = Scorer(pool.bank, settings.ability)
     weights = settings.selection.composite(pool)
@@ -64,6 +65,8 @@ def score(
     if settings.stop.cuts:
         stopping = Stopping(blueprint, settings.stop, settings.selection)
         categories = list(map(stopping.category, estimates))
-    complete = [length >= blueprint.lengths[0] for length in lengths]
+    complete = np.greater_equal(lengths, blueprint.lengths[0])
+    if people.complete is not None:
+        complete &= people.complete
     table = examinee_table(pool, people, estimates, lengths, weights)
     return Scores(name, scorer.final, table.assign(**outcome_columns(complete, categories)))

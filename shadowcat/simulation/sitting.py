@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.ledger import Ledger
-from shadowcat.adaptive.session import TIME_OUT, Session, Step
+from shadowcat.adaptive.session import Session, Step
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.audit import audit
 from shadowcat.errors import InputError
@@ -27,7 +27,7 @@ class Sitting:
     examinees: Columns
     steps: Columns
     spread: Floats
-    """Of the audit, which leaves out tests that timed out."""
+    """Of the audit, which leaves out tests that are not complete."""
     timeouts: int
     ledger: Ledger
 
@@ -45,7 +45,7 @@ def sit(
     for row in range(len(people)):
         session, speed = take_test(design, ledger, people, row, [seed, 1, first + row])
         rows.append(_outcome(session) | {"true_speed": speed})
-        tests += [] if session.reason == TIME_OUT else [session.belief.items]
+        tests += [session.belief.items] if session.complete else []
         steps += session.steps
         timeouts += session.timeouts
         if tick:
@@ -56,7 +56,7 @@ def sit(
     }
     checked = audit(design.blueprint, tests)
     examinees["broken"] = np.full(len(people), "", dtype=object)
-    examinees["broken"][examinees["reason"] != TIME_OUT] = ["; ".join(b) for b in checked.broken]
+    examinees["broken"][examinees["complete"]] = ["; ".join(b) for b in checked.broken]
     return Sitting(examinees, _step_columns(design, steps), checked.spread, timeouts, ledger)
 
 
@@ -69,16 +69,18 @@ def _outcome(session: Session) -> dict[str, Any]:
         "length": len(session.belief.items),
         "steps": len(session.steps),
         "reason": session.reason,
-        "category": session.category,
+        "complete": session.complete,
+        "category": session.category or 0,
         "seconds": session.clock.elapsed,
     }
 
 
 def _step_columns(design: Design, steps: list[Step]) -> Columns:
-    items, scores, estimates, seconds, _ = zip(*steps, strict=True)
+    items, scores, estimates, seconds, scored = zip(*steps, strict=True)
     return {
         "item": np.fromiter(map(design.column, items), np.int32),
         "score": np.array(scores, np.int8),
+        "scored": np.array(scored),
         "theta": np.array([estimate.vector for estimate in estimates]),
         "covariance": np.array([estimate.covariance for estimate in estimates]),
     } | ({"seconds": np.array(seconds)} if design.timing else {})
@@ -106,7 +108,7 @@ def take_test(
     if design.seeding:
         ability = design.scorer.prior.mean if theta is None else theta
         scores[len(design.blueprint.ids) :] = _field_scores(design, ability, rng)
-    session = Session(design, ledger, own_seed, people.prior(row), exclude)
+    session = Session(design, ledger, own_seed, people.prior(row), exclude, seen=False)
     while item := session.item:
         score = scores.item(session.pending)
         if score < 0:
@@ -114,7 +116,7 @@ def take_test(
                 f"the test of examinee {people.ids[row]} needs a response to {item}",
                 "give responses to more items, or a true_theta column to draw the others from",
             )
-        spent = None if seconds is None else seconds.item(min(session.pending, len(pool)))
+        spent = 0.0 if seconds is None else seconds.item(min(session.pending, len(pool)))
         session.answer(item, score, spent)
     return session, speed
 

@@ -48,11 +48,15 @@ def examinee_table(
     lengths: Sequence[int],
     weights: Floats | None,
 ) -> pd.DataFrame:
+    """Someone with no scored answer has no ability."""
     size = len(pool.dimensions)
     thetas = np.array([estimate.vector for estimate in estimates]).reshape(-1, size)
     covariances = np.array([estimate.covariance for estimate in estimates]).reshape(-1, size, size)
+    unanswered = np.equal(lengths, 0)
+    thetas[unanswered] = covariances[unanswered] = np.nan
+    unbounded = np.array([estimate.unbounded for estimate in estimates], dtype=bool) & ~unanswered
     table = score_table(pool, people, thetas, covariances, weights)
-    return table.assign(length=lengths, unbounded=[estimate.unbounded for estimate in estimates])
+    return table.assign(length=lengths, unbounded=unbounded)
 
 
 def outcome_columns(complete: Iterable[bool], categories: Iterable[Any] | None) -> dict[str, Any]:
@@ -64,12 +68,18 @@ def outcome_columns(complete: Iterable[bool], categories: Iterable[Any] | None) 
     return {"complete": whole, "category": pd.array(kept, "Int64")}
 
 
-def exposure_table(design: Design, counts: Floats | Ints, examinees: int) -> pd.DataFrame:
+def exposure_table(
+    design: Design, counts: Floats | Ints, examinees: Floats | float
+) -> pd.DataFrame:
     """Each item's use, from the counts of the design's ids."""
     size, exposure = len(design.pool), design.exposure
     used, forced = counts[:size].astype(int), np.isin(np.arange(size), design.forced)
-    over = (used > exposure.limits(examinees)[:size]) | (forced & exposure.active)
-    columns = {"exposure": used / max(examinees, 1), "count": used, "forced": forced}
+    over = (used > exposure.ceiling.limits(examinees)[:size]) | (forced & exposure.active)
+    columns = {
+        "exposure": (counts / np.maximum(examinees, 1))[:size],
+        "count": used,
+        "forced": forced,
+    }
     return pd.DataFrame({"item": design.pool.ids, **columns, "over_cap": over})
 
 
@@ -92,7 +102,7 @@ def precision(examinees: pd.DataFrame) -> dict[str, float]:
 
 def along_the_scale(examinees: pd.DataFrame, scale: str = "") -> pd.DataFrame:
     """Bias, RMSE and stated error in bands of true ability, or of the estimate if that is all."""
-    known = f"true_theta{scale}" in examinees
+    examinees, known = examinees.dropna(subset=f"theta{scale}"), f"true_theta{scale}" in examinees
     ability = examinees[f"true_theta{scale}" if known else f"theta{scale}"]
     error = examinees[f"theta{scale}"] - (ability if known else np.nan)
     bands = ability

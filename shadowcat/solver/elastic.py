@@ -24,7 +24,7 @@ _NEAR_ENOUGH = 0.02
 """How far a change may lie from the least, in items."""
 
 
-class _Side(NamedTuple):
+class Side(NamedTuple):
     """One bound of one row, as values · x ≥ bound in units of about one item."""
 
     rule: HardRule
@@ -41,7 +41,7 @@ class _Side(NamedTuple):
         return (self.rule, self.sign, clause.lower, clause.upper) if clause.adjustable else id(self)
 
 
-def _sides(rules: Sequence[HardRule]) -> Iterator[_Side]:
+def sides_of(rules: Sequence[HardRule]) -> Iterator[Side]:
     for rule in rules:
         for clause in rule.clauses:
             worth = _worth(clause)
@@ -49,7 +49,7 @@ def _sides(rules: Sequence[HardRule]) -> Iterator[_Side]:
                 for sign, bound in [(1, row.lower), (-1, row.upper)]:
                     if math.isfinite(bound):
                         scaled = Row(row.columns, row.values * sign / worth, bound * sign / worth)
-                        yield _Side(rule, clause, sign, scaled)
+                        yield Side(rule, clause, sign, scaled)
 
 
 def _worth(clause: Clause) -> float:
@@ -59,7 +59,7 @@ def _worth(clause: Clause) -> float:
     return float(np.abs(clause.values[clause.values != 0]).mean())
 
 
-def _stretched(base: Programme, sides: Sequence[_Side], slacks: Ints, costs: Floats) -> Programme:
+def stretched(base: Programme, sides: Sequence[Side], slacks: Ints, costs: Floats) -> Programme:
     """The programme with these sides as its last rows, each eased by one of the costed slacks."""
     columns = [
         np.append(side.row.columns, base.width + at) for side, at in zip(sides, slacks, strict=True)
@@ -76,8 +76,8 @@ def strained(trials: Trials, demands: Sequence[Demand]) -> list[Demand] | None:
 
     One slack serves all rules. Its least value has few rows with a price, and those conflict.
     """
-    sides = list(_sides([demand for demand in demands if isinstance(demand, HardRule)]))
-    eased = _stretched(trials.programme([]), sides, np.zeros(len(sides), dtype=int), -np.ones(1))
+    sides = list(sides_of([demand for demand in demands if isinstance(demand, HardRule)]))
+    eased = stretched(trials.programme([]), sides, np.zeros(len(sides), dtype=int), -np.ones(1))
     total = summed(eased, trials.forms, trials.uses(demands))
     least = Fractions(total).best(total.costs)
     if least is None or least.x[-1] < 1e-6:
@@ -124,8 +124,8 @@ def nearest(trials: Trials, demands: Sequence[Demand], loose: Sequence[HardRule]
 
 def _loosened(base: Programme, rules: Sequence[HardRule], length: Clause) -> tuple[Programme, int]:
     """The programme with a slack for each bound, those of counts first, and how many those are."""
-    sides = sorted(_sides(rules), key=lambda side: not _is_count(side.clause))
-    first_of: dict[Hashable, _Side] = {}
+    sides = sorted(sides_of(rules), key=lambda side: not _is_count(side.clause))
+    first_of: dict[Hashable, Side] = {}
     for side in sides:
         first_of.setdefault(side.bound, side)
     places = {bound: at for at, bound in enumerate(first_of)}
@@ -133,7 +133,7 @@ def _loosened(base: Programme, rules: Sequence[HardRule], length: Clause) -> tup
     # Of equal changes, take one to a written bound, and to the length last.
     costs = np.array([-1.0 if c.adjustable and c is not length else -1.01 for c in clauses])
     slacks = np.array([places[side.bound] for side in sides], dtype=int)
-    return _stretched(base, sides, slacks, costs), sum(map(_is_count, clauses))
+    return stretched(base, sides, slacks, costs), sum(map(_is_count, clauses))
 
 
 def _is_count(clause: Clause) -> bool:

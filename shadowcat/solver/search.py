@@ -47,7 +47,7 @@ class Search:
         self._penalties: Floats | None = None
         self._x: Floats | None = None
         self._gained = 0.0
-        self._deadline = math.inf
+        self._deadline = self._shared_deadline = math.inf
         self._conflict = self._layout.conflict
         self._openings, self._key, self._solves = openings, 0, 0
 
@@ -109,11 +109,15 @@ class Search:
         """Free most of the memory, at some cost to the next solve."""
         self._relaxation.unload()
 
+    def set_deadline(self, deadline: float, strict: bool) -> None:
+        """Have all later solves share this moment of `time.monotonic` in place of a time limit."""
+        self._shared_deadline, self._strict = deadline, strict
+
     def best(self, gains: Floats) -> Solution:
         """The test with the highest total of these gains, one an item, less any soft shortfalls."""
         if self._conflict:
             return Solution(Status.INFEASIBLE, bound=-math.inf)
-        self._deadline = time.monotonic() + self._time_limit
+        self._deadline = min(time.monotonic() + self._time_limit, self._shared_deadline)
         self._solves += 1
         opening = self._openings and self._solves <= self._openings.depth
         found = self._open(gains) if opening else self._maximise(gains)
@@ -131,7 +135,8 @@ class Search:
         if self._penalties is not None:  # ours alone, but the shared one's prices are a good guess
             self._openings = None
             if self._solves == 1:
-                plain = Search(self.programme, self._gap, self._time_limit, self._strict, openings)
+                plain = Search(self.programme, self._gap, openings=openings)
+                plain.set_deadline(self._deadline, strict=True)
                 plain.best(gains)
                 relaxation.prices = plain._relaxation.prices
             return self._maximise(gains)

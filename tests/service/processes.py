@@ -109,12 +109,12 @@ class Server:
     def state(self, state):
         return self.call("GET", f"/v1/sessions/{state['session']}")
 
-    def finish(self, state):
+    def finish(self, state, **more):
         """Answer to the end. Returns the items answered, and the last state."""
         items = []
         while not state["done"]:
             items.append(state["item"])
-            state = self.answer(state, state["position"] % 2)
+            state = self.answer(state, state["position"] % 2, **more)
         return items, state
 
 

@@ -183,7 +183,9 @@ def test_a_returning_examinee_gets_new_items(server):
     name = secrets.token_hex(4)
     first, _ = server.finish(server.begin(name, "again"))
     assert server.finish(server.begin(test="again"))[0] == first
-    glimpsed = server.begin(name, "again")["item"]
+    left = server.begin(name, "again")
+    glimpsed = left["item"]
+    server.call("POST", f"/v1/admin/sessions/{left['session']}/end")
     publish(server, "again", settings=UNCAPPED, length=7)
     third, _ = server.finish(server.begin(name, "again"))
     assert len({*first, glimpsed, *third}) == 6 + 1 + 7
@@ -247,7 +249,7 @@ def test_field_test_items_cut_scores_and_time_limits(database, serve, tmp_path):
     assert state["category"] == row.category == 1
     assert sorted(steps["item"][~steps.scored]) == ["N1", "N3"]
     for _ in range(4):
-        assert "N2" not in server.finish(server.begin())[0]
+        assert "N2" not in server.finish(server.begin(), seconds=1)[0]
     given = table(server, "steps")["item"].value_counts()
     counts = table(server, "field_items").set_index("item")["count"].to_dict()
     assert counts == {"N1": given["N1"], "N2": 0, "N3": given["N3"]}

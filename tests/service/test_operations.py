@@ -48,13 +48,13 @@ def test_an_export_has_the_simulators_columns_and_scores_alike(
 
 
 def test_the_cap_is_judged_on_all_of_a_versions_sessions(server):
-    publish(server, "whole")
+    publish(server, "whole", settings='[exposure]\nmethod = "restricted"')
     server.call("PUT", "/v1/admin/tests/part/calendar", {"windows": [{"test": "whole"}]})
     top = server.begin(test="whole")["item"]
     for _ in range(20):
-        server.begin(test="whole", exclude=[top])
+        server.answer(server.begin(test="whole", exclude=[top]))
     for _ in range(4):
-        server.begin(test="part")
+        server.answer(server.begin(test="part"))
     items = table(server, "items", "part")
     assert items["count"].max() > 4 * 0.25 + 2 and not items.over_cap.any()
 

@@ -115,12 +115,6 @@ def test_a_withdrawn_item_is_shown_no_more_on_any_server(database, serve, tmp_pa
     withdraw(other, "small", "no such item", 404)
 
 
-def test_withdrawing_an_item_that_the_blueprint_needs_warns(server):
-    publish(server, "needy", blueprint=BLUEPRINT + "must,Include,Item,id == 'I7',,\n")
-    assert "needy version 1 must hold" in withdraw(server, "needy", "I7")["warning"]
-    assert "I7" in server.finish(server.begin(test="needy"))[0]
-
-
 def test_a_calendar_picks_the_pool_by_time_and_site(server):
     for letter in "ABC":
         publish(server, f"pool-{letter}", ids=named(letter), settings=UNCAPPED)

@@ -1,0 +1,114 @@
+"""The ceiling that makes the exposure cap a guarantee, also among people who sit together.
+
+Each session under way reserves its shadow test. A new shadow test may use what the session already
+holds, and what has room after all showings and other reservations. So every session always holds a
+way to finish under the ceiling.
+
+A session with no answer may never be sat, so it must not raise the ceiling, and cannot reserve a
+whole test under it. Its first item takes one of that item's spare places.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from shadowcat.adaptive.ledger import Ledger, Reservation
+from shadowcat.arrays import Floats, Ints
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.clauses import Together
+
+SPARE = 2
+"""How many examinees beyond the cap may see an item. Without a few, the first could see none."""
+_GRADE = 0.02
+"""What is over a limit weighs one step more for each such share of the people that it is over."""
+_CROWDING = 1.5
+"""How many times the mean number of waiting sessions may begin with one item or passage."""
+
+
+class Pressure(NamedTuple):
+    """For each column, 0 if a session may take it, and else a grade from 1.
+
+    Where the blueprint leaves no way round, the grades spread the excess.
+    """
+
+    full: Floats
+    """One more showing could pass the ceiling."""
+    kept: Floats
+    """Its last places are kept for sessions that wait with it as their first item."""
+
+    def levels(self, columns: Ints) -> Ints:
+        """0 for free, 1 for kept and 2 for full."""
+        return np.where(self.full[columns], 2, self.kept[columns] > 0)
+
+
+class Ceiling:
+    """`caps` are the highest rate of each count in a ledger; 1 where there is no cap."""
+
+    def __init__(self, blueprint: Blueprint, caps: Floats) -> None:
+        self._caps, self._capped = caps, caps < 1
+        self._passage_of = blueprint.passage_of
+        self._groups = _groups(blueprint)
+        is_block = np.arange(len(caps)) < len(blueprint.ids)
+        is_block[: len(blueprint.pool)] = blueprint.passage_of < 0
+        self._blocks = np.flatnonzero(is_block & self._capped)
+        """The passages and stand-alone items."""
+
+    def limits(self, examinees: Floats | float) -> Floats:
+        """The count that each may have reached after so many examinees."""
+        limits: Floats = self._caps * examinees + SPARE
+        return limits
+
+    def entailed(self, item: int) -> Ints:
+        """What a test that begins with this item must show: its passage, and any group whole."""
+        found, columns = {item}, [item]
+        for column in columns:
+            passage = self._passage_of.item(column) if column < len(self._passage_of) else -1
+            for other in {passage, *self._groups.get(column, ())} - found - {-1}:
+                found.add(other)
+                columns.append(other)
+        return np.array(columns)
+
+    def pressure(self, ledger: Ledger, own: Reservation) -> Pressure:
+        """On the session with this reservation, which the ledger includes."""
+        examinees = ledger.examinees + own.waiting + ledger.other_examinees
+        taken, waiting = ledger.given + ledger.reserved, ledger.waiting.copy()
+        (waiting if own.waiting else taken)[own.columns] -= 1
+        excess = taken + 1 - self.limits(examinees)
+        if ledger.allowance is not None:
+            excess = np.maximum(excess, taken >= ledger.allowance)
+        full = self._capped & (excess > 0)
+        grades = np.floor(excess / np.maximum(_GRADE * examinees, 1))
+        if not waiting.any():
+            kept = waiting
+        elif own.waiting:
+            kept = self._crowding(waiting, np.floor(1 - excess)) * self._capped
+        else:
+            last = self._capped & (waiting > 0) & (excess + np.minimum(waiting, SPARE) > 0)
+            kept = last.astype(float)
+            kept[own.columns] = 0
+        return Pressure(full * (1 + grades), kept)
+
+    def _crowding(self, waiting: Floats, room: Floats) -> Floats:
+        """How crowded each column is as a first item.
+
+        While the spare places suffice, the ceiling holds whichever of the waiting sessions are
+        sat. When more wait than that, their first items are spread evenly.
+        """
+        total = float(waiting[self._blocks].sum())
+        most = max(SPARE, math.ceil(_CROWDING * total / max(len(self._blocks), 1)))
+        allowed = np.minimum(room.clip(1, SPARE) + most - SPARE, np.floor(self.limits(total + 1)))
+        grades: Floats = 1 + np.floor((waiting - allowed) / max(_GRADE * total, 1))
+        return grades.clip(0)
+
+
+def _groups(blueprint: Blueprint) -> dict[int, list[int]]:
+    """For each column under an all-or-none rule, the columns that come with it."""
+    groups: dict[int, list[int]] = {}
+    for clause in blueprint.clauses:
+        if isinstance(clause, Together) and clause.weight is None:
+            for column in clause.columns.tolist():
+                groups.setdefault(column, []).extend(clause.columns.tolist())
+    return groups

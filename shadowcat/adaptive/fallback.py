@@ -1,0 +1,130 @@
+"""The tests to fall back on when a withdrawn item was needed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from shadowcat.adaptive.delivery import Delivery, start_bounds
+from shadowcat.adaptive.formulation import Formulation
+from shadowcat.arrays import Bools, Floats
+from shadowcat.blueprint.audit import missed_by_plan
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.solver.concession import eased, fewest_missed
+from shadowcat.solver.solution import Status
+from shadowcat.solver.trials import any_solution
+
+_PATIENCE = 10.0
+"""Seconds to spend on proving that no test misses fewer rules."""
+_KEPT = 32
+
+
+class Fallback(NamedTuple):
+    """A whole test without the withdrawn items."""
+
+    chosen: Bools | None
+    """Its columns; None if too few items are left for any test."""
+    first_items: tuple[int, ...] = ()
+    """What it keeps of the fixed start, and has yet to give."""
+    missed_rules: tuple[str, ...] = ()
+    proven: bool = True
+
+
+class Fallbacks:
+    """For one design, whose tests have these `lengths`. What sessions can share is kept."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        formulation: Formulation,
+        seconds: Floats | None,
+        lengths: tuple[int, int],
+        first_items: Sequence[int],
+    ) -> None:
+        self._blueprint, self._formulation, self._seconds = blueprint, formulation, seconds
+        self._lengths, self._first_items = lengths, first_items
+        self._starts: dict[frozenset[int], Fallback] = {}
+        self._formulations: dict[tuple[float, ...], Formulation] = {}
+
+    def at_start(self, withdrawn: frozenset[int]) -> Fallback:
+        """For a test that has not begun."""
+        if (found := self._starts.get(withdrawn)) is None:
+            nothing = np.zeros(len(self._blueprint.ids), dtype=bool)
+            delivery = Delivery(self._blueprint)
+            found = self.find(delivery, nothing, nothing, withdrawn, self._first_items)
+            self._starts = dict([*self._starts.items()][-_KEPT:]) | {withdrawn: found}
+        return found
+
+    def find(
+        self,
+        delivery: Delivery,
+        barred: Bools,
+        avoided: Bools,
+        withdrawn: frozenset[int],
+        first_items: Sequence[int],
+    ) -> Fallback:
+        """For a test under way, whose order of delivery so far has `barred` some items.
+
+        The rest of a fixed start is dropped if that lets the test meet more rules.
+        """
+        blueprint = self._blueprint
+        allowed = np.ones(len(blueprint.ids), dtype=bool)
+        allowed[[item for item in withdrawn if item < len(blueprint.pool)]] = False
+        allowed[delivery.sequence] = True
+        if allowed[: len(blueprint.pool)].sum() < self._lengths[0]:
+            return Fallback(None, missed_rules=(blueprint.clauses[0].origin.name,))
+        kept = tuple(item for item in first_items if allowed[item])
+        found = self._nearest(delivery.sequence, kept, allowed, barred, avoided)
+        if kept and found.missed_rules:
+            free = self._nearest(delivery.sequence, (), allowed, barred, avoided)
+            found = min(found, free, key=lambda each: len(each.missed_rules))
+        return found
+
+    def _nearest(
+        self,
+        given: list[int],
+        first: tuple[int, ...],
+        allowed: Bools,
+        barred: Bools,
+        avoided: Bools,
+    ) -> Fallback:
+        blueprint = self._blueprint
+        required, passed = start_bounds(blueprint, [*given, *first])
+        barred = (barred | passed) & ~required
+        lengths = max(self._lengths[0], len(given)), self._lengths[1]
+        x, proven = None if given else self._any_test(required, allowed & ~barred), True
+        if x is None:
+            # Going back to a passage that was left, and going back in the order, are a rule each.
+            left = np.zeros_like(barred)
+            left[: len(blueprint.pool)] = required[blueprint.passage_of] & (
+                blueprint.passage_of >= 0
+            )
+            closed = [np.flatnonzero(barred & left), np.flatnonzero(barred & ~left)]
+            found = fewest_missed(
+                blueprint, lengths, (required, allowed), closed, avoided, _PATIENCE
+            )
+            x, proven = found.x, found.status is Status.OPTIMAL
+        assert x is not None, "enough items are left, and every rule may be missed"
+        chosen = x[: len(blueprint.ids)] > 0
+        return Fallback(chosen, first, missed_by_plan(blueprint, [*given, *first], chosen), proven)
+
+    def _any_test(self, required: Bools, allowed: Bools) -> Floats | None:
+        """One of the shortest length that meets every rule, as most withdrawals leave."""
+        programme = self._formulation.at_length(self._formulation.programme, self._lengths[0])
+        lower, upper = programme.lower.copy(), programme.upper.copy()
+        lower[: len(required)] = np.maximum(lower[: len(required)], required)
+        upper[: len(allowed)] *= allowed
+        return any_solution(replace(programme, lower=lower, upper=upper), math.inf).x
+
+    def formulation(self, chosen: Bools) -> Formulation:
+        """That of the blueprint, widened just enough for a test of these columns."""
+        blueprint, key = eased(self._blueprint, chosen)
+        found = self._formulations.get(key) if key else self._formulation
+        if found is None:
+            found = Formulation(blueprint, self._seconds)
+            self._formulations = dict([*self._formulations.items()][-_KEPT:]) | {key: found}
+        return found

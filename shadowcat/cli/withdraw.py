@@ -1,0 +1,23 @@
+import click
+
+from shadowcat.cli import common, stored
+from shadowcat.errors import listing
+
+
+@click.command("withdraw")
+@click.argument("test")
+@click.argument("items", metavar="ITEM...", nargs=-1, required=True)
+@click.option("--undo", is_flag=True, help="Put the items back into use.")
+@stored.database_option
+def command(test: str, items: tuple[str, ...], undo: bool, address: str) -> None:
+    """Show items of a served test to nobody from now on, in sessions under way too.
+
+    It names any rules that can no longer be met. If one id is wrong, nothing changes.
+    """
+    with stored.opened(address) as database:
+        from shadowcat.service.catalogue import Catalogue
+
+        catalogue = Catalogue(database)
+        warning = catalogue.restore(test, items) if undo else catalogue.withdraw(test, items)
+    done = f"{'Back in' if undo else 'Withdrawn from'} {test}: {listing(items, 100)}."
+    common.show(done, {}, [warning] if warning else [])
