@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,13 @@ class Fallback(NamedTuple):
     first_items: tuple[int, ...] = ()
     """What it keeps of the fixed start, and has yet to give."""
     missed_rules: tuple[str, ...] = ()
+    length: int = 0
     proven: bool = True
+
+    def is_like(self, length: int, first_items: Sequence[int]) -> bool:
+        """Whether a test of this length and start still meets every rule."""
+        same = self.length == length and self.first_items == tuple(first_items)
+        return same and not self.missed_rules
 
 
 class Fallbacks:
@@ -69,7 +76,7 @@ class Fallbacks:
     ) -> Fallback:
         """For a test under way, whose order of delivery so far has `barred` some items.
 
-        The rest of a fixed start is dropped if that lets the test meet more rules.
+        An item of the fixed start is dropped if that lets the test meet more rules.
         """
         blueprint = self._blueprint
         allowed = np.ones(len(blueprint.ids), dtype=bool)
@@ -77,20 +84,23 @@ class Fallbacks:
         allowed[delivery.sequence] = True
         if allowed[: len(blueprint.pool)].sum() < self._lengths[0]:
             return Fallback(None, missed_rules=(blueprint.clauses[0].origin.name,))
-        kept = tuple(item for item in first_items if allowed[item])
-        found = self._nearest(delivery.sequence, kept, allowed, barred, avoided)
-        if kept and found.missed_rules:
-            free = self._nearest(delivery.sequence, (), allowed, barred, avoided)
-            found = min(found, free, key=lambda each: len(each.missed_rules))
+        nearest = partial(self._nearest, delivery.sequence, allowed, barred, avoided)
+        wanted = tuple(item for item in first_items if allowed[item])
+        found = nearest(wanted)
+        if wanted and found.missed_rules:
+            found = nearest(())
+            for item in wanted:
+                longer = nearest((*found.first_items, item))
+                found = longer if len(longer.missed_rules) <= len(found.missed_rules) else found
         return found
 
     def _nearest(
         self,
         given: list[int],
-        first: tuple[int, ...],
         allowed: Bools,
         barred: Bools,
         avoided: Bools,
+        first: tuple[int, ...],
     ) -> Fallback:
         blueprint = self._blueprint
         required, passed = start_bounds(blueprint, [*given, *first])
@@ -110,7 +120,8 @@ class Fallbacks:
             x, proven = found.x, found.status is Status.OPTIMAL
         assert x is not None, "enough items are left, and every rule may be missed"
         chosen = x[: len(blueprint.ids)] > 0
-        return Fallback(chosen, first, missed_by_plan(blueprint, [*given, *first], chosen), proven)
+        missed = missed_by_plan(blueprint, [*given, *first], chosen)
+        return Fallback(chosen, first, missed, int(chosen[: len(blueprint.pool)].sum()), proven)
 
     def _any_test(self, required: Bools, allowed: Bools) -> Floats | None:
         """One of the shortest length that meets every rule, as most withdrawals leave."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import secrets
 from collections.abc import Iterable
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from shadowcat.adaptive.answers import Step, check_score, check_seconds
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.field_test import Seeder
 from shadowcat.adaptive.guard import Guard
@@ -29,20 +28,8 @@ FORMAT = 2
 """Of `Session.state()`."""
 _OWN_ENDS = {"length", "precision", "classified", "rule", "blueprint", "exposure", "pace", "time"}
 """The reasons of complete tests in format 1, which does not say which are."""
-_NUMBER = (int, float, Real, np.bool_)
 _LOTTERY, _START, _FIELD, _CHOICE = range(1, 5)
 """Separate random streams, so that one control's draws do not shift another's."""
-
-
-class Step(NamedTuple):
-    """An answered item, and the estimate that steered selection after it."""
-
-    item: str
-    score: int
-    estimate: Estimate
-    seconds: float | None = None
-    scored: bool = True
-    """False for a field-test item, and for an answer that ended past the time limit."""
 
 
 class Session:
@@ -159,7 +146,7 @@ class Session:
     @property
     def timeouts(self) -> int:
         """How many steps reached the solver's time limit."""
-        return self._planner.timeouts
+        return self._planner.search.timeouts
 
     def _reporting(self) -> Belief:
         if self._reported is None:
@@ -193,7 +180,7 @@ class Session:
 
     def rest(self) -> None:
         """Free the solver, which is most of a session's memory, until the next answer."""
-        self._planner.rest()
+        self._planner.search.rest()
 
     def move_to(self, ledger: Ledger) -> None:
         """Go on with other counts, which include this session as it stands."""
@@ -209,22 +196,8 @@ class Session:
             raise InputError("the test is over", "check session.done before answering")
         if str(item) != self.design.ids[self.pending]:
             raise InputError(f"the answer is to {item!r}", f"answer {self.item!r}, which is shown")
-        top = self.design.top_scores[self.pending]
-        if not (isinstance(score, _NUMBER) and score in range(top + 1)):
-            raise InputError(
-                f"the score {score!r} on {item} is not one of 0 to {top}",
-                "give a whole number in that range; scores count from 0",
-            )
-        if seconds is not None and not (
-            isinstance(seconds, _NUMBER) and 0 <= float(seconds) < math.inf
-        ):
-            raise InputError(f"seconds is {seconds!r}", "give a number from 0, or leave it out")
-        if seconds is None and self.clock.needs_seconds:
-            raise InputError(
-                "the answer has no seconds and the items have no expected times, so time.limit"
-                " could never apply",
-                "give the seconds spent with every answer, or use a model without time.limit",
-            )
+        check_score(score, str(item), self.design.top_scores[self.pending])
+        check_seconds(seconds, self.clock.needs_seconds)
 
     def _record(
         self, score: int, seconds: float | None, stored: Estimate | None = None, late: bool = False
@@ -291,7 +264,7 @@ class Session:
         planner.theta, planner.refreshed_after = belief.theta, len(belief.items)
         if design.paced:
             left = max(planner.length - len(belief.items), 1)
-            planner.pace(self.clock.allot(left, self._seeder.left if self._seeder else 0))
+            planner.search.pace(self.clock.allot(left, self._seeder.left if self._seeder else 0))
         if all_given:
             return planner.extend(design.gains(belief))
         planner.plan(design.gains(belief))
@@ -396,7 +369,7 @@ class Session:
                 self._record(score, seconds, Estimate(np.array(vector), np.array(covariance)), late)
         self.reason, self.clock.budget = state["reason"], state["budget"]
         if self.clock.budget is not None:
-            self._planner.pace(self.clock.budget)
+            self._planner.search.pace(self.clock.budget)
         self._planner.restore(state)
         ran_out = self.reason in _OWN_ENDS and len(self.steps) == len(self._closes)
         self._own_end = state.get("own_end", self.reason if ran_out else None)

@@ -120,9 +120,9 @@ def _endings(result: Simulation) -> list[Part]:
 
 
 def _overlap(result: Simulation) -> list[Part]:
-    if len(result.people) < 2:
-        return []
     steps = result.first_steps(_COMPARED)
+    if steps["examinee"].nunique() < 2:
+        return []
     rows, columns = steps["examinee"].factorize()[0], steps["item"].factorize()[0]
     held = np.zeros((rows.max() + 1, columns.max() + 1))
     held[rows, columns] = 1

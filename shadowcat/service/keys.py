@@ -61,7 +61,7 @@ def roles(database: Database) -> dict[str, Role]:
     """The role of each valid key, by its digest."""
     with database.reading() as connection:
         rows = connection.execute(select(keys.c.digest, keys.c.role).where(_active))
-        return dict(rows.tuples().all())
+        return dict(rows.all())
 
 
 def ensure_first(database: Database, given: str | None) -> str | None:

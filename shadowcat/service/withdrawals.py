@@ -28,7 +28,7 @@ def _family(test: str, members: Iterable[tuple[str, str]]) -> set[str]:
 
 def family(connection: Connection, test: str) -> set[str]:
     """The names that a withdrawal from this one reaches: a calendar and its pools are one test."""
-    return _family(test, connection.execute(_POOLS).tuples())
+    return _family(test, connection.execute(_POOLS))
 
 
 def as_made(connection: Connection) -> Withdrawals:
@@ -42,7 +42,7 @@ def as_made(connection: Connection) -> Withdrawals:
 def in_force(connection: Connection) -> Withdrawals:
     """By every name that each withdrawal reaches."""
     made, reached = as_made(connection), defaultdict[str, set[str]](set)
-    members = connection.execute(_POOLS).tuples().all() if made else []
+    members = connection.execute(_POOLS).all() if made else []
     for test, items in made.items():
         for name in _family(test, members):
             reached[name] |= items

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from shadowcat.adaptive.answers import Step
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.ledger import Ledger
-from shadowcat.adaptive.session import Session, Step
+from shadowcat.adaptive.session import Session
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.audit import audit
 from shadowcat.errors import InputError

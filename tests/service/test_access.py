@@ -1,11 +1,19 @@
 """Keys, roles, limits, and what must never be shown."""
 
+import asyncio
+import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
+import shadowcat
+from shadowcat.service import authentication
+from tests.service.conftest import publish, small_files, write_model
 from tests.service.processes import KEY, eventually
 
 
@@ -103,3 +111,60 @@ def test_a_large_body_is_refused(server, chunked):
     error = server.call("POST", "/v1/tests/small/sessions", status=413, content=content)
     assert error["error"] == "too_large"
     server.begin()
+
+
+def test_wrong_keys_are_logged_and_held_back_while_valid_ones_are_not(serve, small, tmp_path):
+    server = serve(tmp_path / "a.db", small, prepare=partial(_hold_wrong_keys, tmp_path / "go"))
+    with ThreadPoolExecutor(32) as threads:
+        try:
+            call = partial(server.call, "GET", "/metrics", status=401)
+            wrong = [threads.submit(call, headers=bearer(f"guess-{at}")) for at in range(32)]
+            eventually(lambda: "wrong_keys_total 32.0" in server.call("GET", "/metrics"))
+            made = server.call("POST", "/v1/admin/keys", {"name": "new"}, 201)["key"]
+            server.begin(headers=bearer(made))
+            assert not any(reply.done() for reply in wrong)
+        finally:
+            (tmp_path / "go").touch()
+        assert {reply.result()["error"] for reply in wrong} == {"unauthorized"}
+    counts = re.findall(r"A wrong key came from 127.0.0.1 \((\d+) ", server.log)
+    assert {"1", "32"} <= set(counts) and len(counts) < 10 and "guess" not in server.log
+    delays = sorted(map(float, re.findall(r"delay (\S+)", server.log)))
+    assert delays == pytest.approx([0.025 * min(count, 10) for count in range(1, 33)])
+
+
+def _hold_wrong_keys(go):
+    """In the server: each delay is logged, and lasts until the test lets it go."""
+
+    async def sleep(seconds):
+        print("delay", seconds)
+        while not go.exists():
+            await asyncio.sleep(0.01)
+
+    authentication.asyncio = SimpleNamespace(**vars(asyncio) | {"sleep": sleep})
+
+
+@pytest.mark.parametrize("blank", [" ", "\u00a0 ", "\u200b"])
+def test_a_blank_examinee_is_refused(server, blank):
+    assert "not all blank" in server.begin(blank, status=422)["message"]
+
+
+@pytest.mark.parametrize("command", ["export", "replay"])
+def test_an_export_is_its_owners_alone(server, run, command):
+    server.finish(server.begin())
+    usual = os.umask(0o022)
+    try:
+        for _ in range(2):
+            run(command, "small", "--database", server.database, "--out", "out")
+            assert {path.stat().st_mode & 0o777 for path in Path("out").iterdir()} == {0o600}
+    finally:
+        os.umask(usual)
+    assert Path("out").stat().st_mode & 0o777 == 0o700
+
+
+def test_publish_and_serve_print_what_check_notes(serve, tmp_path, run):
+    files = small_files([f"I{at}" for at in range(10)], "[stop]\nalpha = 0.1")
+    folder = write_model(tmp_path / "small", files)
+    notes, server = shadowcat.load(folder).check().notes, serve(tmp_path / "shadowcat.db", folder)
+    assert len(notes) > 2 and publish(server, "small", files)["notes"] == notes
+    for printed in (server.log, run("publish", folder)):
+        assert all(note in printed for note in notes)
