@@ -1,10 +1,12 @@
 """The service under load on loopback, beside a bare endpoint that makes one durable write.
 
     python -m benchmarks.service [speed] [memory] [--postgresql | --database URL] [--model FOLDER]
+    python -m benchmarks.service beside --checkout FOLDER
 
 `speed` takes about a minute. `memory` opens 10,000 sessions and then stores 200,000 answers, which
 takes several. The database is a SQLite file. `--postgresql` starts a cluster of its own instead,
-and a URL must name an empty PostgreSQL database.
+and a URL must name an empty PostgreSQL database. `beside` takes turns with the service of another
+checkout, such as the last release's, in place of the bare endpoint.
 """
 
 import argparse
@@ -59,10 +61,10 @@ def serve_bare(address):
 
 
 @contextmanager
-def running(*arguments):
+def running(*arguments, checkout=None):
     command, environment = [sys.executable, "-m", *arguments], {"SHADOWCAT_API_KEY": KEY}
     with subprocess.Popen(
-        command, env=os.environ | environment, stdout=subprocess.PIPE, text=True
+        command, cwd=checkout, env=os.environ | environment, stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             found = filter(None, (re.search(r"http://\S+", line) for line in process.stdout))
@@ -148,9 +150,9 @@ async def hall(url, test=None):
         yield seats
 
 
-async def speed(service, bare, test):
+async def speed(service, bare, test, other_test=None):
     rounds = []
-    async with hall(service[0], test) as ours, hall(bare[0]) as theirs:
+    async with hall(service[0], test) as ours, hall(bare[0], other_test) as theirs:
         for _ in range(3):
             rates = []
             for seats, (_, process) in [(ours, service), (theirs, bare)]:
@@ -160,7 +162,8 @@ async def speed(service, bare, test):
             rounds.append(rates)
         rate, cost, bare_rate, bare_cost = np.median(rounds, axis=0)
         print(f"service  {rate:6,.0f} answers a second, {cost:.2f} ms of CPU each")
-        print(f"bare     {bare_rate:6,.0f} writes a second, {bare_cost:.2f} ms of CPU each")
+        other = "other" if other_test else "bare"
+        print(f"{other:9}{bare_rate:6,.0f} writes a second, {bare_cost:.2f} ms of CPU each")
         print(f"ratio    {rate / bare_rate:6.2f}")
         for load in (250, rate / 2):
             median, slow = np.quantile(await ours.paced(load, 8), [0.5, 0.99])
@@ -189,6 +192,7 @@ def main():
     where.add_argument("--postgresql", action="store_true")
     parser.add_argument("--model", default=str(Path(__file__).parents[1] / "models" / "science"))
     parser.add_argument("--answers", type=int, default=200_000, help="for the memory part")
+    parser.add_argument("--checkout", help="for the beside part")
     options = parser.parse_args()
     if options.parts == ["bare"]:
         return serve_bare(options.database)
@@ -201,9 +205,14 @@ def main():
             options.database = cluster.new_database()
         # Not /tmp, which may be in memory.
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir="."))
+        folder, model = Path(folder).absolute(), str(Path(options.model).absolute())
         ours, theirs = (options.database or f"{folder}/{name}.db" for name in ("service", "bare"))
-        serve = ["serve", options.model, "--set", "name=timed", "--port", "0", "--database", ours]
-        service = stack.enter_context(running("shadowcat", *serve))
+        serve = ["serve", model, "--set", "name=timed", "--port", "0", "--database"]
+        service = stack.enter_context(running("shadowcat", *serve, ours))
+        if "beside" in options.parts:
+            address = cluster.new_database() if options.postgresql else f"{folder}/other.db"
+            with running("shadowcat", *serve, address, checkout=options.checkout) as other:
+                uvloop.run(speed(service, other, "timed", "timed"))
         if "speed" in options.parts:
             with running("benchmarks.service", "bare", "--database", theirs) as bare:
                 uvloop.run(speed(service, bare, "timed"))

@@ -86,7 +86,9 @@ class Design:
             if self.timing:
                 self.timing.check_limit(self.blueprint.lengths[0])
         with problems.gather():
-            self.seeding = field_items and Seeding(field_items, settings.field_test, self.blueprint)
+            self.seeding: Seeding | None = None
+            if field_items:
+                self.seeding = Seeding(field_items, settings.field_test, self.blueprint)
         with problems.gather("selection.first_items"):
             self.first_items = pool.positions(selection.first_items)
         with problems.gather("selection.rotate"):
