@@ -23,7 +23,7 @@ _HOMES = {
     "model.calibrating": "calibrate",
     "blueprint.rules": "AllOrNone Average Count Enemies Exclude Include Order PerStimulus Share"
     " Linear Sum",
-    "errors": "InfeasibleError InputError ShadowcatError TimeLimitError",
+    "errors": "InfeasibleError InputError ScoringError ShadowcatError SolverError TimeLimitError",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = list(_HOME_OF)

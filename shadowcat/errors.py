@@ -73,6 +73,14 @@ class TimeLimitError(ShadowcatError):
     exit_status = 4
 
 
+class SolverError(ShadowcatError):
+    """The solver itself failed, which says nothing about the blueprint."""
+
+
+class ScoringError(ShadowcatError):
+    """An ability cannot be worked out reliably from these items and this prior."""
+
+
 class Problems:
     """Gathers bad input, so that one run reports all of it."""
 

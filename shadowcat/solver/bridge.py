@@ -20,8 +20,8 @@ import numpy as np
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Size
-from shadowcat.errors import InputError, ShadowcatError, listing
-from shadowcat.solver.highs import solve_integer
+from shadowcat.errors import InputError, SolverError, listing
+from shadowcat.solver.highs import own_scheduler, solve_integer
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.solution import Solution, Status
 
@@ -33,7 +33,7 @@ _MISREAD = re.compile(
     r"|gen(erals?)?|int(egers?)?|(min|max)(imi[sz]e|imum)?)$",
     re.IGNORECASE,
 )
-_OPTIMAL, _INFEASIBLE, _WITHIN_GAP = 1, -1, -7
+_OPTIMAL, _FEASIBLE, _INFEASIBLE, _WITHIN_GAP = 1, 2, -1, -7
 
 
 def column_names(blueprint: Blueprint, programme: Programme) -> list[str]:
@@ -205,7 +205,7 @@ def solve_with(
     proven = finished and code in (_OPTIMAL, _WITHIN_GAP)
     x = _checked(programme, costs, np.array([v.varValue or 0.0 for v in variables]))
     if x is None and proven:
-        raise ShadowcatError(
+        raise SolverError(
             f"{name} returned a solution that breaks the rules",
             "use a solver for integer programmes, or the built-in one",
         )
@@ -226,19 +226,30 @@ def _run(
 
     seconds = math.ceil(time_limit) if math.isfinite(time_limit) else None
     options = {"msg": False, "gapRel": gap, "timeLimit": seconds, "warmStart": warm}
+    began = time.monotonic()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), own_scheduler():
             warnings.simplefilter("ignore", DeprecationWarning)  # PuLP 3.3, of its own CBC
             known = inspect.signature(type(pulp.getSolver(name))).parameters
             solver = pulp.getSolver(name, **{k: v for k, v in options.items() if k in known})
             outcome = problem.solve(solver)
     except pulp.PulpSolverError as error:
-        raise ShadowcatError(
-            f"{name} failed: {error}", "check its licence and limits, or use the built-in solver"
-        ) from None
+        raise _failure(name, str(error)) from None
     if isinstance(outcome, int):  # PuLP 3 calls any solution optimal, and tells the truth apart
-        return (problem.sol_status if outcome == _OPTIMAL else outcome), None
-    return int(outcome.status), outcome.best_bound
+        code, bound = (problem.sol_status if outcome == _OPTIMAL else outcome), None
+    else:
+        code, bound = int(outcome.status), outcome.best_bound
+    # PuLP 3 has one status for an error and for a timeout, and a solver may stop a little early.
+    early = time.monotonic() - began < time_limit / 2
+    if early and code not in (_OPTIMAL, _FEASIBLE, _INFEASIBLE, _WITHIN_GAP):
+        raise _failure(name, f"it stopped without a result, and with time left (status {code})")
+    return code, bound
+
+
+def _failure(name: str, how: str) -> SolverError:
+    return SolverError(
+        f"{name} failed: {how}", "check its licence and limits, or use the built-in solver"
+    )
 
 
 def _checked(programme: Programme, costs: Floats, x: Floats) -> Floats | None:

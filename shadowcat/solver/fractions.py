@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from shadowcat.arrays import Floats
-from shadowcat.solver.highs import Entries, Linear
+from shadowcat.solver.highs import Entries, Linear, failure
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.reshaping import with_columns
 
@@ -58,6 +58,8 @@ class Fractions:
         if solved is None and self._linear.ray() is None:
             self._start_afresh()
             solved = self._solve(costs / unit, lower, upper)
+            if solved is None and not self._linear.infeasible:
+                raise failure("found neither an optimum nor a proof that there is none")
         if solved is None:
             return None
         x, prices = solved[0], np.array(solved[1]) * unit

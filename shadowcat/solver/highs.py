@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from highspy import _core
 
 from shadowcat.arrays import Floats, Ints
+from shadowcat.errors import SolverError
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.solution import Solution, Status
 
 _MODEL = _core.HighsModelStatus
-_OK = _core.HighsStatus.kOk
+_OK, _ERROR = _core.HighsStatus.kOk, _core.HighsStatus.kError
+_LIMITS = (_MODEL.kTimeLimit, _MODEL.kSolutionLimit)
+_INFEASIBLE = Solution(Status.INFEASIBLE, bound=-math.inf)
 _COLUMN_WISE, _ROW_WISE, _MAXIMISE = 1, 2, -1
 _INDICES = np.arange(1 << 19, dtype=np.int32)
 
@@ -25,6 +30,50 @@ def _new(**options: bool | float | str) -> Any:
     for name, value in ({"output_flag": False, "threads": 1} | options).items():
         highs.setOptionValue(name, value)
     return highs
+
+
+def _free_scheduler() -> None:
+    """Let the next solve in this thread choose its own number of threads.
+
+    HiGHS keeps a scheduler for each thread that calls it, and refuses a solve that asks for
+    another size. Other threads' solves are not touched. This does not wait for the workers to
+    end, because a forked process has none to wait for.
+    """
+    _core._Highs.resetGlobalScheduler(False)
+
+
+@contextmanager
+def own_scheduler() -> Iterator[None]:
+    """Keep a solve apart from whatever else uses HiGHS in this thread, before or after."""
+    _free_scheduler()
+    try:
+        yield
+    finally:
+        _free_scheduler()
+
+
+def _run(highs: Any) -> bool:
+    """Solve, and tell whether that went without an error."""
+    _free_scheduler()  # as in `own_scheduler`, without the cost of a context manager
+    outcome = highs.run()
+    _free_scheduler()
+    return bool(outcome != _ERROR)
+
+
+def failure(how: str) -> SolverError:
+    return SolverError(
+        f"the solver HiGHS {how}, which is no verdict on the blueprint",
+        "rescale any attribute or weight that is extremely large or small, or else report a bug",
+    )
+
+
+def _accepted(status: Any) -> None:
+    if status == _ERROR:
+        raise failure("refused the programme")
+
+
+def _stopped(highs: Any) -> SolverError:
+    return failure(f"stopped with the status {highs.modelStatusToString(highs.getModelStatus())!r}")
 
 
 class Entries(NamedTuple):
@@ -64,16 +113,18 @@ class Linear:
     ) -> None:
         """Replace the whole programme."""
         size, count = len(costs), len(columns.values)
-        self._highs.passModel(
+        status = self._highs.passModel(
             size, len(row_lower), count, _COLUMN_WISE, _MAXIMISE, 0.0, costs, lower, upper,
             row_lower, row_upper, *columns, np.zeros(size, dtype=np.int32),
         )  # fmt: skip
+        _accepted(status)
 
     def add_rows(self, lower: Floats, upper: Floats, entries: Entries) -> None:
-        self._highs.addRows(len(lower), lower, upper, len(entries.values), *entries)
+        _accepted(self._highs.addRows(len(lower), lower, upper, len(entries.values), *entries))
 
     def add_columns(self, costs: Floats, lower: Floats, upper: Floats, entries: Entries) -> None:
-        self._highs.addCols(len(costs), costs, lower, upper, len(entries.values), *entries)
+        count = len(entries.values)
+        _accepted(self._highs.addCols(len(costs), costs, lower, upper, count, *entries))
 
     def set_costs(self, costs: Floats) -> None:
         self._highs.changeColsCost(len(costs), _INDICES[: len(costs)], costs)
@@ -89,11 +140,20 @@ class Linear:
 
     def solve(self) -> tuple[Floats, list[float]] | None:
         """The values of the columns and the prices of the rows, if there is an optimum."""
-        self._highs.run()
-        if self._highs.getModelStatus() != _MODEL.kOptimal:
+        highs = self._highs
+        if not _run(highs):
+            highs.clearSolver()  # the old basis may be to blame
+            if not _run(highs):
+                raise _stopped(highs)
+        if highs.getModelStatus() != _MODEL.kOptimal:
             return None
-        solution = self._highs.getSolution()
-        return np.array(solution.col_value), solution.row_dual
+        solution = highs.getSolution()
+        return np.array(solution.col_value, dtype=float), solution.row_dual
+
+    @property
+    def infeasible(self) -> bool:
+        """Whether the last solve found that there is no solution."""
+        return bool(self._highs.getModelStatus() == _MODEL.kInfeasible)
 
     def basis_prices(self, costs: Floats) -> Floats | None:
         """The row prices that the last basis gives for other costs, without solving."""
@@ -107,7 +167,8 @@ class Linear:
 
     def ray(self) -> Floats | None:
         """Row prices that show why the last solve was infeasible."""
-        status, found, ray = self._highs.getDualRay()
+        with own_scheduler():  # HiGHS may solve again to find them
+            status, found, ray = self._highs.getDualRay()
         return -np.asarray(ray, dtype=float) if status == _OK and found else None
 
 
@@ -125,6 +186,9 @@ def solve_integer(
 
     Its presolve has called feasible problems infeasible, so that verdict is confirmed without it.
     """
+    if not programme.width:  # HiGHS gives no verdict on these
+        x = np.zeros(0)
+        return Solution(Status.OPTIMAL, x, 0.0, 0.0) if programme.holds(x) else _INFEASIBLE
     deadline = time.monotonic() + time_limit
     # With tiny costs HiGHS calls a wrong answer optimal.
     scale = 100 / (float(np.abs(costs).max(initial=0)) or 1.0)
@@ -135,20 +199,27 @@ def solve_integer(
             highs.setOptionValue("mip_max_nodes", node_limit)
         if start is not None:
             highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
-        highs.run()
+        sound = _run(highs)
         status, info = highs.getModelStatus(), highs.getInfo()
-        if info.primal_solution_status == _core.kSolutionStatusFeasible:
+        if sound and info.primal_solution_status == _core.kSolutionStatusFeasible:
             x = np.array(highs.getSolution().col_value)
             x[: programme.integers] = x[: programme.integers].round()
             if programme.holds(x):
                 value, proven = float(costs @ x), status == _MODEL.kOptimal
                 bound = max(info.mip_dual_bound / scale, value)
                 return Solution(Status.OPTIMAL if proven else Status.FEASIBLE, x, value, bound)
-        elif status in (_MODEL.kTimeLimit, _MODEL.kSolutionLimit):
+        elif status in _LIMITS:
             break
     if status == _MODEL.kInfeasible:
-        return Solution(Status.INFEASIBLE, bound=-math.inf)
-    return Solution(Status.UNKNOWN)
+        return _INFEASIBLE
+    if status in _LIMITS:
+        return Solution(Status.UNKNOWN)
+    if status != _MODEL.kOptimal:
+        raise _stopped(highs)
+    # Rounding has carried its optimum across a row, so only the start is known to hold.
+    if start is not None and programme.holds(start):
+        return Solution(Status.FEASIBLE, start, float(costs @ start), math.inf)
+    raise failure("returned a solution that breaks the rules")
 
 
 def _integer_model(
@@ -162,9 +233,10 @@ def _integer_model(
     )
     matrix = programme.matrix
     integrality = (np.arange(programme.width) < programme.integers).astype(np.int32)
-    highs.passModel(
+    status = highs.passModel(
         programme.width, matrix.shape[0], matrix.nnz, _ROW_WISE, _MAXIMISE, 0.0,
         costs, programme.lower, programme.upper, programme.row_lower, programme.row_upper,
         matrix.indptr, matrix.indices, matrix.data, integrality,
     )  # fmt: skip
+    _accepted(status)
     return highs
