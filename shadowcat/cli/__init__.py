@@ -6,8 +6,10 @@ They import the library only when run, so that help comes at once.
 from __future__ import annotations
 
 import gc
+import io
 import pkgutil
 import signal
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +19,13 @@ from shadowcat.errors import ShadowcatError
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # Windows redirects output in a code page, which lacks most letters that an id may hold.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
