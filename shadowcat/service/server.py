@@ -34,12 +34,16 @@ def share_one_heap() -> None:
 def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         raise InputError(
             f"the server cannot listen on {host}, port {port} ({error.strerror})",
             "choose another --host or --port",
         ) from None
+    # Connections inherit this. Without it a reply's body waits 40 ms for its headers to be
+    # acknowledged: uvloop would set it, but asyncio skips sockets made with protocol 0.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:
