@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+from sqlalchemy import Connection, create_engine, event, exc
 
 from shadowcat.errors import InputError
+from shadowcat.service.addresses import parse_address
 from shadowcat.service.refusals import Unavailable
 
 log = logging.getLogger("shadowcat")
@@ -20,8 +21,13 @@ SCHEMA_TABLE = "shadowcat_schema"
 _WRITE_LOCK = int.from_bytes(b"shadowca")
 _PATIENCE = 10
 """Seconds to wait for a connection or for the write lock."""
+_LONGEST_LOG = 4 << 20
+"""Bytes of SQLite's write-ahead log that call for a checkpoint, about as by its own default."""
+_POSTGRES_DEFAULTS = {"connect_timeout": _PATIENCE, "tcp_user_timeout": 3000 * _PATIENCE}
 _SQLITE_SETTINGS = [
     "journal_mode = WAL",
+    "wal_autocheckpoint = 0",  # see Database._checkpoint
+    f"journal_size_limit = {_LONGEST_LOG}",  # so that a longer file means a longer log
     "synchronous = FULL",
     "fullfsync = ON",
     "foreign_keys = ON",
@@ -39,20 +45,18 @@ class Database:
     """Opens a URL or the path of a SQLite file, and brings its tables up to date."""
 
     def __init__(self, address: str, create: bool = True) -> None:
-        url = _parsed(address)
+        url, parameters, name = parse_address(address)
         self.sqlite = url.drivername == "sqlite"
-        self.name = str(url.database) if self.sqlite else str(url.set("postgresql", query={}))
+        self.name = name
         """For messages: it holds no password."""
-        arguments: dict[str, Any] = {"timeout": _PATIENCE}
         if self.sqlite:
-            _prepare_file(Path(self.name), create)
-        else:
-            arguments = {"connect_timeout": _PATIENCE, "tcp_user_timeout": 3000 * _PATIENCE}
-            arguments = {name: value for name, value in arguments.items() if name not in url.query}
+            _prepare_file(Path(name), create)
+            self._log_file = Path(f"{Path(name).resolve()}-wal")
+        defaults = {"timeout": _PATIENCE} if self.sqlite else _POSTGRES_DEFAULTS
         # The drivers begin no transactions of their own: `snapshot` and `writing` say which kind.
         self.engine = create_engine(
             url,
-            connect_args=arguments,
+            connect_args=defaults | parameters,
             hide_parameters=True,
             isolation_level="AUTOCOMMIT",
             pool_size=8,
@@ -110,12 +114,32 @@ class Database:
         begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
         # SQLite polls for its lock, so a busy thread would starve the others without this one.
         with self._writer, self.reading() as connection:
+            if self.sqlite and self._log_is_long():
+                self._checkpoint(connection)
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else begin)
             yield connection
             connection.commit()
         if self._failure:
             log.warning("The database is available again.")
         self._failure = None
+
+    def _log_is_long(self) -> bool:
+        with suppress(FileNotFoundError):
+            return self._log_file.stat().st_size > _LONGEST_LOG
+        return False
+
+    def _checkpoint(self, holder: Connection) -> None:
+        """Copy SQLite's log into its file, while `holder` keeps every process from writing.
+
+        SQLite's own checkpoints run after the write lock is given up. Up to 3.51.2, another
+        connection's commit at that instant can corrupt the file (sqlite.org/wal.html, "The
+        WAL-Reset Bug"). A passive checkpoint waits for no reader. The one at closing is safe,
+        since only the last connection makes it.
+        """
+        holder.exec_driver_sql("BEGIN IMMEDIATE")
+        with self.reading() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
+        holder.rollback()  # only a transaction begun after the checkpoint can start the log anew
 
     def _configure(self, connection: Any, _: object) -> None:
         pragmas = [f"PRAGMA {setting}" for setting in _SQLITE_SETTINGS]
@@ -143,21 +167,6 @@ class Database:
 def _summary(error: BaseException) -> str:
     """The driver's first line. Later lines may quote a row."""
     return str(getattr(error, "orig", error)).partition("\n")[0]
-
-
-def _parsed(address: str) -> URL:
-    try:
-        url = make_url(address) if "://" in address else URL.create("sqlite", database=address)
-    except (exc.ArgumentError, ValueError):
-        url = URL.create("unknown")
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set("postgresql+psycopg")
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return URL.create("sqlite", database=url.database)
-    raise InputError(
-        "--database names neither a SQLite file nor a PostgreSQL database",
-        "give a path, sqlite:///PATH or postgresql://USER@HOST/NAME",
-    )
 
 
 def _prepare_file(path: Path, create: bool) -> None:
