@@ -64,7 +64,8 @@ def test_4pl_and_ogive_have_their_closed_forms():
 def test_derivatives_and_information_equal_finite_differences():
     bank, step = pool_of(mixed_items(27)).bank, 1e-4
     thetas = np.array([[0.7 - step], [0.7], [0.7 + step]])
-    probability, slope, bend = (part[:, 1] for part in bank.every_response(thetas))
+    logarithm, slope, bend = (part[:, 1] for part in bank.every_response(thetas))
+    probability = np.exp(logarithm)
     below, here, above = np.log(bank.probabilities(thetas)).transpose(1, 0, 2)
     real, a = probability > 1e-200, bank.slopes[:, 0]
     first, second = (above - below) / (2 * step), (above - 2 * here + below) / step**2

@@ -8,9 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from shadowcat.arrays import Floats, Ints
-from shadowcat.irt.families import FAMILIES, TINY, Family, Kind, Response
+from shadowcat.irt.families import FAMILIES, NEVER, Family, Kind, Response
+
+_FLAT = 1e-30
+"""A slope that is as good as none, and can still be divided by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +73,36 @@ class Bank:
         return turns
 
     @cached_property
-    def steepness(self) -> float:
-        """The largest logistic slope: no curve changes much over less than its inverse."""
-        factor = np.where(self.kinds == Kind.PARTIAL_CREDIT, np.sqrt(self.top_scores), 1.0)
+    def logistic_slopes(self) -> Floats:
+        """Items × dimensions: the slopes of logistic curves that turn as sharply as these do."""
+        steps = np.maximum(np.sqrt(self.top_scores), self.top_scores / 2)
+        factor = np.where(self.kinds == Kind.PARTIAL_CREDIT, steps, 1.0)
         factor[self.kinds == Kind.NORMAL_OGIVE] = 1.7
-        return float((np.linalg.norm(self.slopes, axis=1) * factor).max(initial=1e-3))
+        slopes: Floats = self.slopes * factor[:, None]
+        return slopes
+
+    @cached_property
+    def steepness(self) -> Floats:
+        """Of each item: none of its curves changes much over less than the inverse."""
+        lengths: Floats = np.linalg.norm(self.logistic_slopes, axis=1)
+        return lengths
+
+    def steepness_under(self, covariance: Floats) -> Floats:
+        """Each item's steepness, with ability in the deviations of this covariance."""
+        slopes = self.logistic_slopes
+        lengths: Floats = np.sqrt(np.abs(((slopes @ covariance) * slopes).sum(axis=1)))
+        return lengths
+
+    @cached_property
+    def corners(self) -> tuple[Floats, Floats]:
+        """In one dimension, the abilities at which some curve turns, and each turn's width."""
+        places, widths = [np.zeros(0)], [np.zeros(0)]
+        for at, family in self._families:
+            found = family.corners() / np.maximum(self.slopes[at, 0], _FLAT)
+            real = ~np.isnan(found)
+            places.append(found[real])
+            widths.append((real / np.maximum(self.steepness[at], _FLAT))[real])
+        return np.concatenate(places), np.concatenate(widths)
 
     @cached_property
     def _families(self) -> list[tuple[Ints | slice, Family]]:
@@ -84,8 +113,18 @@ class Bank:
             groups.append((at, FAMILIES[kind](self.intercepts[at], self.lower[at], self.upper[at])))
         return groups
 
+    def log_probability(self, theta: Floats, scores: Ints) -> Floats:
+        """Of one score on each item."""
+        z = theta @ self.slopes.T
+        if len(self._families) == 1:
+            return self._families[0][1].log_probability(z, scores)
+        logarithms = np.empty(z.shape)
+        for at, family in self._families:
+            logarithms[..., at] = family.log_probability(z[..., at], scores[..., at])
+        return logarithms
+
     def response(self, theta: Floats, scores: Ints) -> Response:
-        """The probability of one score on each item, with its derivatives in z = a·θ."""
+        """The same, with its derivatives in z = a·θ."""
         z = theta @ self.slopes.T
         if len(self._families) == 1:
             return self._families[0][1].response(z, scores)
@@ -95,10 +134,10 @@ class Bank:
         return Response(*parts)
 
     def every_response(self, theta: Floats) -> Response:
-        """The same for every score, along a new first axis. Scores an item lacks get TINY."""
+        """The same for every score, along a new first axis. Scores an item lacks get NEVER."""
         z = theta @ self.slopes.T
         parts = np.zeros((3, self.intercepts.shape[1] + 1, *z.shape))
-        parts[0] = TINY
+        parts[0] = NEVER
         for at, family in self._families:
             parts[:, : family.categories, ..., at] = family.every_response(z[..., at])
         return Response(*parts)
@@ -127,6 +166,16 @@ class Bank:
     def information_matrix(self, theta: Floats) -> Floats:
         """The information matrix of all the items together, at one ability."""
         return (self.slopes.T * self.weights(theta)) @ self.slopes
+
+    def warm_correction(self, theta: Floats) -> Floats:
+        """Warm's J ÷ 2I of all the items together, in one dimension, however little I is."""
+        z, slopes = theta @ self.slopes.T, self.slopes[:, 0]
+        parts = np.empty((2, *z.shape))
+        for at, family in self._families:
+            parts[..., at] = family.warm_terms(z[..., at])
+        shares = softmax(parts[0] + 2 * np.log(slopes), axis=-1)
+        correction: Floats = (shares * parts[1]) @ slopes / 2
+        return correction
 
     def draw_scores(self, theta: Floats, uniforms: Floats) -> Ints:
         """Scores of an examinee at `theta`, by inverting one uniform number an item."""

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from shadowcat.arrays import Floats
 from shadowcat.errors import InputError
-from shadowcat.irt import modes
+from shadowcat.irt import modes, rugged
+from shadowcat.irt.answers import Answers, check_digits
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.estimate import Estimate
+from shadowcat.irt.panels import Panels
 from shadowcat.irt.posterior import Grid, Line, Posterior, around, box, product_grid
 from shadowcat.irt.priors import Prior
 from shadowcat.irt.settings import AbilitySettings, Method
 from shadowcat.irt.tables import Nodes, Tables
 from shadowcat.irt.uncertainty import Uncertainty, uncertain
+from shadowcat.irt.warm import weighted_likelihood
 
 _SCORING_NODES = 4096
 _SELECTION_NODES = 128
@@ -47,14 +52,16 @@ class Belief:
         self._grid, self._quick, self._seed = grid, quick, seed
         self.line = Line(tables, prior, grid) if len(prior.mean) == 1 else None
         self._last_mode = prior.mean
-        self._tolerance = 0.03 if quick and not self.line else 1e-7
+        self._has_cliff = False
+        self._panels: Panels | None = None
         self._estimate: Estimate | None = None
-        self._answers: modes.Answers | None = None
+        self._answers: Answers | None = None
 
     def add(self, item: int, score: int) -> None:
         self.items.append(item)
         self.scores.append(score)
         self._estimate = self._answers = None
+        self._has_cliff |= self.tables.bank.steepness.item(item) > rugged.CLIFF
         if self.line:
             self.line.add(item, score)
 
@@ -78,36 +85,73 @@ class Belief:
         return self.estimate.vector
 
     @property
-    def answers(self) -> modes.Answers:
+    def answers(self) -> Answers:
         if self._answers is None:
             scores = np.array(self.scores, dtype=np.intp)
-            self._answers = modes.Answers(self.tables.bank.exact.take(self.items), scores)
+            self._answers = Answers(self.tables.bank.exact.take(self.items), scores)
         return self._answers
 
     def posterior(self, budget: int = _SELECTION_NODES) -> Posterior:
         """The posterior as weighted nodes: a grid on a line, else about `budget` near the mode."""
+        scoring = budget == _SCORING_NODES
         if self.line:
-            self.line.moments()
-            return Posterior.of(self.line.table, self.line.log_weights)
-        if self._grid and budget == _SCORING_NODES:
+            if self.line.moments() or (not scoring and self._shown_on(self.line)):
+                return Posterior.of(self.line.table, self.line.log_weights)
+            points, _, log_weights = self._on_panels()
+            return Posterior.of(Nodes(self.tables.bank, points), log_weights)
+        if self._grid and scoring:
             return self._weighed(product_grid(np.linspace(*self._grid), len(self.prior.mean)), 0.0)
         mode = self.estimate if self.method == "map" else self._mode()
-        return self._weighed(*around(mode.vector, mode.covariance, budget))
+        if not (scoring and rugged.is_rugged(self.answers, self.prior, mode)):
+            return self._around(mode, budget)
+        starts = [mode.vector, *self._starts(self.prior, everywhere=True)]
+        points, log_weights = rugged.sampled(self.answers, self.prior, starts)
+        sample = Posterior.of(Nodes(self.tables.bank, points), log_weights)
+        with suppress(np.linalg.LinAlgError):  # too few nodes had weight to give a covariance
+            if not self._has_cliff and rugged.agree(usual := self._around(mode, budget), sample):
+                return usual
+        return sample
+
+    def _around(self, mode: Estimate, budget: int) -> Posterior:
+        posterior = self._weighed(*around(mode.vector, mode.covariance, budget))
+        if budget == _SCORING_NODES and len(mode.vector) > 4:
+            # Scattered nodes do better around the mean than the mode of a skewed density.
+            return self._weighed(*around(*posterior.moments(), budget))
+        return posterior
 
     def _weighed(self, points: Floats, log_volumes: Floats | float) -> Posterior:
-        heights = self.answers.log_likelihood(points) + self.prior.log_density(points)
+        heights = self.answers.log_posterior(points, self.prior)
+        check_digits(heights.max())
         return Posterior.of(Nodes(self.tables.bank, points), heights + log_volumes)
+
+    def _on_panels(self) -> tuple[Floats, Floats, Floats]:
+        self._panels = self._panels or Panels(self.answers, self.prior)
+        self._panels.extend(self.answers)
+        return self._panels.weighed()
+
+    def _moments(self, line: Line) -> tuple[float, float]:
+        """Of the posterior in one dimension."""
+        if moments := line.moments():
+            return moments
+        points, _, log_weights = self._on_panels()
+        weights = softmax(log_weights)
+        mean = float(weights @ points[:, 0])
+        return mean, float(weights @ (points[:, 0] - mean) ** 2)
+
+    def _shown_on(self, line: Line) -> bool:
+        """Whether the shared grid will do for selection, which needs no more than a likeness."""
+        return bool(line.moments()) or line.shows(*self._moments(line))
 
     def likelihood(self) -> Posterior:
         """The likelihood as a density. It need not fall off, so on a line it is cut 4 prior
         deviations beyond the prior's mean or 4 errors beyond the posterior's, and in several
         dimensions it is weighed at the posterior's nodes.
         """
-        if not self.line:
+        if not (self.line and self._shown_on(self.line)):
             posterior = self.posterior()
             heights = np.log(posterior.weights + 1e-300) - self.prior.log_density(posterior.nodes)
             return Posterior.of(Nodes(self.tables.bank, posterior.nodes), heights)
-        mean, variance = self.line.moments()
+        mean, variance = self._moments(self.line)
         centres = np.array([mean, self.prior.mean.item()])
         reach = 4 * np.array([variance**0.5, self.prior.deviations.item()])
         heights = self.line.log_weights - self.line.log_prior
@@ -115,7 +159,7 @@ class Belief:
 
     def interval(self, reach: Floats) -> Posterior:
         """An even density within `reach` of `theta` in each dimension."""
-        if self.line:
+        if self.line and self.line.covers(self.theta.item()):
             return self.line.evenly((self.theta - reach).item(), (self.theta + reach).item())
         points, log_weights = box(self.theta, reach, _SELECTION_NODES)
         return Posterior.of(Nodes(self.tables.bank, points), log_weights)
@@ -129,42 +173,44 @@ class Belief:
         if self.method == "eap" and not (self.items or self._grid):
             return Estimate(self.prior.mean.copy(), self.prior.covariance.copy())
         if self.method == "eap" and self.line:
-            mean, variance = self.line.moments()
+            mean, variance = self._moments(self.line)
             return Estimate(np.array([mean]), np.array([[variance]]))
         if self.method == "eap":
-            estimate = Estimate(*self.posterior(_SCORING_NODES).moments())
-            if len(estimate.vector) > 4 and not self._grid:
-                # Scattered nodes do better around the mean than the mode of a skewed density.
-                nodes = around(estimate.vector, estimate.covariance, _SCORING_NODES)
-                estimate = Estimate(*self._weighed(*nodes).moments())
-            return estimate
+            return Estimate(*self.posterior(_SCORING_NODES).moments())
         if self.method == "map":
             return self._mode()
         if self.method == "ml":
-            estimate = modes.maximum_likelihood(
-                self.answers, self.prior, self._starts(), self._tolerance
-            )
+            starts = self._starts(None)
+            estimate = modes.maximum_likelihood(self.answers, self.prior, starts, self._tolerance)
             self._last_mode = self._last_mode if estimate.unbounded else estimate.vector
             return estimate
-        return modes.weighted_likelihood(self.answers, self.prior)
+        return weighted_likelihood(self.answers, self.prior)
 
     def _mode(self) -> Estimate:
-        if self.line:
-            self.line.moments()
-            starts = [self.line.table.points[self.line.log_weights.argmax()]]
+        if not self.line:
+            starts = self._starts(self.prior)
+        elif self.line.moments() and not (self._grid and self._has_cliff):
+            starts = modes.summits(self.line.table.points, self.line.log_weights)
         else:
-            starts = self._starts()
+            starts = modes.summits(*self._on_panels()[:2])
         mode = modes.posterior_mode(self.answers, self.prior, starts, self._tolerance)
         self._last_mode = mode.vector
         return mode
 
-    def _starts(self) -> list[Floats]:
-        """Where to climb from. Guessing and slipping can give several peaks, so look around."""
-        bank = self.answers.bank
-        if self._quick or self.line or not (bank.lower.any() or (bank.upper < 1).any()):
+    @property
+    def _tolerance(self) -> float:
+        """Near a cliff the steps are short long before the peak."""
+        hasty = self._quick and not (self.line or self._has_cliff)
+        return 0.03 if hasty else modes.TOLERANCE
+
+    def _starts(self, prior: Prior | None, everywhere: bool = False) -> list[Floats]:
+        """Where to climb from, under `prior` or none. Asymptotes can give several peaks."""
+        if (self._quick and not everywhere) or self.line or not len(self.answers.floored):
             return [self._last_mode]
         points, _ = around(self.prior.mean, self.prior.covariance, _SELECTION_NODES)
-        return [self._last_mode, *points[np.argsort(-self.answers.log_likelihood(points))[:3]]]
+        best = points[np.argsort(-self.answers.log_likelihood(points))[:3]]
+        prior = prior or modes.vague_prior(self.answers.bank, self.prior)
+        return [self._last_mode, *best, *rugged.starts_among_cliffs(self.answers, prior)]
 
 
 class Scorer:

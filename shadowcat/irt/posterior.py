@@ -19,6 +19,10 @@ _NEGLIGIBLE = 16.0
 """A density this many natural logarithms below the peak no longer matters."""
 _MOST_POINTS = 1 << 15
 _MOST_PINNED = 250_000
+_FARTHEST = 4
+"""How many times the prior's own reach an even grid may grow to."""
+_SPACING = 0.6
+"""The widest spacing that resolves a curve, times its steepness."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +63,17 @@ class Line:
     and wider until the prior at its ends is negligible beside the posterior's peak. A likelihood
     cannot exceed 1, so nothing that matters can then lie outside. Spacings are powers of two and
     ends are multiples of them, so examinees with different priors share tables.
+
+    That falls short for an item far steeper than the rest, and for a posterior that is far
+    narrower than the prior or far from it. `moments` then gives none.
     """
 
     def __init__(self, tables: Tables, prior: Prior, pinned: Grid | None) -> None:
         self._tables, self._prior, self._pinned = tables, prior, pinned
         self._answers: list[tuple[int, int]] = []
-        detail = min(prior.finest_detail / 8, 0.6 / tables.bank.steepness)
+        self._finest = prior.finest_detail / 8
+        detail = min(self._finest, _SPACING / tables.usual_steepness)
+        self._steepest = 0.0
         self._spacing = 2.0 ** math.floor(math.log2(detail))
         self._reach = prior.reach
         self._lay_grid()
@@ -85,6 +94,7 @@ class Line:
 
     def add(self, item: int, score: int) -> None:
         self._answers.append((item, score))
+        self._steepest = max(self._steepest, self._tables.bank.steepness.item(item))
         self.log_weights += self.table.log_probabilities(item)[score]
 
     def evenly(self, lowest: float, highest: float, log_density: Floats | float = 0.0) -> Posterior:
@@ -95,24 +105,37 @@ class Line:
         widths = np.minimum(line + half, highest) - np.maximum(line - half, lowest)
         return Posterior.of(self.table, np.log(np.maximum(widths, 1e-300)) + log_density)
 
-    def moments(self) -> tuple[float, float]:
-        """The mean and variance, after making the grid fit for them."""
-        while True:
+    def covers(self, theta: float) -> bool:
+        return bool(self._pinned) or abs(theta - self._prior.mean.item()) < self._reach
+
+    def shows(self, mean: float, variance: float) -> bool:
+        """Whether the grid shows a density with these moments well enough to select items by."""
+        reach = 4 * math.sqrt(variance)
+        return self.covers(mean - reach) and self.covers(mean + reach) and reach > 2 * self._spacing
+
+    def moments(self) -> tuple[float, float] | None:
+        """The mean and variance, after making the grid fit for them. None if it cannot be."""
+        while self._pinned or self._resolves():
             peak = self.log_weights.item(self.log_weights.argmax())
             weights = np.exp(self.log_weights - peak)
             total, first, second = self.table.powers.dot(weights).tolist()
             mean = first / total
             variance = max(second / total - mean * mean, 1e-18)
-            if self._pinned:
-                break
-            if self._edge > peak - _NEGLIGIBLE:
+            short, coarse = self._edge > peak - _NEGLIGIBLE, variance < 0.9 * self._spacing**2
+            if self._pinned or not (short or coarse):
+                return self._middle + mean, variance
+            if short and 1.5 * self._reach < _FARTHEST * self._prior.reach:
                 self._reach *= 1.5
-            elif variance < 0.9 * self._spacing**2 and 2 * len(weights) < _MOST_POINTS:
+            elif not short and 2 * len(weights) < _MOST_POINTS:
                 self._spacing /= 2
             else:
                 break
             self._lay_grid()
-        return self._middle + mean, variance
+        return None
+
+    def _resolves(self) -> bool:
+        """Whether the grid misses no turn of the prior or of an answered item."""
+        return self._spacing * self._steepest <= _SPACING and self._spacing <= self._finest
 
 
 def around(mode: Floats, covariance: Floats, budget: int) -> tuple[Floats, Floats]:

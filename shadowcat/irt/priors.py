@@ -55,6 +55,11 @@ class Prior:
         """How far from the mean a grid must go, beyond which the density only falls."""
         return 10 * float(self.deviations.max())
 
+    @property
+    def corners(self) -> tuple[Floats, Floats]:
+        """In one dimension, where the density's features lie, and their widths."""
+        return self.mean, np.array([self.finest_detail])
+
     def log_density(self, theta: Floats) -> Floats:
         """The log density at each ability, up to a constant that makes its peak about 0."""
         centred = theta - self.mean
@@ -122,6 +127,10 @@ class Mixture(Prior):
     def reach(self) -> float:
         ends = np.abs(self.means - self.mean) + 6 * np.sqrt(self.variances)
         return max(float(ends.max()), super().reach)
+
+    @property
+    def corners(self) -> tuple[Floats, Floats]:
+        return self.means, np.sqrt(self.variances)
 
     def _components(self, theta: Floats) -> Floats:
         heights: Floats = self._heights - 0.5 * (theta - self.means) ** 2 / self.variances

@@ -17,6 +17,8 @@ _CELL_POINTS = np.cos(np.pi * (_POWERS + 0.5) / len(_POWERS))
 _FIT = np.linalg.inv(_CELL_POINTS[:, None] ** _POWERS)
 _BUDGET = 8_000_000
 """How many numbers each cache may hold."""
+_STEEP = 8
+"""An item this many times as steep as the median does not set the detail of shared tables."""
 
 
 class Nodes:
@@ -32,17 +34,17 @@ class Nodes:
 
     def _log_probabilities(self, item: int) -> Floats:
         """Scores × nodes, for one item."""
-        scores = self.bank.top_scores.item(item) + 1
-        return np.log(self.bank.take([item]).probabilities(self.points)[:scores, :, 0])
+        scores = np.arange(self.bank.top_scores.item(item) + 1)[:, None, None]
+        return self.bank.take([item]).log_probability(self.points, scores)[..., 0]
 
     @cached_property
     def probabilities(self) -> Floats:
         """Scores × nodes × items."""
-        return self.bank.probabilities(self.points).copy()
+        return self.bank.probabilities(self.points)
 
     @cached_property
     def logarithms(self) -> Floats:
-        """The logarithms of `probabilities`."""
+        """The logarithms of `probabilities`, floored as they are. For selection only."""
         return np.log(self.probabilities)
 
     @cached_property
@@ -67,10 +69,14 @@ class _Fitted:
     """A function of one ability, read from polynomials fitted to short cells of the line.
 
     They agree with it to about nine digits, and cost one product whatever the mix of models.
+    The few items that are too steep for the cells are worked out directly.
     """
 
-    def __init__(self, function: Callable[[Floats], Floats], width: float, size: int) -> None:
-        self._function, self._width = function, width
+    def __init__(self, tables: Tables, curve: str, size: int) -> None:
+        self._function: Callable[[Floats], Floats] = getattr(tables.bank, curve)
+        self._width = 1 / tables.usual_steepness
+        self._steep = np.flatnonzero(tables.bank.steepness > tables.usual_steepness)
+        self._directly = getattr(tables.bank.take(self._steep), curve) if self._steep.size else None
         self._cell = lru_cache(max(_BUDGET // (len(_POWERS) * size), 8))(self._fit)
 
     def __call__(self, theta: Floats) -> Floats:
@@ -79,6 +85,8 @@ class _Fitted:
         place = theta.item() / self._width
         cell = math.floor(place)
         values: Floats = np.power(2 * (place - cell) - 1, _POWERS) @ self._cell(cell)
+        if self._directly:
+            values[..., self._steep] = self._directly(theta)
         return values
 
     def _fit(self, cell: int) -> Floats:
@@ -92,10 +100,11 @@ class Tables:
     def __init__(self, bank: Bank) -> None:
         self.bank = bank
         self.line = lru_cache(8)(self._line)
-        width, size = 1 / bank.steepness, len(bank)
-        self.information = _Fitted(bank.information, width, size)
-        self.weights = _Fitted(bank.weights, width, size)
-        self.probabilities = _Fitted(bank.probabilities, width, size + bank.intercepts.size)
+        usual = bank.steepness <= _STEEP * np.median(bank.steepness)
+        self.usual_steepness = float(bank.steepness[usual].max(initial=1e-3))
+        self.information = _Fitted(self, "information", len(bank))
+        self.weights = _Fitted(self, "weights", len(bank))
+        self.probabilities = _Fitted(self, "probabilities", len(bank) + bank.intercepts.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, (self.bank,)

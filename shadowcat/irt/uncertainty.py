@@ -77,7 +77,7 @@ class Uncertainty:
             slope = nudged.response(estimate.vector, repeated).slope
             pulls = (slope[:, None] * nudged.slopes) @ estimate.covariance
         else:
-            heights = np.log(nudged.response(posterior.nodes, repeated).probability)
+            heights = nudged.log_probability(posterior.nodes, repeated)
             pulls = (heights.T * posterior.weights) @ (posterior.nodes - estimate.vector)
         up, down = pulls.reshape(2, -1, nudged.dimensions)
         shifts = (up - down) / (2 * _NUDGE)
