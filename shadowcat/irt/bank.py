@@ -40,9 +40,8 @@ class Bank:
 
     def take(self, items: Ints | Sequence[int]) -> Bank:
         at = np.asarray(items, dtype=np.intp)
-        return Bank(
-            self.kinds[at], self.slopes[at], self.intercepts[at], self.lower[at], self.upper[at]
-        )
+        slopes, intercepts = self.slopes.take(at, axis=0), self.intercepts.take(at, axis=0)
+        return Bank(self.kinds[at], slopes, intercepts, self.lower[at], self.upper[at])
 
     @property
     def exact(self) -> Bank:
@@ -105,11 +104,12 @@ class Bank:
         return np.concatenate(places), np.concatenate(widths)
 
     @cached_property
-    def _families(self) -> list[tuple[Ints | slice, Family]]:
+    def _families(self) -> list[tuple[Any, Family]]:
+        """Each family with its items' positions, or with a slice of all if it is alone."""
         kinds = set(self.kinds.tolist())
         groups: list[tuple[Ints | slice, Family]] = []
         for kind in kinds:
-            at = slice(None) if len(kinds) == 1 else np.flatnonzero(self.kinds == kind)
+            at = slice(None) if len(kinds) == 1 else (self.kinds == kind).nonzero()[0]
             groups.append((at, FAMILIES[kind](self.intercepts[at], self.lower[at], self.upper[at])))
         return groups
 
@@ -130,8 +130,8 @@ class Bank:
             return self._families[0][1].response(z, scores)
         parts = np.empty((3, *z.shape))
         for at, family in self._families:
-            parts[..., at] = family.response(z[..., at], scores[..., at])
-        return Response(*parts)
+            parts[..., at] = family.response(z.take(at, axis=-1), scores.take(at, axis=-1))
+        return Response(parts[0], parts[1], parts[2])
 
     def every_response(self, theta: Floats) -> Response:
         """The same for every score, along a new first axis. Scores an item lacks get NEVER."""

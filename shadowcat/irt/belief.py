@@ -61,9 +61,10 @@ class Belief:
         self.items.append(item)
         self.scores.append(score)
         self._estimate = self._answers = None
-        self._has_cliff |= self.tables.bank.steepness.item(item) > rugged.CLIFF
+        steepness = self.tables.bank.steepness.item(item)
+        self._has_cliff |= steepness > rugged.CLIFF
         if self.line:
-            self.line.add(item, score)
+            self.line.add(item, score, steepness)
 
     def start_at(self, theta: Floats) -> None:
         """Stand at `theta` until the first answer."""

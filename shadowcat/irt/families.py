@@ -14,7 +14,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr, logit, ndtr, ndtri
+from scipy.special import erfcx, log_expit, log_ndtr, logit, ndtr, ndtri
 
 from shadowcat.arrays import Floats, Ints
 
@@ -25,6 +25,8 @@ NEVER = -1e30
 """Stands for the logarithm of 0, and is the intercept of a score that an item does not have."""
 
 _SIGNS = np.array([-1.0, 1.0])
+_FEW = 256
+"""Up to this many numbers, one library call is quickest. Beyond, NumPy's vectorised steps are."""
 
 
 class Response(NamedTuple):
@@ -45,9 +47,15 @@ def _log(values: Floats) -> Floats:
 
 
 def _log_logistic(x: Floats) -> Floats:
-    """scipy's `log_expit`, which is several times slower on large arrays."""
-    logarithm: Floats = np.minimum(x, 0.0) - np.log1p(np.exp(-np.abs(x)))
+    logarithm: Floats = log_expit(x) if x.size <= _FEW else -_log_sum(0.0, -x)
     return logarithm
+
+
+def _log_sum(one: Floats | float, other: Floats) -> Floats:
+    if other.size <= _FEW:
+        return np.logaddexp(one, other)
+    total: Floats = np.maximum(one, other) + np.log1p(np.exp(-np.abs(one - other)))
+    return total
 
 
 class Family(ABC):
@@ -125,9 +133,8 @@ class Logistic(Family):
         return np.asarray(logit(share))
 
     def _with_asymptotes(self, log_link: Floats, scores: Ints) -> Floats:
-        floor, curve = np.where(scores, self._log_lower, self._log_slip), self._log_span + log_link
-        total: Floats = np.maximum(floor, curve) + np.log1p(np.exp(-np.abs(floor - curve)))
-        return total
+        floor = np.where(scores, self._log_lower, self._log_slip)
+        return _log_sum(floor, self._log_span + log_link)
 
     def log_probability(self, z: Floats, scores: Ints) -> Floats:
         log_link = self.log_link(_SIGNS[scores] * (z + self.intercept))

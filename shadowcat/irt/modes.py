@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from shadowcat.irt.panels import graded, nodes_of
 from shadowcat.irt.priors import Prior
 
 TOLERANCE = 1e-7
+_USUAL_TURNS = 8
 _STAND_IN = 4.0
 """In prior deviations: how weak the prior that tames an unbounded likelihood is, and how far
 from the mean, at least, a one-dimensional stand-in lies."""
@@ -72,34 +73,31 @@ def climb(
         length = math.hypot(*step.tolist())
         if length < near:
             return Peak(theta + step, height, curvature)
-        promised, blur = float(step @ gradient), 1e-15 * (abs(height) + 1)
-        if promised < 1e-18:
-            return Peak(theta, height, curvature)
+        blur, whole = 1e-15 * (abs(height) + 1), step
+        if turn > _USUAL_TURNS and step @ gradient < 1e-18:  # only rounding is left
+            break
         if length > stride:
-            step *= stride / length
-            stride *= 2 if turn > 8 else 1  # the peak is far off
+            step = step * (stride / length)
+            stride *= 2 if turn > _USUAL_TURNS else 1  # the peak is far off
         for _ in range(60):
-            there = expand(theta + step)
+            there = expand(ahead := theta + step)
             # Where rounding hides the rise, the gradient still tells.
             if there[0] > height or (there[0] >= height - blur and there[1] @ step >= 0):
                 break
-            step /= 2
-        if (theta + step == theta).all() or there[0] < height - blur:
+            step = step / 2
+        if there[0] < height - blur or (there[0] == height and (ahead == theta).all()):
             break
-        theta = theta + step
+        theta = ahead
         height, gradient, curvature = there
-    return Peak(theta, height, curvature, promised < max(1e-6, 10 * blur))
+    return Peak(theta, height, curvature, bool(whole @ gradient < max(1e-6, 10 * blur)))
 
 
 def peaks(
     answers: Answers, prior: Prior, starts: Iterable[Floats], tolerance: float = TOLERANCE
 ) -> list[Peak]:
     """The modes reached from `starts`, the highest first."""
-    stride, expand = (
-        min(max(prior.deviations.tolist()), 4.0),
-        partial(answers.expansion, prior=prior),
-    )
-    found = [climb(expand, start, stride, tolerance) for start in starts]
+    stride = min(max(prior.deviations.tolist()), 4.0)
+    found = [climb(lambda x: answers.expansion(x, prior), at, stride, tolerance) for at in starts]
     return sorted(found, key=lambda peak: -peak.height)
 
 
@@ -127,7 +125,7 @@ def _estimate(answers: Answers, prior: Prior, peak: Peak) -> Estimate:
 
 def _is_blurred(curvature: Floats, covariance: Floats) -> bool:
     """Whether rounding in the curvature spoils the third digit of its inverse."""
-    return bool(curvature.diagonal() @ covariance.diagonal() > 1e13)
+    return bool(curvature.diagonal().dot(covariance.diagonal()) > 1e13)
 
 
 def with_errors(answers: Answers, theta: Floats, prior: Prior) -> Estimate:

@@ -92,9 +92,10 @@ class Line:
         for item, score in self._answers:
             self.log_weights += self.table.log_probabilities(item)[score]
 
-    def add(self, item: int, score: int) -> None:
+    def add(self, item: int, score: int, steepness: float) -> None:
+        if steepness > self._steepest:
+            self._steepest = steepness
         self._answers.append((item, score))
-        self._steepest = max(self._steepest, self._tables.bank.steepness.item(item))
         self.log_weights += self.table.log_probabilities(item)[score]
 
     def evenly(self, lowest: float, highest: float, log_density: Floats | float = 0.0) -> Posterior:

@@ -17,7 +17,7 @@ from shadowcat.solver.programme import Programme
 from shadowcat.solver.solution import Solution, Status
 
 _MODEL = _core.HighsModelStatus
-_OK, _ERROR = _core.HighsStatus.kOk, _core.HighsStatus.kError
+_OK, _ERROR = _core.HighsStatus.kOk, int(_core.HighsStatus.kError)
 _LIMITS = (_MODEL.kTimeLimit, _MODEL.kSolutionLimit)
 _INFEASIBLE = Solution(Status.INFEASIBLE, bound=-math.inf)
 _COLUMN_WISE, _ROW_WISE, _MAXIMISE = 1, 2, -1
@@ -57,7 +57,7 @@ def _run(highs: Any) -> bool:
     _free_scheduler()  # as in `own_scheduler`, without the cost of a context manager
     outcome = highs.run()
     _free_scheduler()
-    return bool(outcome != _ERROR)
+    return int(outcome) != _ERROR
 
 
 def failure(how: str) -> SolverError:
@@ -68,7 +68,7 @@ def failure(how: str) -> SolverError:
 
 
 def _accepted(status: Any) -> None:
-    if status == _ERROR:
+    if int(status) == _ERROR:
         raise failure("refused the programme")
 
 
@@ -148,7 +148,7 @@ class Linear:
         if highs.getModelStatus() != _MODEL.kOptimal:
             return None
         solution = highs.getSolution()
-        return np.array(solution.col_value, dtype=float), solution.row_dual
+        return np.fromiter(solution.col_value, float), solution.row_dual
 
     @property
     def infeasible(self) -> bool:
