@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shadowcat.adaptive.ledger import Ledger, Reservation
+from shadowcat.adaptive.ledger import NOTHING, Ledger, Reservation
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Together
@@ -29,19 +29,16 @@ _CROWDING = 1.5
 
 
 class Pressure(NamedTuple):
-    """For each column, 0 if a session may take it, and else a grade from 1.
+    """The columns near their limit, each with 0 if it may be taken and else a grade from 1.
 
     Where the blueprint leaves no way round, the grades spread the excess.
     """
 
+    columns: Ints
     full: Floats
     """One more showing could pass the ceiling."""
     kept: Floats
     """Its last places are kept for sessions that wait with it as their first item."""
-
-    def levels(self, columns: Ints) -> Ints:
-        """0 for free, 1 for kept and 2 for full."""
-        return np.where(self.full[columns], 2, self.kept[columns] > 0)
 
 
 class Ceiling:
@@ -49,6 +46,8 @@ class Ceiling:
 
     def __init__(self, blueprint: Blueprint, caps: Floats) -> None:
         self._caps, self._capped = caps, caps < 1
+        self._rates = np.where(self._capped, caps, 1e9)
+        """The caps, with no limit in reach where there is none."""
         self._passage_of = blueprint.passage_of
         self._groups = _groups(blueprint)
         is_block = np.arange(len(caps)) < len(blueprint.ids)
@@ -71,36 +70,51 @@ class Ceiling:
                 columns.append(other)
         return np.array(columns)
 
+    def _room(self, ledger: Ledger, waiting: bool) -> Floats:
+        """How many more sessions may take each column. One that is `waiting` counts itself."""
+        room: Floats = self._rates * (ledger.other_examinees + (ledger.examinees + waiting))
+        room += SPARE
+        if ledger.allowance is not None:
+            room = np.minimum(room, np.where(self._capped, ledger.allowance, np.inf))
+        return room - ledger.given - ledger.reserved
+
     def pressure(self, ledger: Ledger, own: Reservation) -> Pressure:
         """On the session with this reservation, which the ledger includes."""
-        examinees = ledger.examinees + own.waiting + ledger.other_examinees
-        taken, waiting = ledger.given + ledger.reserved, ledger.waiting.copy()
-        (waiting if own.waiting else taken)[own.columns] -= 1
-        excess = taken + 1 - self.limits(examinees)
-        if ledger.allowance is not None:
-            excess = np.maximum(excess, taken >= ledger.allowance)
-        full = self._capped & (excess > 0)
-        grades = np.floor(excess / np.maximum(_GRADE * examinees, 1))
-        if not waiting.any():
-            kept = waiting
-        elif own.waiting:
-            kept = self._crowding(waiting, np.floor(1 - excess)) * self._capped
+        room = self._room(ledger, own.waiting)
+        if own.waiting:
+            waiting = ledger.waiting.copy()
+            waiting[own.columns] -= 1
+            columns = ((room < 1) | (waiting > 0) & self._capped).nonzero()[0]
+            room = room[columns]
+            kept = self._crowding(waiting, columns, np.floor(room))
         else:
-            last = self._capped & (waiting > 0) & (excess + np.minimum(waiting, SPARE) > 0)
-            kept = last.astype(float)
-            kept[own.columns] = 0
-        return Pressure(full * (1 + grades), kept)
+            # What a session holds is its own, unless more have been promised it than can have it.
+            room[own.columns] += np.where(room[own.columns] < 0, 1, np.inf)
+            columns = (room < 1 + SPARE).nonzero()[0]
+            room, waiting = room[columns], np.minimum(ledger.waiting[columns], SPARE)
+            kept = np.sign(waiting) * (room - waiting < 1)
+        examinees = ledger.other_examinees[columns] + (ledger.examinees + own.waiting)
+        step = np.maximum(_GRADE * examinees, 1)
+        return Pressure(columns, (room < 1) * (1 + (1 - room) // step), kept)
 
-    def _crowding(self, waiting: Floats, room: Floats) -> Floats:
-        """How crowded each column is as a first item.
+    def levels(self, ledger: Ledger, waiting: bool, columns: Ints) -> list[int]:
+        """For columns that a session does not hold: 0 if free, 1 if kept and 2 if full."""
+        near, full, kept = self.pressure(ledger, NOTHING._replace(waiting=waiting))
+        level = dict(zip(near.tolist(), np.where(full, 2, kept > 0).tolist(), strict=True))
+        return [level.get(column, 0) for column in columns.tolist()]
+
+    def _crowding(self, waiting: Floats, columns: Ints, room: Floats) -> Floats:
+        """How crowded some columns are as a first item.
 
         While the spare places suffice, the ceiling holds whichever of the waiting sessions are
         sat. When more wait than that, their first items are spread evenly.
         """
         total = float(waiting[self._blocks].sum())
         most = max(SPARE, math.ceil(_CROWDING * total / max(len(self._blocks), 1)))
-        allowed = np.minimum(room.clip(1, SPARE) + most - SPARE, np.floor(self.limits(total + 1)))
-        grades: Floats = 1 + np.floor((waiting - allowed) / max(_GRADE * total, 1))
+        allowed = np.minimum(
+            room.clip(1, SPARE) + most - SPARE, self.limits(total + 1)[columns] // 1
+        )
+        grades: Floats = 1 + (waiting[columns] - allowed) // max(_GRADE * total, 1)
         return grades.clip(0)
 
 

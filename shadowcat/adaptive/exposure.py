@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from shadowcat.adaptive.ceiling import SPARE, Ceiling
-from shadowcat.adaptive.ledger import Ledger, Tally
+from shadowcat.adaptive.ledger import ROWS, Ledger, Tally
 from shadowcat.adaptive.settings import ExposureSettings
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
@@ -78,8 +78,8 @@ class Exposure:
         self.learned_shape = len(_LAYERS), len(self._caps), self.width + 1
 
     def new_ledger(self) -> Ledger:
-        given, reserved, waiting = np.zeros((3, len(self.caps)))
-        return Ledger(given, reserved, waiting, np.zeros(self.learned_shape))
+        size = len(self.caps)
+        return Ledger(np.zeros((len(ROWS), size)), np.zeros(self.learned_shape), np.zeros(size))
 
     def place(self, ability: tuple[float, float], position: int) -> Place:
         """Heeding only the estimate's own segment would overexpose items on the way to another."""
@@ -147,6 +147,7 @@ class Exposure:
         shown[:, [*used, -1]] = 1
         for context, end in enumerate(self._stage_ends, self.segments):
             shown[context, [column for column, at in used.items() if at > end]] = 0
+        ledger.learned = ledger.learned.copy()
         ledger.learned[:_COUNT] *= self.settings.fading**weights
         # What a test used was in effect eligible, even if it had lost.
         ledger.learned[_ELIGIBLE, :, :-1] += weights * np.maximum(~losers, shown[:, :-1])
@@ -175,30 +176,26 @@ class Exposure:
 
     def tally(self, before: Ledger, after: Ledger) -> Tally:
         """What happened between two states of one copy, to `add` to the ledger that it is of."""
-        tests, learned = after.learned[_COUNT, :, -1:] - before.learned[_COUNT, :, -1:], None
-        if tests.any():
+        learned = None
+        if after.learned is not before.learned:
+            tests = after.learned[_COUNT, :, -1:] - before.learned[_COUNT, :, -1:]
             faded = np.ones((len(_LAYERS), len(tests), 1))
             faded[:_COUNT] = self.settings.fading**tests
             learned = faded, after.learned - faded * before.learned
-        return Tally(
-            after.examinees - before.examinees,
-            after.given - before.given,
-            after.reserved - before.reserved,
-            after.waiting - before.waiting,
-            learned,
-        )
+        return Tally(after.examinees - before.examinees, after.counts - before.counts, learned)
 
-    def inherit(self, ledger: Ledger, earlier: Exposure, learned: Floats, was: Ints) -> None:
-        """Start from what another version has `learned`, if it had the same contexts.
+    def inherited(self, earlier: Exposure, learned: Floats, was: Ints) -> Floats:
+        """What this version keeps of what another has `learned`: nothing, unless in like contexts.
 
         `was` is the column that each of ours had there, or -1. A new column starts with no room
         saved up from the tests that could not have used it.
         """
+        kept = np.zeros(self.learned_shape)
         if np.array_equal(earlier.cuts, self.cuts) and earlier._stage_ends == self._stage_ends:
-            ledger.learned[..., -1] = learned[..., -1]
-            fresh = np.zeros_like(ledger.learned[..., :-1])
-            fresh[_COUNT:] = self._caps * learned[_COUNT:, :, -1:]
-            ledger.learned[..., :-1] = np.where(was >= 0, learned[..., was], fresh)
+            kept[..., -1] = learned[..., -1]
+            kept[_COUNT:, :, :-1] = self._caps * learned[_COUNT:, :, -1:]
+            kept[..., :-1] = np.where(was >= 0, learned[..., was], kept[..., :-1])
+        return kept
 
 
 def _check(settings: ExposureSettings) -> None:

@@ -50,7 +50,7 @@ class Guard:
         self._losers = np.zeros(design.exposure.drawn.shape, dtype=bool)
         self._used: dict[int, int] = {}
         """The position at which each item and passage was first shown."""
-        self._unshown = np.ones(len(design.blueprint.ids))
+        self._shown = np.zeros(len(design.blueprint.ids))
         self._uncounted: list[int] = []
         self.reservation = NOTHING._replace(waiting=True)
         self._place: Place | None = None
@@ -59,7 +59,7 @@ class Guard:
     @property
     def unwanted_on_trial(self) -> set[int]:
         """The field-test items that were seen before, or are enemies of what was."""
-        on_trial = (self._unwanted | self._enemies)[len(self._unshown) :]
+        on_trial = (self._unwanted | self._enemies)[len(self._shown) :]
         return set(np.flatnonzero(on_trial).tolist())
 
     def draw(self, ledger: Ledger, rng: np.random.Generator) -> None:
@@ -92,25 +92,27 @@ class Guard:
         """From least to most: losing the lottery, being an enemy of what was seen, being kept for
         waiting sessions, the ceiling, and having been seen.
         """
-        exposure, width = self._exposure, len(self._unshown)
+        exposure = self._exposure
         if self._place is None or exposure.has_contexts:
             self._place = self._place_of(belief)
-        weights = exposure.losing(self._losers, self._place).astype(float)
-        if self.exclude:
-            weights[self._enemies[:width]] = 2
-        # More than a whole test of those, each item with a passage of its own.
-        step = 2 * self._design.blueprint.lengths[1] * max(float(weights.max()), 1.0) + 1
-        ceiling, crowded = step, False
+        weights = np.zeros(len(self._unwanted))
+        weights[: exposure.width] = exposure.losing(self._losers, self._place)
+        # More than a whole test of the lesser penalties, each item with a passage of its own.
+        step = 2.0 * self._design.blueprint.lengths[1] + 1
+        if self.exclude and self._enemies.any():
+            weights[self._enemies] = 2
+            step *= 2
+        ceiling, crowded = step, 0.0
         if exposure.has_ceiling:
-            full, kept = exposure.ceiling.pressure(ledger, self.reservation)
-            if crowded := bool(kept.any()):
-                weights += step * kept[:width]
-                ceiling *= _KEPT_PLACES * float(kept.max())
-            weights = np.where(full[:width], ceiling * full[:width], weights)
+            columns, full, kept = exposure.ceiling.pressure(ledger, self.reservation)
+            crowded = kept.max(initial=0)
+            ceiling *= _KEPT_PLACES * crowded or 1
+            weights[columns] = np.where(full, ceiling * full, weights[columns] + step * kept)
         if self.exclude:
-            weights[self._unwanted[:width]] += ceiling * _OVER_THE_CEILING
-        weights *= self._unshown
-        return Penalties(weights, step, ceiling, crowded and self.reservation.waiting)
+            weights[self._unwanted] += ceiling * _OVER_THE_CEILING
+        weights[list(self._used)] = 0
+        provisional = self.reservation.waiting and bool(crowded)
+        return Penalties(weights[: exposure.width], step, ceiling, provisional)
 
     def show(self, column: int, position: int) -> list[int]:
         """Note an item as shown. Returns it, and its passage the first time."""
@@ -121,7 +123,7 @@ class Guard:
                 columns.append(passage)
             for each in columns:
                 self._used[each] = position
-                self._unshown[each] = 0
+                self._shown[each] = 1
         self._uncounted += columns
         return columns
 
@@ -148,7 +150,7 @@ class Guard:
         else:
             self._count(ledger)
             if exposure.has_ceiling and shadow is not None:
-                planned = np.multiply(shadow[: len(self._unshown)], self._unshown)
+                planned = shadow[: exposure.width] > self._shown
                 self.reservation = Reservation(planned.nonzero()[0], False)
         ledger.reserve(self.token, self.reservation)
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from shadowcat.arrays import Floats, Ints
 
+GIVEN, RESERVED, WAITING = ROWS = range(3)
+
 
 class Reservation(NamedTuple):
     """The columns that one open session has a claim on."""
@@ -25,9 +27,7 @@ class Tally(NamedTuple):
     """What some sessions did to their copy of a ledger."""
 
     examinees: int
-    given: Floats
-    reserved: Floats
-    waiting: Floats
+    counts: Floats
     learned: tuple[Floats, Floats] | None
     """If a test ended: the factor by which what had been learned faded, and what was added."""
 
@@ -37,18 +37,15 @@ class Ledger:
     """Counts for each of a design's `ids`: the items, the passages, then any field-test items.
 
     A session counts among the `examinees`, and its items as `given`, from its first answer.
-    `learned` moves when a test ends; its layout is the exposure method's.
+    `learned` is replaced, never changed, when a test ends; its layout is the exposure method's.
     """
 
-    given: Floats
-    reserved: Floats
-    """How many sessions under way have each in their shadow test, and have yet to show it."""
-    waiting: Floats
-    """How many sessions with no answer yet begin with each."""
+    counts: Floats
+    """The rows `given`, `reserved` and `waiting`."""
     learned: Floats
-    examinees: int = 0
-    other_examinees: Floats | float = 0.0
+    other_examinees: Floats
     """For each, the examinees of other versions that held it. The counts include theirs."""
+    examinees: int = 0
     withdrawn: frozenset[int] = frozenset()
     """Items that no test may show from now on."""
     reservations: dict[str, Reservation] = field(default_factory=dict, repr=False)
@@ -62,16 +59,24 @@ class Ledger:
     spare: Floats | None = field(default=None, repr=False)
     """In such a share, how far over its cap each may seem to be in each context."""
 
+    @property
+    def given(self) -> Floats:
+        """How often each has been shown."""
+        return self.counts[GIVEN, :]
+
+    @property
+    def reserved(self) -> Floats:
+        """How many sessions under way have each in their shadow test, and have yet to show it."""
+        return self.counts[RESERVED, :]
+
+    @property
+    def waiting(self) -> Floats:
+        """How many sessions with no answer yet begin with each."""
+        return self.counts[WAITING, :]
+
     def copy(self) -> Ledger:
-        return replace(
-            self,
-            given=self.given.copy(),
-            reserved=self.reserved.copy(),
-            waiting=self.waiting.copy(),
-            learned=self.learned.copy(),
-            reservations=self.reservations.copy(),
-            last_mover=None,
-        )
+        counts, reservations = self.counts.copy(), self.reservations.copy()
+        return replace(self, counts=counts, reservations=reservations, last_mover=None)
 
     def reserve(self, token: str, reservation: Reservation) -> None:
         """Replace a session's reservation."""
@@ -87,9 +92,7 @@ class Ledger:
     def add(self, tally: Tally) -> None:
         """Count what was done on a copy, as if it had happened after all that is counted here."""
         self.examinees += tally.examinees
-        self.given += tally.given
-        self.reserved += tally.reserved
-        self.waiting += tally.waiting
+        self.counts += tally.counts
         if tally.learned is not None:
             self.learned = self.learned * tally.learned[0] + tally.learned[1]
         self.last_mover = None

@@ -11,8 +11,9 @@ from dataclasses import asdict
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from shadowcat.errors import MOST_SHOWN, InfeasibleError, ShadowcatError
+from shadowcat.errors import MOST_SHOWN, InfeasibleError, ScoringError, ShadowcatError, SolverError
 from shadowcat.service.authentication import Roles, WrongKeys
+from shadowcat.service.database import log
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import STATUS, Code, Refusal
 
@@ -26,8 +27,12 @@ _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosni
 
 
 def error_reply(error: ShadowcatError, path: str = "") -> Response:
-    usual = Code.INFEASIBLE if isinstance(error, InfeasibleError) else Code.INVALID
-    code = error.code if isinstance(error, Refusal) else usual
+    code = Code.INFEASIBLE if isinstance(error, InfeasibleError) else Code.INVALID
+    if isinstance(error, Refusal):
+        code = error.code
+    elif isinstance(error, SolverError | ScoringError):
+        code = Code.INTERNAL
+        log.error("A request failed: %s", error)
     problems = [asdict(problem) for problem in error.problems[:MOST_SHOWN]]
     challenge = 'Basic realm="An operator key as the password"' if path == PAGE else "Bearer"
     headers = {

@@ -8,6 +8,8 @@ is worked out again.
 
 from __future__ import annotations
 
+import math
+import operator
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -16,12 +18,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
 from sqlalchemy import Connection, bindparam, exc, select
 
-from shadowcat.adaptive.ledger import NOTHING, Ledger
+from shadowcat.adaptive.ledger import Ledger
 from shadowcat.adaptive.session import Session
-from shadowcat.arrays import Ints
 from shadowcat.service import ledgers, records, withdrawals
 from shadowcat.service.database import Database
 from shadowcat.service.records import Record
@@ -64,28 +64,23 @@ class Change:
         self.timeouts = max(self.record.timeouts - live.record.timeouts, 0)
         self._exposure, self._before = session.design.exposure, before
         self.tally = self._exposure.tally(before, session.ledger)
-        self._claims = np.flatnonzero(
-            self.tally.given + self.tally.reserved + self.tally.waiting > 0
-        )
+        self._claims = (self.tally.counts.sum(axis=0) > 0).nonzero()[0]
 
-    def _pressure(self, ledger: Ledger) -> Ints:
+    def _pressure(self, ledger: Ledger) -> list[int]:
         """What stands against the columns that this step has newly taken, at these counts."""
         if self.tally.examinees:
             ledger = replace(ledger, examinees=ledger.examinees + self.tally.examinees)
-        own = NOTHING._replace(waiting=self.record.is_waiting)
-        return self._exposure.ceiling.pressure(ledger, own).levels(self._claims)
+        return self._exposure.ceiling.levels(ledger, self.record.is_waiting, self._claims)
 
     def fits(self, ledger: Ledger, withdrawn: withdrawals.Withdrawals) -> bool:
         """A session that knew an item to be full, and took it, had no other."""
-        if (
-            withdrawals.positions(withdrawn, self.version, self.record.test)
-            - self._before.withdrawn
-        ):
+        now = withdrawals.positions(withdrawn, self.version, self.record.test)
+        if now - self._before.withdrawn:
             return False
         if not (len(self._claims) and self._exposure.has_ceiling):
             return True
         pressure = self._pressure(ledger)
-        return not pressure.any() or bool((pressure <= self._pressure(self._before)).all())
+        return not any(pressure) or all(map(operator.le, pressure, self._pressure(self._before)))
 
 
 class Journal:
@@ -106,7 +101,7 @@ class Journal:
 
     def ledger(self, version: Version, test: str) -> Ledger:
         """A copy of the counts to plan from, for a session that started under the name `test`."""
-        if time.monotonic() - self._read_at.get(version.id, -np.inf) > _FRESH:
+        if time.monotonic() - self._read_at.get(version.id, -math.inf) > _FRESH:
             with self._database.reading() as connection:
                 counts = {version.id: ledgers.read(connection, version).ledger}
                 self._learn(counts, withdrawals.in_force(connection))

@@ -21,6 +21,7 @@ from shadowcat.service.schema import FORMAT, SAT, check_format, ledgers, session
 from shadowcat.service.versions import Version
 
 _COUNTS = ("given", "reserved", "waiting")
+"""The columns that hold the rows of `Ledger.counts`."""
 _ONE = ledgers.c.version_id == bindparam("wanted")
 _READ = select(*(column for column in ledgers.c if column.name != "ids")).where(_ONE)
 _READ_OTHER = select(*(column for column in ledgers.c if column.name != "learned")).where(_ONE)
@@ -37,13 +38,11 @@ class Counts(NamedTuple):
 
     ledger: Ledger
     others: Floats
-    """A row for each of `_COUNTS`."""
 
     @property
     def own(self) -> Floats:
-        """The same rows for this version alone."""
-        whole: Floats = np.array([getattr(self.ledger, name) for name in _COUNTS])
-        return whole - self.others
+        """The counts of this version alone."""
+        return self.ledger.counts - self.others
 
 
 def _ids(design: Design) -> list[str]:
@@ -75,18 +74,18 @@ def _values(examinees: int, counts: Floats) -> dict[str, Any]:
 
 def create(connection: Connection, version_id: int, design: Design, last: Version | None) -> None:
     """The lottery goes on from what the test's `last` version has learned."""
-    ledger = design.exposure.new_ledger()
+    learned = design.exposure.new_ledger().learned
     if last:
         earlier = last.model.design
         was = _places(design, _ids(earlier))[: design.exposure.width]
         was[was >= earlier.exposure.width] = -1
-        learned = read(connection, last).ledger.learned
-        design.exposure.inherit(ledger, earlier.exposure, learned, was)
+        theirs = read(connection, last).ledger.learned
+        learned = design.exposure.inherited(earlier.exposure, theirs, was)
     insert = ledgers.insert().values(
         version_id=version_id,
         format=FORMAT,
         ids=json.dumps(_ids(design)),
-        learned=_packed(ledger.learned),
+        learned=_packed(learned),
     )
     connection.execute(insert, _values(0, np.zeros((len(_COUNTS), len(design.ids)))))
 
@@ -94,10 +93,9 @@ def create(connection: Connection, version_id: int, design: Design, last: Versio
 def read(connection: Connection, version: Version) -> Counts:
     row = connection.execute(_READ, {"wanted": version.id}).one()
     others = _others(connection, version)
-    given, reserved, waiting = _unpacked(row) + others[:-1]
-    exposure = version.model.design.exposure
-    learned = np.frombuffer(row.learned, "<f8").reshape(exposure.learned_shape).copy()
-    return Counts(Ledger(given, reserved, waiting, learned, row.examinees, others[-1]), others[:-1])
+    counts, shape = _unpacked(row) + others[:-1], version.model.design.exposure.learned_shape
+    learned = np.frombuffer(row.learned, "<f8").reshape(shape)
+    return Counts(Ledger(counts, learned, others[-1], row.examinees), others[:-1])
 
 
 def _others(connection: Connection, version: Version) -> Floats:
