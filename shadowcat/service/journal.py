@@ -48,6 +48,7 @@ class Live(NamedTuple):
     record: Record
     version: Version
     session: Session
+    has_solver: bool = False
 
 
 class Change:

@@ -35,8 +35,8 @@ Outcome = Record | Future[Change | None]
 
 
 def _size(live: Live) -> int:
-    """About the bytes that a resting session takes: its steps, and arrays as long as the pool."""
-    return 100_000 + 200 * len(live.version.model.design.ids)
+    """About the bytes that a session takes: its steps, arrays as long as the pool, any solver."""
+    return 100_000 + 200 * len(live.version.model.design.ids) + 800_000 * live.has_solver
 
 
 class Proctor:
@@ -49,7 +49,7 @@ class Proctor:
         self._lanes = Lanes()
         self._journal = Journal(database, self._lanes.backlog)
         self._cache: OrderedDict[str, Live] = OrderedDict()
-        self._room = cache_bytes
+        self._room = self._cache_bytes = cache_bytes
 
     def close(self) -> None:
         self._lanes.close()
@@ -230,5 +230,8 @@ class Proctor:
         return before
 
     def _submit(self, live: Live, before: Ledger, answer: dict[str, Any] | None = None) -> Outcome:
-        live.session.rest()
+        # A solver that is kept saves a tenth of a step, so it is kept while there is room.
+        live = live._replace(has_solver=self._room > self._cache_bytes / 10)
+        if not live.has_solver:
+            live.session.rest()
         return self._journal.submit(Change(live, answer, before, time.time()))
