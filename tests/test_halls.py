@@ -139,9 +139,21 @@ def test_a_linear_test_stays_linear_when_it_has_to_make_way():
     assert tests_given(0) == tests_given(1)
 
 
+@pytest.mark.parametrize("refresh", ["always", "never"])
+def test_caps_by_position_hold_in_a_hall(refresh):
+    exposure = {"position_rates": [0.05, 0.05, 0.1]}
+    model = sc.Model(ITEMS, length=6, exposure=exposure, selection={"refresh": refresh})
+    hall = [model.start(seed) for seed in range(100)]
+    assert max(sit_together(hall, np.random.default_rng(0)).values()) <= 27
+    for position, limit in [(2, 7), (3, 12)]:
+        early = Counter(step.item for session in hall for step in session.steps[:position])
+        assert max(early.values()) <= limit
+
+
 def test_counts_merged_from_copies_equal_those_of_one_ledger():
     """With the lottery off, what each test does is the same whichever ledger it has."""
     exposure = {"method": "restricted", "max_rate": 1, "fading": 0.9, "segments": [0]}
+    exposure["position_rates"] = [1, 1]
     model = sc.Model(ITEMS, length=4, exposure=exposure)
     design, one = model.design, model.ledger
     take(model.start(0), 0, np.random.default_rng(0))

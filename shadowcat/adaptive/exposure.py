@@ -25,7 +25,10 @@ _DOUBT = 1.5
 _MARGIN = 1.7
 """In binomial deviations."""
 _ELIGIBLE, _USED, _COUNT, _COUNT_BY_ESTIMATE = _LAYERS = range(4)
-"""Of `Ledger.learned`. The first two fade. A last column counts the tests."""
+"""Of `Ledger.learned`. The first two fade. A last column counts the tests.
+
+A segment is counted when a test ends, and a stage as its items are shown.
+"""
 
 
 class Place(NamedTuple):
@@ -75,6 +78,7 @@ class Exposure:
         inside = np.flatnonzero(blueprint.passage_of >= 0)
         self.drawn[:, inside] = self._caps[:, inside] < self._caps[:, blueprint.passage_of[inside]]
         self.has_contexts = len(self._caps) > 1
+        self.has_stages = bool(stages)
         self.learned_shape = len(_LAYERS), len(self._caps), self.width + 1
 
     def new_ledger(self) -> Ledger:
@@ -108,7 +112,7 @@ class Exposure:
         return losers
 
     def _slack(self, ledger: Ledger) -> Floats:
-        """Contexts × columns: by how many finished tests each is under its cap.
+        """Contexts × columns: by how many tests each is under its cap.
 
         Who is truly in which segment is never certain, so there a margin is kept in hand.
         """
@@ -132,6 +136,36 @@ class Exposure:
         ]
         return np.asarray(losers[contexts].any(axis=0))
 
+    def _stage_room(self, ledger: Ledger, waiting: bool) -> Floats:
+        """Stages × columns: how many more may see each by then. One `waiting` counts itself."""
+        stages = slice(self.segments, None)
+        counts, caps = ledger.learned[_COUNT, stages], self._caps[stages]
+        spare = SPARE if ledger.spare is None else ledger.spare[stages]
+        room: Floats = caps * (counts[:, -1:] + waiting) + spare - counts[:, :-1]
+        return np.where(caps < 1, room, np.inf)
+
+    def too_early(self, ledger: Ledger, place: Place, waiting: bool) -> Bools:
+        """The columns that are at their cap for this stage, or a later one."""
+        held = np.minimum(ledger.waiting[: self.width], SPARE)  # as first items
+        room = self._stage_room(ledger, waiting)[place.stage :] - held
+        return np.asarray((room < 1).any(axis=0))
+
+    def stages_passed(self, ledger: Ledger, tally: Tally) -> Bools:
+        """Stages × columns: where adding the tally would take a count past its cap."""
+        after = ledger.copy()
+        after.add(tally)
+        risen = after.learned[_COUNT, :, :-1] > ledger.learned[_COUNT, :, :-1]
+        return risen[self.segments :] & (self._stage_room(after, waiting=False) < 0)
+
+    def count_stages(self, ledger: Ledger, shown: dict[int, int], examinees: int) -> None:
+        """Count columns that were `shown` at these positions, and any new examinee."""
+        if not examinees and min(shown.values(), default=np.inf) > self._stage_ends[-1]:
+            return
+        ledger.learned = ledger.learned.copy()
+        ledger.learned[_COUNT:, self.segments :, -1] += examinees
+        for context, end in enumerate(self._stage_ends, self.segments):
+            ledger.learned[_COUNT:, context, [c for c, at in shown.items() if at <= end]] += 1
+
     def learn(
         self, ledger: Ledger, losers: Bools, used: dict[int, int], ability: tuple[float, float]
     ) -> None:
@@ -151,7 +185,9 @@ class Exposure:
         ledger.learned[:_COUNT] *= self.settings.fading**weights
         # What a test used was in effect eligible, even if it had lost.
         ledger.learned[_ELIGIBLE, :, :-1] += weights * np.maximum(~losers, shown[:, :-1])
-        ledger.learned[_USED : _COUNT + 1] += weights * shown
+        ledger.learned[_USED] += weights * shown
+        weights[self.segments :] = 0
+        ledger.learned[_COUNT] += weights * shown
         weights[: self.segments, 0] = np.arange(self.segments) == self.cuts.searchsorted(ability[0])
         ledger.learned[_COUNT_BY_ESTIMATE] += weights * shown
 
@@ -179,6 +215,7 @@ class Exposure:
         learned = None
         if after.learned is not before.learned:
             tests = after.learned[_COUNT, :, -1:] - before.learned[_COUNT, :, -1:]
+            tests[self.segments :] = tests[: self.segments].sum()  # those that ended
             faded = np.ones((len(_LAYERS), len(tests), 1))
             faded[:_COUNT] = self.settings.fading**tests
             learned = faded, after.learned - faded * before.learned

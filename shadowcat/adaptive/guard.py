@@ -90,7 +90,7 @@ class Guard:
 
     def penalties(self, ledger: Ledger, belief: Belief) -> Penalties:
         """From least to most: losing the lottery, being an enemy of what was seen, being kept for
-        waiting sessions, the ceiling, and having been seen.
+        waiting sessions or for later positions, the ceiling, and having been seen.
         """
         exposure = self._exposure
         if self._place is None or exposure.has_contexts:
@@ -102,17 +102,18 @@ class Guard:
         if self.exclude and self._enemies.any():
             weights[self._enemies] = 2
             step *= 2
-        ceiling, crowded = step, 0.0
+        ceiling, crowded, waiting = step, 0.0, self.reservation.waiting
         if exposure.has_ceiling:
             columns, full, kept = exposure.ceiling.pressure(ledger, self.reservation)
             crowded = kept.max(initial=0)
-            ceiling *= _KEPT_PLACES * crowded or 1
+            ceiling *= _KEPT_PLACES * (crowded + exposure.has_stages) or 1
+            if exposure.has_stages:
+                weights[: exposure.width] += step * exposure.too_early(ledger, self._place, waiting)
             weights[columns] = np.where(full, ceiling * full, weights[columns] + step * kept)
         if self.exclude:
             weights[self._unwanted] += ceiling * _OVER_THE_CEILING
         weights[list(self._used)] = 0
-        provisional = self.reservation.waiting and bool(crowded)
-        return Penalties(weights[: exposure.width], step, ceiling, provisional)
+        return Penalties(weights[: exposure.width], step, ceiling, waiting and bool(crowded))
 
     def show(self, column: int, position: int) -> list[int]:
         """Note an item as shown. Returns it, and its passage the first time."""
@@ -130,14 +131,17 @@ class Guard:
     def sit(self, ledger: Ledger) -> None:
         """Count the session among the examinees, at its first answer."""
         others_moved = ledger.last_mover != self.token
-        ledger.examinees += 1
-        self._count(ledger)
+        self._count(ledger, examinees=1)
         self.reservation = NOTHING
         ledger.reserve(self.token, NOTHING)
         if others_moved or ledger.waiting.any():
             self._place = None
 
-    def _count(self, ledger: Ledger) -> None:
+    def _count(self, ledger: Ledger, examinees: int = 0) -> None:
+        ledger.examinees += examinees
+        if self._exposure.has_stages:
+            shown = {column: at for column, at in self._used.items() if column in self._uncounted}
+            self._exposure.count_stages(ledger, shown, examinees)
         for column in self._uncounted:
             ledger.given[column] += 1
         self._uncounted.clear()
@@ -156,8 +160,8 @@ class Guard:
 
     def rejoin(self, ledger: Ledger, shadow: Floats | None, sat: bool) -> None:
         """Enter a resumed session, which is counted whole if the ledger does not know it."""
-        if self.token not in ledger.reservations:
-            ledger.examinees += sat
+        if sat and self.token not in ledger.reservations:
+            self._count(ledger, examinees=1)
         elif sat:
             self._uncounted.clear()
         self.reservation = NOTHING._replace(waiting=not sat)

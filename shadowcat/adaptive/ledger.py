@@ -29,7 +29,7 @@ class Tally(NamedTuple):
     examinees: int
     counts: Floats
     learned: tuple[Floats, Floats] | None
-    """If a test ended: the factor by which what had been learned faded, and what was added."""
+    """If that moved: the factor by which what had been learned faded, and what was added."""
 
 
 @dataclass(eq=False)
@@ -37,7 +37,7 @@ class Ledger:
     """Counts for each of a design's `ids`: the items, the passages, then any field-test items.
 
     A session counts among the `examinees`, and its items as `given`, from its first answer.
-    `learned` is replaced, never changed, when a test ends; its layout is the exposure method's.
+    `learned` is replaced and never changed; its layout is the exposure method's.
     """
 
     counts: Floats

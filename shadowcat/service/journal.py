@@ -78,7 +78,14 @@ class Change:
         now = withdrawals.positions(withdrawn, self.version, self.record.test)
         if now - self._before.withdrawn:
             return False
-        if not (len(self._claims) and self._exposure.has_ceiling):
+        exposure, tally = self._exposure, self.tally
+        if not exposure.has_ceiling:
+            return True
+        if exposure.has_stages and tally.learned:
+            passed = exposure.stages_passed(ledger, tally)
+            if (passed & ~exposure.stages_passed(self._before, tally)).any():
+                return False
+        if not len(self._claims):
             return True
         pressure = self._pressure(ledger)
         return not any(pressure) or all(map(operator.le, pressure, self._pressure(self._before)))

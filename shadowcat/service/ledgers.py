@@ -116,7 +116,7 @@ def _others(connection: Connection, version: Version) -> Floats:
 
 
 def write(connection: Connection, version: Version, counts: Counts, learned: bool) -> None:
-    """What is `learned` is large and moves only when a test ends, so it is not always written."""
+    """What is `learned` is large and seldom moves, so it is not always written."""
     values = _values(counts.ledger.examinees, counts.own)
     values |= {"learned": _packed(counts.ledger.learned)} if learned else {}
     connection.execute(_WRITE, {"wanted": version.id, **values})

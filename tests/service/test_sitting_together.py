@@ -92,6 +92,14 @@ def test_a_hall_of_200_on_science_stays_within_its_cap(peer, postgres, serve):
     check_replay(database, "science")
 
 
+def test_caps_by_position_hold_in_a_hall_on_two_servers(database, serve, tmp_path):
+    files = small_files(settings="[exposure]\nposition_rates = [0.1, 0.1]")
+    servers = [serve(database, write_model(tmp_path / "small", files)), serve(database)]
+    with Crowd(servers, "small", seats=60, examinees=60, sticky=True) as crowd:
+        pass
+    assert crowd.check_stored().query("position <= 2")["item"].value_counts().max() <= 8
+
+
 def test_an_item_keeps_its_count_and_examinees_and_a_new_one_starts_from_zero(server):
     restricted, tests = '[exposure]\nmethod = "restricted"\n', []
     for version in range(6):
