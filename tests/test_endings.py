@@ -59,6 +59,29 @@ def test_stalling_after_the_shortest_length_does_not_pass(last):
     assert outcome(session)[:3] == ("time-out", False, None)
 
 
+def test_stalling_until_just_before_the_limit_does_not_pass_either():
+    stop, clock = {"cuts": [0], "confidence": 0.9999}, {"limit": 900}
+    session = right(
+        sc.Model(TIMED, length=[4, 12], stop=stop, time=clock).start(1), 20, 20, 20, 835
+    )
+    assert not session.done
+    assert outcome(right(session, 20))[:3] == ("time-out", False, None)
+
+
+def test_with_cut_scores_slow_examinees_are_paced_to_finish_the_longest_test():
+    people = pd.DataFrame({"true_theta": np.zeros(40), "true_speed": -0.3})
+    model = sc.Model(TIMED, length=[4, 12], stop={"cuts": [0]}, time={"limit": 1200})
+    paced, rushed = (
+        (
+            ~model.with_settings({"time.pace": pace})
+            .simulate(examinees=people, seed=1)
+            .examinees["complete"]
+        ).sum()
+        for pace in (True, False)
+    )
+    assert rushed >= 10 and paced <= rushed / 4
+
+
 @pytest.mark.parametrize("reason", ["left", "length", "time"])
 def test_a_test_that_is_ended_has_no_category_and_without_answers_no_ability(reason):
     quitter, absent = right(licence().start(), 5, 5), licence().start()
@@ -130,7 +153,7 @@ def test_the_class_is_the_side_that_the_score_lies_on(classify):
 
 def test_the_ratio_test_waits_until_the_score_agrees():
     items, stop = pd.DataFrame({"b": np.zeros(40)}), {"cuts": [0], "classify": "sprt"}
-    ability = {"prior_mean": -1, "prior_covariance": 0.1}
+    ability = {"prior_mean": -0.97, "prior_covariance": 0.1}
     model = sc.Model(items, length=[1, 40], stop=stop | {"indifference": 1}, ability=ability)
     session = model.start()
     while not session.done:

@@ -132,3 +132,42 @@ def test_with_too_few_items_left_a_test_is_cut_short_and_none_starts():
     with pytest.raises(sc.InfeasibleError, match="too few are left"):
         model.start()
     assert not (model.ledger.reserved.any() or model.ledger.waiting.any())
+
+
+def test_a_test_of_variable_length_grows_as_far_as_it_would_have():
+    items = ITEMS.assign(lab=np.arange(60) < 20)
+    rules = [
+        sc.Share("LAB == TRUE", 0.25, name="lab"),
+        sc.Count("LAB == FALSE", upper=9, name="few"),
+    ]
+    model = sc.Model(items, rules, length=[4, 20], stop={"se": 0.01}, exposure=OPEN)
+    assert [model.withdraw(item) for item in items["id"][:19]][-1] != ()
+    test, session = finish(model, model.start(1))
+    assert len(test) == 20 and "lab" in session.missed_rules
+    limited = model.with_rules(sc.Count("A > 0", upper=6, name="six"))
+    limited.withdraw(items["id"][0])
+    test, session = finish(limited, limited.start(1))
+    assert (len(test), session.reason, session.missed_rules) == (6, "blueprint", ())
+
+
+def test_a_passage_that_was_about_to_close_goes_on_rather_than_be_split():
+    items = ITEMS.head(7).assign(stid=list("PPPQQQQ"), b=0, a=[2, 2, 0.3, 1, 1, 1, 1])
+    model = sc.Model(items, [sc.PerStimulus(1, 4)], length=6, exposure=OPEN)
+    session = model.start()
+    session.answer(session.item, 1)
+    model.withdraw(items["id"][6])
+    test, session = finish(model, session)
+    assert (test[2], session.missed_rules) == (items["id"][2], ())
+
+
+@pytest.mark.parametrize("resuming", [False, True])
+def test_an_undone_withdrawal_reaches_sessions_under_way(resuming):
+    model = sc.Model(ITEMS, [sc.Include("ID == 'SCI0007'", name="must")], length=5)
+    model.withdraw("SCI0007")
+    session = model.start(1)
+    session.answer(session.item, 1)
+    assert session.missed_rules == ("must",)
+    model.ledger.withdrawn = frozenset()
+    session = resumed(model, session) if resuming else session
+    assert "SCI0007" in take(session, 0, np.random.default_rng(0))
+    assert session.missed_rules == ()

@@ -60,8 +60,17 @@ class Delivery:
         return bool(np.count_nonzero(x[members] > self.given[members]) < 2)
 
     def close(self) -> Ints:
-        """Leave the open passage, if any. Returns the items that can no longer be given."""
-        passage, self.open = self.open, -1
+        """Leave the last item's passage, if any. Returns the items that can no longer be given."""
+        self.open = -1
+        return self._rest_of_passage()
+
+    def reopen(self, wanted: Bools) -> None:
+        """Go on in the last item's passage, though it was to end there, if more of it is wanted."""
+        if wanted[self._rest_of_passage()].any():
+            self.open = self._blueprint.passage_of.item(self.sequence[-1])
+
+    def _rest_of_passage(self) -> Ints:
+        passage = self._blueprint.passage_of.item(self.sequence[-1]) if self.sequence else -1
         members = self._blueprint.members(passage) if passage >= 0 else np.zeros(0, np.intp)
         return self._waiting(members)
 

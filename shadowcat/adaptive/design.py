@@ -56,6 +56,8 @@ class Design:
         self.direction = settings.selection.direction(self.pool)
         self._read_settings(field_items)
         self.paced = self.timing is not None and settings.time.pace
+        self.stops_for_pace = self.paced and not settings.stop.cuts
+        """With cut scores it may not: whoever was ahead could keep their class by stalling."""
         seconds = self.timing.expected[:-1] if self.timing and self.paced else None
         self.formulation = Formulation(blueprint, seconds)
         programme = self.formulation.programme

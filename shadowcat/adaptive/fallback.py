@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shadowcat.adaptive.delivery import Delivery, start_bounds
+from shadowcat.adaptive.delivery import start_bounds
 from shadowcat.adaptive.formulation import Formulation
 from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.audit import missed_by_plan
@@ -24,6 +24,18 @@ _PATIENCE = 10.0
 _KEPT = 32
 
 
+class Progress(NamedTuple):
+    """How far a test has come."""
+
+    given: list[int]
+    first_items: Sequence[int]
+    """What is still to come of the fixed start."""
+    barred: Bools
+    """The columns that its field-test items have ruled out."""
+    full: Bools
+    """The columns that are at the ceiling."""
+
+
 class Fallback(NamedTuple):
     """A whole test without the withdrawn items."""
 
@@ -34,6 +46,10 @@ class Fallback(NamedTuple):
     missed_rules: tuple[str, ...] = ()
     length: int = 0
     proven: bool = True
+
+    def misses(self, rules: set[str]) -> bool:
+        """Whether it misses any of these."""
+        return not rules.isdisjoint(self.missed_rules)
 
     def is_like(self, length: int, first_items: Sequence[int]) -> bool:
         """Whether a test of this length and start still meets every rule."""
@@ -54,38 +70,37 @@ class Fallbacks:
     ) -> None:
         self._blueprint, self._formulation, self._seconds = blueprint, formulation, seconds
         self._lengths, self._first_items = lengths, first_items
-        self._starts: dict[frozenset[int], Fallback] = {}
+        self._starts: dict[tuple[frozenset[int], int], Fallback] = {}
         self._formulations: dict[tuple[float, ...], Formulation] = {}
 
-    def at_start(self, withdrawn: frozenset[int]) -> Fallback:
+    def at_start(self, withdrawn: frozenset[int], shortest: int = 0) -> Fallback:
         """For a test that has not begun."""
-        if (found := self._starts.get(withdrawn)) is None:
+        key = withdrawn, max(shortest, self._lengths[0])
+        if (found := self._starts.get(key)) is None:
             nothing = np.zeros(len(self._blueprint.ids), dtype=bool)
-            delivery = Delivery(self._blueprint)
-            found = self.find(delivery, nothing, nothing, withdrawn, self._first_items)
-            self._starts = dict([*self._starts.items()][-_KEPT:]) | {withdrawn: found}
+            found = self.find(Progress([], self._first_items, nothing, nothing), *key)
+            self._starts = dict([*self._starts.items()][-_KEPT:]) | {key: found}
         return found
 
-    def find(
-        self,
-        delivery: Delivery,
-        barred: Bools,
-        avoided: Bools,
-        withdrawn: frozenset[int],
-        first_items: Sequence[int],
-    ) -> Fallback:
-        """For a test under way, whose order of delivery so far has `barred` some items.
+    def lost_rules(self, withdrawn: frozenset[int]) -> tuple[str, ...]:
+        """The rules that a new test can no longer meet, at the shortest length or the longest."""
+        lost = self.at_start(withdrawn).missed_rules
+        for length in range(self._lengths[1], self._lengths[0], -1):
+            if not self.at_start(frozenset(), length).missed_rules:
+                return tuple(dict.fromkeys(lost + self.at_start(withdrawn, length).missed_rules))
+        return lost
 
-        An item of the fixed start is dropped if that lets the test meet more rules.
-        """
+    def find(self, progress: Progress, withdrawn: frozenset[int], shortest: int = 0) -> Fallback:
+        """An item of the fixed start is dropped if that lets the test meet more rules."""
         blueprint = self._blueprint
         allowed = np.ones(len(blueprint.ids), dtype=bool)
         allowed[[item for item in withdrawn if item < len(blueprint.pool)]] = False
-        allowed[delivery.sequence] = True
-        if allowed[: len(blueprint.pool)].sum() < self._lengths[0]:
+        allowed[progress.given] = True
+        shortest = max(shortest, self._lengths[0], len(progress.given))
+        if allowed[: len(blueprint.pool)].sum() < shortest:
             return Fallback(None, missed_rules=(blueprint.clauses[0].origin.name,))
-        nearest = partial(self._nearest, delivery.sequence, allowed, barred, avoided)
-        wanted = tuple(item for item in first_items if allowed[item])
+        nearest = partial(self._nearest, progress, allowed, shortest)
+        wanted = tuple(item for item in progress.first_items if allowed[item])
         found = nearest(wanted)
         if wanted and found.missed_rules:
             found = nearest(())
@@ -95,37 +110,32 @@ class Fallbacks:
         return found
 
     def _nearest(
-        self,
-        given: list[int],
-        allowed: Bools,
-        barred: Bools,
-        avoided: Bools,
-        first: tuple[int, ...],
+        self, progress: Progress, allowed: Bools, shortest: int, first: tuple[int, ...]
     ) -> Fallback:
-        blueprint = self._blueprint
-        required, passed = start_bounds(blueprint, [*given, *first])
-        barred = (barred | passed) & ~required
-        lengths = max(self._lengths[0], len(given)), self._lengths[1]
-        x, proven = None if given else self._any_test(required, allowed & ~barred), True
+        blueprint, begun = self._blueprint, [*progress.given, *first]
+        required, passed = start_bounds(blueprint, begun)
+        barred = (progress.barred | passed) & ~required
+        x = None if progress.given else self._any_test(required, allowed & ~barred, shortest)
+        proven = True
         if x is None:
             # Going back to a passage that was left, and going back in the order, are a rule each.
             left = np.zeros_like(barred)
-            left[: len(blueprint.pool)] = required[blueprint.passage_of] & (
-                blueprint.passage_of >= 0
-            )
+            left[: len(blueprint.pool)] = np.append(required, False)[blueprint.passage_of]
             closed = [np.flatnonzero(barred & left), np.flatnonzero(barred & ~left)]
-            found = fewest_missed(
-                blueprint, lengths, (required, allowed), closed, avoided, _PATIENCE
-            )
+            lengths, bounds = (shortest, self._lengths[1]), (required, allowed)
+            found = fewest_missed(blueprint, lengths, bounds, closed, progress.full, _PATIENCE)
             x, proven = found.x, found.status is Status.OPTIMAL
         assert x is not None, "enough items are left, and every rule may be missed"
         chosen = x[: len(blueprint.ids)] > 0
-        missed = missed_by_plan(blueprint, [*given, *first], chosen)
+        missed = missed_by_plan(blueprint, begun, chosen)
         return Fallback(chosen, first, missed, int(chosen[: len(blueprint.pool)].sum()), proven)
 
-    def _any_test(self, required: Bools, allowed: Bools) -> Floats | None:
-        """One of the shortest length that meets every rule, as most withdrawals leave."""
-        programme = self._formulation.at_length(self._formulation.programme, self._lengths[0])
+    def _any_test(self, required: Bools, allowed: Bools, length: int) -> Floats | None:
+        """One of this length that meets every rule, as most withdrawals leave."""
+        formulation = self._formulation
+        if not formulation.length_bounds(length, length):
+            return None
+        programme = formulation.at_length(formulation.programme, length)
         lower, upper = programme.lower.copy(), programme.upper.copy()
         lower[: len(required)] = np.maximum(lower[: len(required)], required)
         upper[: len(allowed)] *= allowed

@@ -9,7 +9,7 @@ import numpy as np
 
 from shadowcat.adaptive.delivery import Delivery, start_bounds
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.fallback import Fallback
+from shadowcat.adaptive.fallback import Fallback, Progress
 from shadowcat.adaptive.guard import Penalties
 from shadowcat.adaptive.step_search import StepSearch
 from shadowcat.arrays import Bools, Floats, Ints
@@ -49,7 +49,7 @@ class Planner:
         self._provisional = False
         """Whether it was made only to find a first item that few others wait with."""
         self._barred = np.zeros(len(design.blueprint.ids), dtype=bool)
-        """What the order of delivery, or a field-test item, has ruled out."""
+        """What field-test items have ruled out."""
         self._withdrawn: frozenset[int] = frozenset()
         self._fell_back = False
 
@@ -79,45 +79,43 @@ class Planner:
             del self.first_items[0]
         self.search.require(columns)
         for barred in self.delivery.give(item, closes):
-            self._bar(barred)
+            self.search.forbid(barred)
 
     def interrupt(self, enemies: Ints, leaves_passage: bool) -> None:
         """Allow for an item from outside the pool."""
-        self._bar(enemies)
-        if leaves_passage:
-            self._bar(self.delivery.close())
-
-    def _bar(self, items: Ints) -> None:
-        self._barred[items] = True
-        self.search.forbid(items)
+        barred = np.append(enemies, self.delivery.close()) if leaves_passage else enemies
+        self._barred[barred] = True
+        self.search.forbid(barred)
 
     def withdraw(self, withdrawn: frozenset[int], gains: Callable[[], Floats]) -> bool:
-        """Plan without these items from now on. False if too few are left for a whole test."""
+        """Plan without just these items from now on. False if too few are left for a whole test."""
         if withdrawn == self._withdrawn:
             return True
-        self._withdrawn = withdrawn
+        undone, self._withdrawn = self._withdrawn - withdrawn, withdrawn
         items, last = self._withdrawn_items(), self.shadow.x
         self.search.forbid(items)
-        if last is not None and not last[items].any():
+        if undone:  # The search has shut those items out for good, so it needs a new start.
+            fallback = self._fallback(withdrawn)
+        elif last is not None and not last[items].any():
             return True
-        if last is None and not self.delivery.sequence:
+        elif last is None and not self.delivery.sequence:
             fallback = self._design.fallbacks.at_start(withdrawn)
             if fallback.is_like(self.length, self.first_items):
                 return True
         elif self._adopt(self.search.best(now := gains(), strict=False), now):
             return True
         else:
-            fallback = self._fallback()
+            fallback = self._fallback(withdrawn)
         if fallback.chosen is not None:
             self._fall_back(fallback.chosen, list(fallback.first_items))
-            self._reserved = False
             self.plan(gains())
         return fallback.chosen is not None
 
-    def _fallback(self) -> Fallback:
-        penalties, fallbacks = self.search.penalties, self._design.fallbacks
+    def _fallback(self, withdrawn: frozenset[int], shortest: int = 0) -> Fallback:
+        penalties = self.search.penalties
         full = penalties.weights >= penalties.ceiling if penalties else np.zeros_like(self._barred)
-        found = fallbacks.find(self.delivery, self._barred, full, self._withdrawn, self.first_items)
+        progress = Progress(self.delivery.sequence, self.first_items, self._barred, full)
+        found = self._design.fallbacks.find(progress, withdrawn, shortest)
         self.search.count_timeout(not found.proven)
         return found
 
@@ -129,7 +127,7 @@ class Planner:
     def _fall_back(self, chosen: Bools, first_items: list[int]) -> None:
         """Start a new search, in which rules and order give way as far as this test needs."""
         design, search = self._design, self.search
-        self._fell_back = True
+        self._fell_back, self._reserved = True, False
         self.first_items = first_items
         search.start_over(design.fallbacks.formulation(chosen))
         search.bound_length(self.length, self.length)
@@ -137,6 +135,7 @@ class Planner:
         search.require(np.flatnonzero(required).tolist())
         search.forbid(np.flatnonzero((self._barred | passed) & ~chosen))
         search.forbid(self._withdrawn_items())
+        self.delivery.reopen(chosen & ~self._barred)
         self._hold(chosen)
 
     def _hold(self, chosen: Bools) -> None:
@@ -208,7 +207,23 @@ class Planner:
                 self.search.bound_length(length, longest)
                 if self.search.best(gains, strict=False).x is None:
                     break
+        if reason == "blueprint" and len(self._withdrawn_items()):
+            return self._extend_by_missing(given, gains)
         return reason
+
+    def _extend_by_missing(self, given: int, gains: Floats) -> str | None:
+        """A withdrawal must not shorten a test, so it goes on if only they stand in its way."""
+        longer = self._fallback(self._withdrawn, given + 1)
+        newly = set(longer.missed_rules) - set(self.missed_rules)
+        if longer.chosen is None or (
+            newly and self._fallback(frozenset(), given + 1).misses(newly)
+        ):
+            return "blueprint"
+        if self.search.passes_ceiling(longer.chosen.astype(float)):
+            return "exposure"
+        self._fall_back(longer.chosen, [])
+        self.plan(gains)
+        return None
 
     def fit_length(self, belief: Belief) -> None:
         """A closed passage cannot grow, so before that, plan the length that the target needs."""
@@ -230,10 +245,8 @@ class Planner:
         """Make the shadow test longer or shorter, if the rules, the cap and the time allow."""
         before, length = self.length, self.length + change
         shortest, longest = self._design.lengths
-        possible = shortest <= length <= longest and self.search.formulation.length_bounds(
-            length, length
-        )
-        if possible and self.search.has_time():
+        bounds = self.search.formulation.length_bounds(length, length)
+        if shortest <= length <= longest and bounds and self.search.has_time():
             self._set_length(length)
             if self._take(self.search.best(self._gains, strict=True), self._gains):
                 self._set_length(before)
@@ -259,8 +272,9 @@ class Planner:
         return obstacle
 
     def _is_late(self, found: Solution) -> bool:
-        lateness = self._design.programme.integers
-        return self._design.paced and found.x is not None and found.x.item(lateness) > 1e-6
+        """Whether a test of another length should be given up for want of time."""
+        design, x = self._design, found.x
+        return design.stops_for_pace and x is not None and x.item(design.programme.integers) > 1e-6
 
     def choose(self, pass_over: int = 0) -> int:
         """The item that comes next, once so many better ones are passed over, if they can be.
@@ -296,13 +310,14 @@ class Planner:
     def state(self) -> dict[str, Any]:
         size = len(self._design.pool)
         items = [] if self.shadow.x is None else np.flatnonzero(self.x[:size]).tolist()
+        fallback = {"first_items": list(self.first_items), "withdrawn": sorted(self._withdrawn)}
         return {
             "shadow": items,
             "gains": self._gains[self._kept_gains(items)].tolist(),
             "planned_at": self.theta.tolist(),
             "refreshed_after": self.refreshed_after,
             "provisional": self._provisional,
-            "fallback": {"first_items": list(self.first_items)} if self._fell_back else None,
+            "fallback": fallback if self._fell_back else None,
             "timeouts": self.search.timeouts,
         }
 
@@ -319,6 +334,7 @@ class Planner:
             chosen, self._gains = design.blueprint.chosen([items])[:, 0], np.zeros(len(design.pool))
             self._gains[self._kept_gains(items)] = state["gains"]
             if fallback:
+                self._withdrawn = frozenset(fallback["withdrawn"])
                 self._fall_back(chosen, list(fallback["first_items"]))
             else:
                 self._hold(chosen)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -174,9 +175,14 @@ class Session:
             self._guard.finish(self.ledger, self.belief)
 
     def restarted(self) -> Session:
-        """A new session for the same person, in place of this one, which has no answer yet."""
+        """A new session for the same person, in place of this one, which has no answer yet.
+
+        If too few items are left for that, it is this one, ended.
+        """
         self.end(WITHDRAWN)
-        return Session(self.design, self.ledger, self.seed, self.prior, self._guard.exclude)
+        with suppress(InfeasibleError):
+            return Session(self.design, self.ledger, self.seed, self.prior, self._guard.exclude)
+        return self
 
     def rest(self) -> None:
         """Free the solver, which is most of a session's memory, until the next answer."""
@@ -218,7 +224,8 @@ class Session:
         planner.begin_step(reserved=len(self.steps) > 1)
         if guard.is_behind(ledger, self.belief):
             planner.avoid(guard.penalties(ledger, self.belief))
-        if not (self.clock.expired or planner.withdraw(ledger.withdrawn, self._gains_at_refresh)):
+        going_on = not (self.clock.expired or self._own_end)
+        if going_on and not planner.withdraw(ledger.withdrawn, self._gains_at_refresh):
             self.end(WITHDRAWN)
             return
         all_given = len(self.belief.items) == planner.length
@@ -264,7 +271,9 @@ class Session:
         planner.theta, planner.refreshed_after = belief.theta, len(belief.items)
         if design.paced:
             left = max(planner.length - len(belief.items), 1)
-            planner.search.pace(self.clock.allot(left, self._seeder.left if self._seeder else 0))
+            beyond = 0 if design.stops_for_pace else design.lengths[1] - len(belief.items) - left
+            field_items = self._seeder.left if self._seeder else 0
+            planner.search.pace(self.clock.allot(left, field_items, beyond))
         if all_given:
             return planner.extend(design.gains(belief))
         planner.plan(design.gains(belief))

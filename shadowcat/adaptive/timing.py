@@ -121,17 +121,21 @@ class Clock:
             self._precision += weight
             self._weighted += weight * (timing.intensity.item(item) - math.log(seconds))
 
-    def allot(self, items_left: int, field_items_left: int) -> float:
+    def allot(self, items_left: int, field_items_left: int, items_beyond: int) -> float:
         """The most that a shadow test's expected seconds at speed 0 may add up to.
 
         The rest of the test must fit the time left at this examinee's speed, with a margin for
-        the chance in the times and the doubt about the speed.
+        the chance in the times and the doubt about the speed. Time is kept for any
+        `items_beyond` the shadow test that may have to follow it.
         """
         assert self._timing is not None
         timing, doubt = self._timing, 1 / self._precision
-        spread = math.sqrt(doubt + timing.variation / max(items_left + field_items_left, 1))
+        spread = math.sqrt(
+            doubt + timing.variation / max(items_left + items_beyond + field_items_left, 1)
+        )
         room = (self._limit - self.elapsed) * math.exp(self.speed - timing.margin * spread)
         room = max(room - field_items_left * timing.expected.item(-1), 0.0)
+        room *= items_left / (items_left + items_beyond)
         # A budget that is safe and nearly as large stands, and so then may the shadow test.
         least = (1 - 2 * _LEEWAY) * room
         if self.budget is None or not least <= self.budget - self._booked <= room:

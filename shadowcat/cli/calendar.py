@@ -40,10 +40,11 @@ def command(name: str, path: Path, window: str | None, time_zone: str, address: 
         catalogue = Catalogue(database)
         for pool, model in pools.items():
             published = catalogue.publish(pool, model.sources.files(), "calendar")
-            stored.show_publication(f"{pool} is at version {published.version}.", published)
+            common.show(f"{pool} is at version {published.version}.", {}, published.notes)
         calendar.put(database, name, windows, pools)
+        warning = catalogue.warning(name)
     facts = {
         f"{w.site or 'Any site'}, from {w.start or 'now'} until {w.end or 'replaced'}": w.test
         for w in windows
     }
-    common.show(f"The calendar of {name}", facts)
+    common.show(f"The calendar of {name}", facts, [warning] if warning else [])

@@ -168,7 +168,7 @@ class Model:
         Returns the names of the rules that a new test can no longer meet.
         """
         self.ledger.withdrawn |= set(self.design.columns([str(item)]).tolist())
-        return self.design.fallbacks.at_start(self.ledger.withdrawn).missed_rules
+        return self.design.fallbacks.lost_rules(self.ledger.withdrawn)
 
     def simulate(
         self,

@@ -10,7 +10,7 @@ from itertools import pairwise
 from sqlalchemy import Connection, bindparam, select
 
 from shadowcat.errors import Problems
-from shadowcat.service import catalogue
+from shadowcat.service import catalogue, withdrawals
 from shadowcat.service.database import Database
 from shadowcat.service.messages import Role, Window
 from shadowcat.service.refusals import Code, Refusal
@@ -57,7 +57,7 @@ def check(rows: Sequence[Window], file: str = "the calendar", lines: Sequence[in
 def put(database: Database, test: str, rows: Sequence[Window], resting: Iterable[str] = ()) -> None:
     """Replace a test's calendar, which keeps its earlier pools and gains any that are `resting`.
 
-    No rows remove it, and set its pools free.
+    No rows remove it, and set its pools free, each with the withdrawals that it had.
     """
     catalogue.check_name(test)
     check(rows)
@@ -68,6 +68,8 @@ def put(database: Database, test: str, rows: Sequence[Window], resting: Iterable
                 catalogue.find(connection, *target)
         problems.raise_any()
         connection.execute(windows.delete().where(windows.c.test == test))
+        if not rows:
+            withdrawals.hand_down(connection, test)
         ours = pools.c.test == test
         names = {*connection.scalars(select(pools.c.pool).where(ours)), *resting}
         names |= {row.test for row in rows}

@@ -183,6 +183,10 @@ class Catalogue:
                 withdrawals.remove(connection, test, item)
         return self._warning(in_use)
 
+    def warning(self, test: str) -> str | None:
+        """What withdrawn items keep the tests of this name from meeting."""
+        return self._warning(self._in_use(test))
+
     def _warning(self, affected: Sequence[Version]) -> str | None:
         with self.database.reading() as connection:
             withdrawn = withdrawals.in_force(connection)

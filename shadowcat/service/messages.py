@@ -137,6 +137,11 @@ class Calendar(Request):
     windows: list[Window] = Field(max_length=100_000)
 
 
+class CalendarInForce(BaseModel):
+    windows: list[Window]
+    warning: str | None = Field(description="What withdrawn items keep its pools from meeting.")
+
+
 class Withdrawal(Request):
     item: Name
 

@@ -109,10 +109,11 @@ def tests(service: Service) -> APIRouter:
         catalogue.restore(name, [item])
 
     @router.put("/{name}/calendar")
-    def put_calendar(name: Name, body: m.Calendar) -> m.Calendar:
+    def put_calendar(name: Name, body: m.Calendar) -> m.CalendarInForce:
         """Replace the calendar of a name, which need not be a test's. No windows remove it."""
         calendar.put(service.database, name, body.windows)
-        return body
+        warning = catalogue.warning(name) if body.windows else None
+        return m.CalendarInForce(windows=body.windows, warning=warning)
 
     return router
 

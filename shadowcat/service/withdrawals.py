@@ -61,6 +61,14 @@ def add(connection: Connection, test: str, item: str) -> None:
         connection.execute(withdrawals.insert(), values)
 
 
+def hand_down(connection: Connection, test: str) -> None:
+    """Before a calendar goes, make what it shares with its pools their own."""
+    reached = in_force(connection)
+    for name in family(connection, test) - {test}:
+        for item in reached.get(name, ()):
+            add(connection, name, item)
+
+
 def remove(connection: Connection, test: str, item: str) -> None:
     """Undo the withdrawal under every name of the family."""
     wanted = withdrawals.c.test.in_(family(connection, test)) & (withdrawals.c.item == item)
@@ -84,10 +92,10 @@ def _cost(version: Version, withdrawn: frozenset[int]) -> str:
             f"{version} has too few items left to meet {fallback.missed_rules[0]}, so no session"
             " can start. Undo a withdrawal, or publish a larger pool."
         )
-    if fallback.missed_rules:
+    if lost := design.fallbacks.lost_rules(withdrawn):
         sentences.append(
             f"Without the withdrawn items, {version} can no longer meet"
-            f" {listing(fallback.missed_rules, 100)}. Its tests keep their length and their result,"
+            f" {listing(lost, 100)}. Its tests keep their length and their result,"
             " and are marked in missed_rules. Publish a model that can do without those items."
         )
     if dropped := [at for at in design.first_items.tolist() if at not in fallback.first_items]:

@@ -210,6 +210,25 @@ def test_pools_are_given_by_their_calendar_alone_and_share_its_withdrawals(
     server.begin(test="third", headers=key)
 
 
+def test_a_calendar_warns_of_lost_rules_and_leaves_its_pools_their_withdrawals(server):
+    for name in ("before", "after"):
+        publish(server, name, blueprint=BLUEPRINT + "must,Include,Item,id == 'I7',,\n")
+    withdraw(server, "before", "I7")
+    assert "can no longer meet must" in put_calendar(server, "before", {"test": "after"})["warning"]
+    put_calendar(server, "before")
+    assert "I7" not in server.finish(server.begin(test="after"))[0]
+
+
+def test_with_too_few_items_left_a_session_opened_in_advance_ends(server):
+    publish(server, "spent", ids=named("I")[:6])
+    opened = server.begin(test="spent")
+    assert "no session can start" in withdraw(server, "spent", opened["item"])["warning"]
+    state = server.state(opened)
+    assert (state["reason"], state["complete"], state["theta"]) == ("withdrawn", False, None)
+    server.begin(test="spent", status=422)
+    check_replay(server.database, "spent")
+
+
 def test_one_person_has_one_open_test_with_or_without_a_key(database, serve, small):
     servers = [serve(database, small), serve(database)]
     keys = [None, None, {"Idempotency-Key": "a"}, {"Idempotency-Key": "b"}] * 3
