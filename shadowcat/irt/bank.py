@@ -97,7 +97,8 @@ class Bank:
         """In one dimension, the abilities at which some curve turns, and each turn's width."""
         places, widths = [np.zeros(0)], [np.zeros(0)]
         for at, family in self._families:
-            found = family.corners() / np.maximum(self.slopes[at, 0], _FLAT)
+            slopes = self.slopes[at, 0]
+            found = family.corners() / np.copysign(np.maximum(np.abs(slopes), _FLAT), slopes)
             real = ~np.isnan(found)
             places.append(found[real])
             widths.append((real / np.maximum(self.steepness[at], _FLAT))[real])
@@ -173,7 +174,7 @@ class Bank:
         parts = np.empty((2, *z.shape))
         for at, family in self._families:
             parts[..., at] = family.warm_terms(z[..., at])
-        shares = softmax(parts[0] + 2 * np.log(slopes), axis=-1)
+        shares = softmax(parts[0] + 2 * np.log(np.abs(slopes)), axis=-1)
         correction: Floats = (shares * parts[1]) @ slopes / 2
         return correction
 

@@ -196,7 +196,7 @@ def _widened(prior: Prior, factor: float) -> Prior:
 def scan(bank: Bank) -> Floats:
     """Abilities close together where the curves turn, thinning out to where all are flat."""
     places, widths = bank.corners
-    slopes = np.maximum(bank.slopes[:, 0], 1 / _FARTHEST)
+    slopes = np.maximum(np.abs(bank.slopes[:, 0]), 1 / _FARTHEST)
     typical = float(np.median(slopes))
     low, high = np.clip(
         [places.min() - 3 / typical, places.max() + 3 / typical], -_FARTHEST, _FARTHEST
