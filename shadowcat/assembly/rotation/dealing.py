@@ -14,7 +14,7 @@ from shadowcat.assembly.rotation.master import Master
 from shadowcat.assembly.starting import first_forms
 from shadowcat.assembly.watch import Watch
 from shadowcat.blueprint.clauses import Origin, Together
-from shadowcat.errors import InputError, Problem, ShadowcatError
+from shadowcat.errors import InputError, Problem, ShadowcatError, SolverError
 from shadowcat.solver.programme import compile_programme
 from shadowcat.solver.search import Search
 from shadowcat.solver.solution import ANY_GAP
@@ -81,6 +81,8 @@ def cores_of(split: Split, watch: Watch, rng: np.random.Generator) -> Bools:
         cores = _units_of(master, first_forms(batch, watch, rng)[0])
         if (cores.sum(axis=0)[~master.common] > split.use).any():
             cores = _units_of(master, first_forms(_chained(batch, master), watch, rng)[0])
+    except SolverError:  # which says nothing about the pools
+        raise
     except ShadowcatError as error:
         cause = f"each of {split.pools} pools must hold a valid test, which is called a form below"
         fix = "ask for fewer pools, raise rotation.max_item_use, or see what follows"
