@@ -100,7 +100,7 @@ class _Answers:
     def log_likelihood(self, modes: Floats, roots: Floats, units: Floats) -> Floats:
         """Examinees × nodes."""
         bank = restated(self._bank, modes[self._owners], roots[self._owners])
-        logarithms = np.log(bank.response(units, self._scores).probability)
+        logarithms = bank.log_probability(units, self._scores)
         totals: Floats = np.add.reduceat(logarithms, self._starts, axis=1).T
         return totals
 
