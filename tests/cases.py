@@ -24,6 +24,7 @@ def mixed_items(count, dimensions=1, seed=0):
         if model in ("PC", "GPC", "GR"):
             steps = -np.sort(rng.normal(0, 1.2, rng.integers(2, 5)))
             row |= {f"d{k + 1}": step for k, step in enumerate(steps)}
+            row |= {} if model == "GR" else {"d0": 0}
         else:
             row["d"] = rng.normal(0, 1.3)
         row |= {"g": rng.uniform(0.1, 0.25)} if model[0] in "34" else {}

@@ -2,14 +2,31 @@
 
 import csv
 import io
+import tomllib
 
 import openpyxl
+import pytest
 
+from shadowcat import InputError, Model
+from shadowcat.files.doubts import lines_to_paste
 from shadowcat.files.reading import parse_table
 
 
 def table(text, name="table.csv"):
     return parse_table(text, (), name)
+
+
+def pasted(items, choose=None, **settings):
+    """The settings that a refusal prints, as printed or with the alternative `choose` in force."""
+    with pytest.raises(InputError) as refusal:
+        Model(items, length=1, **settings)
+    (problem,) = refusal.value.problems
+    lines = lines_to_paste(problem)
+    if choose:
+        (at,) = [at for at, line in enumerate(lines) if line.startswith(f"# {choose}")]
+        del lines[max(up for up in range(at) if not lines[up].startswith("#"))]
+        lines[at - 1] = lines[at - 1].removeprefix("# ")
+    return tomllib.loads("\n".join(["[pool]", *lines]))
 
 
 def rows_of(text):

@@ -8,7 +8,7 @@ import pytest
 from shadowcat import Count, InputError, Model
 from shadowcat.blueprint.blueprint import MOST_RULES
 from shadowcat.files import folders, reading
-from shadowcat.files.pool import MOST_ITEMS
+from shadowcat.files.item_tables import MOST_ITEMS
 
 FILES = {
     "model.toml": 'blueprint = "rules.csv"\nlength = 2\n[pool]\nitems = "items.csv"\n'
@@ -54,20 +54,20 @@ FAULTS = [
     ("items.csv", "Q2,3PL", ",3PL", 3, "the id is missing", "give every row"),
     ("items.csv", "0.5,0.2", "0.5,", 3, "has 2 parameters here, and needs 3", "correct"),
     ("items.csv", "1,0,\n", "1,0,0.2\n", 2, "has 3 parameters here, and needs 2", "correct"),
-    ("items.csv", "1,0.5,0.2", "1,,0.2", 3, "blank before others", "from the left"),
+    ("items.csv", "1,0.5,0.2", "1,,0.2", 3, "blank before others", "fill it in"),
     ("items.csv", "3PL", "3LP", 3, "the model '3LP' is not known", "'3PL'"),
-    ("items.csv", "2PL,1", "2PL,-1", 2, "the slope is -1", "above 0"),
+    ("items.csv", "2PL,1", "2PL,0", 2, "the slope is 0", "pool.where"),
     ("items.csv", "2PL,1", "2PL,1250", 2, "a parameter is 1250", "decimal mark"),
     ("items.csv", "0.5,0.2", "0.5,20", 3, "the asymptotes are 20 and 1", "from 0"),
     ("items.csv", "-1,1", "1,-1", 4, "out of order", "rising"),
     ("items.csv", "0.5", "#DIV/0!", 3, "PAR2 is '#DIV/0!'", "plain number"),
     ("items.csv", "0.5", "0,5", 3, "column 6, which has no header", "double quotes"),
     ("items.csv", "Q2", '"Q2', 3, "a quoted cell is not closed", "close the quote"),
-    ("items.csv", "PAR3", "PAR4", None, "skip a number", "from 1"),
+    ("items.csv", "PAR3", "PAR4", None, "skip a number", "paste these lines"),
     ("about.csv", "Q3,P2", "Q33,P2", 4, "the pool has no item 'Q33'", "'Q3'"),
     ("about.csv", "Q3,P2,algebra,30,Q2\n", "", None, "no row for Q3", "every item"),
     ("about.csv", "P2", "P22", 4, "stimuli has no 'P22'", "'P2'"),
-    ("about.csv", "id,", "name,", None, "no column id", "add the column"),
+    ("about.csv", "id,", "what,", None, "no column id", "add the column"),
     ("about.csv", "rivals", "area", 1, "2 columns are called area", "rename"),
     ("about.csv", "rivals", "Area", None, "only in case", "rename"),
     ("stimuli.csv", "P2,1,1\n", "P2,1,1\nTotal,2,3\n", 4, "add up the others", "delete"),
@@ -101,13 +101,13 @@ FAULTS = [
     ("model.toml", '"items.csv"', "“items.csv”", 4, "not valid TOML", "straight double quotes"),
     ("model.toml", 'items = "items.csv"\n', "", None, "pool.items is missing", "set it"),
     ("wide.csv", "1,0,2", "1,0,3", 2, "the score 3 on Q3 is not one of 0 to 2", "whole number"),
-    ("wide.csv", "1,0,2\nbob,0,1,0", "2,1,3\nbob,1,2,1", 2, "score 2 on Q1", "subtract 1"),
+    ("wide.csv", "1,0,2\nbob,0,1,0", "2,1,3\nbob,1,2,1", 2, "score 2 on Q1", "lowest_score"),
     ("wide.csv", "bob,0", "bob,0.5", 3, "the score 0.5", "whole number"),
     ("wide.csv", "bob,0", "bob,B", 3, "Q1 is 'B'", "plain number"),
     ("wide.csv", "bob", "ann", 3, "'ann' is already used", "its own examinee"),
     ("wide.csv", "Q3", "Q33", None, "the pool has no item 'Q33'", "'Q3'"),
     ("wide.csv", "examinee", "pupil", None, "no item 'pupil'", "examinee"),
-    ("long.csv", "Q2", "Q1", 3, "answers Q1 twice", "keep one"),
+    ("long.csv", "Q2", "Q1", 3, "answers Q1 twice", "column session"),
     ("long.csv", "Q2", "Q22", 3, "the pool has no item 'Q22'", "'Q2'"),
     ("people.csv", "0.5", "", 2, "true_theta is blank", "give a number"),
     ("people.csv", "-1,2", "-1,0", 3, "prior_sd is 0", "from 0.0001"),
@@ -129,7 +129,7 @@ def test_the_files_without_faults_pass(attempt):
 
 def test_all_problems_come_at_once(attempt):
     printed = attempt(
-        ("items.csv", "2PL,1", "2PL,-1"),
+        ("items.csv", "2PL,1", "2PL,0"),
         ("items.csv", "0.5", "half"),
         ("about.csv", "P2", "P22"),
         ("rules.csv", "AREA", "AERA"),
@@ -165,11 +165,9 @@ def test_a_wrong_override_is_refused(attempt, setting):
     [
         ({"a1": 1, "a2": 1, "b": 0}, "b is ambiguous.*d = -b"),
         ({"a": 1, "b1": 0, "b2": 1}, "steps but no model"),
-        ({"model": "GPC", "a": 1, "b": 0, "b1": 0}, "both a location and steps"),
+        ({"model": "GPC", "a": 1, "b": 0, "b1": 0}, "pool.offsets does not say"),
         ({"model": "2PL", "a": 1, "b": 0, "c": 0.2}, "cannot have the asymptotes"),
         ({"a1": 1, "ak0": 0, "ak1": 1.4, "d0": 0, "d1": 1}, "nominal model"),
-        ({"a": 1, "b": 0, "guessing": 0.2}, "guessing may or may not be the parameter c"),
-        ({"discrimination": 2, "b": 0}, "rename it a"),
         ({"model": "PC"} | {f"b{step}": 0 for step in range(1, 130)}, "over 100 steps"),
         ({f"a{at}": 1 for at in range(1, 32)} | {"d": 0}, "over 30 slopes"),
     ],

@@ -11,7 +11,7 @@ import pytest
 @pytest.mark.parametrize(
     ("encoding", "shown"), [("cp1252", "é\\u03a91"), ("utf-8", "éΩ1")], ids=["cp1252", "utf-8"]
 )
-@pytest.mark.parametrize(("slope", "status"), [(1, 0), (-1, 2)])
+@pytest.mark.parametrize(("slope", "status"), [(1, 0), (0, 2)])
 def test_letters_that_the_encoding_lacks_are_escaped(tmp_path, encoding, shown, slope, status):
     (tmp_path / "éΩ1.csv").write_text(f"id,a,b\néΩ1,{slope},0\nB,1,1\n", "utf-8")
     model = 'name = "éΩ1"\nlength = 2\n[pool]\nitems = "éΩ1.csv"\n[exposure]\nmethod = "none"\n'

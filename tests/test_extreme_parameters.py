@@ -62,6 +62,7 @@ class Case:
             row = {f"a{k + 1}": value for k, value in enumerate(a)}
             written = d.cumsum() if model == "GPC" else d
             row |= {f"d{k + 1}": value for k, value in enumerate(written)}
+            row |= {"d0": 0} if model == "GPC" else {}
         return item | {"a": a, "d": d, "row": item | row}
 
     def estimate(self, method):
@@ -291,3 +292,18 @@ def test_an_adaptive_test_among_extreme_items_ends_on_the_right_score(criterion,
     signs = 2 * np.array(list(answered.values())) - 1
     expected = integrated(line, lambda t: log_expit(signs * a * (t[:, None] - b)).sum(1) - t**2 / 2)
     assert (session.estimate.theta, session.estimate.se) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_negative_slopes_give_the_mirror_image(seed):
+    case = Case(seed)
+    table = pd.DataFrame([item["row"] for item in case.items])
+    signed = table.filter(regex=r"^(a|b\d)$")
+    mirror, prior = pool_of(table.assign(**-signed)), case.prior
+    for method in ("eap", "map", "ml", "wle"):
+        found = case.estimate(method)
+        opposite = sc.Prior(-prior.mean, prior.covariance)
+        other = estimate(mirror, range(len(table)), case.scores, method, opposite)
+        assert other.unbounded == found.unbounded
+        if not found.unbounded:
+            assert -other.theta == pytest.approx(found.theta, abs=1e-3 * found.se)

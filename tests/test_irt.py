@@ -16,8 +16,8 @@ from tests.cases import mixed_items
 GRID = (-4, 4, 81)
 
 
-def pool_of(items):
-    return sc.Model(items, length=1).pool
+def pool_of(items, **ability):
+    return sc.Model(items, length=1, ability=ability).pool
 
 
 def estimate(pool, items, scores, method, prior=None, **settings):
@@ -136,9 +136,8 @@ def test_estimates_match_catr(peer):
 )  # fmt: skip
 def test_default_eap_is_accurate_wherever_the_posterior_lies(centre, slope, count, mean, deviation):
     rng = np.random.default_rng(1)
-    pool = pool_of(
-        pd.DataFrame({"a": slope, "b": centre + rng.normal(0, 1 / slope, count), "c": 0.1})
-    )
+    table = pd.DataFrame({"a": slope, "b": centre + rng.normal(0, 1 / slope, count), "c": 0.1})
+    pool = pool_of(table, prior_mean=centre, prior_covariance=slope**-2)
     items, scores = np.arange(count), pool.bank.draw_scores(np.array([centre]), rng.random(count))
     line = np.linspace(mean - 20 * deviation, mean + 20 * deviation, 8001)
     heights = (

@@ -1,35 +1,16 @@
 """Every layout of item table, from every kind of source, against the textbook curves."""
 
 import io
-from itertools import accumulate, pairwise
-from math import exp
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, ndtr
+from scipy.special import ndtr
 
 import shadowcat
 from shadowcat import Count, Enemies, Model, Sum
-from tests.tables import rows_of, table, write_csv, write_workbook
-
-T, U = 0.4, -0.7
-"""The abilities at which the curves are compared."""
-
-
-def right(z, lower=0, upper=1, curve=expit):
-    p = lower + (upper - lower) * curve(z)
-    return [1 - p, p]
-
-
-def graded(*logits):
-    return [high - low for high, low in pairwise([1, *expit(logits), 0])]
-
-
-def credit(*steps):
-    weights = [exp(total) for total in accumulate([0, *steps])]
-    return [weight / sum(weights) for weight in weights]
-
+from tests.curves import T, U, assert_curves, credit, graded, right
+from tests.tables import pasted, rows_of, table, write_csv, write_workbook
 
 TESTDESIGN = [
     right(T + 1),
@@ -62,11 +43,6 @@ LAYOUTS = {
         "ID,MODEL,PAR1,PAR2,PAR3,PAR4\n" + BY_POSITION.format(*"123456"),
         TESTDESIGN,
     ),
-    "TestDesign, any header": ("V1,V2,V3,V4,V5,V6\n" + BY_POSITION.format(*NAMES), TESTDESIGN),
-    "TestDesign, a header like ours": (
-        "id,model,a,b,c,d\n" + BY_POSITION.format(*NAMES),
-        TESTDESIGN,
-    ),
     "catR": (
         "a,b,c,d\n1.2,0.5,0,1\n0.8,-1,0.2,0.95\n",
         [right(1.2 * (T - 0.5)), right(0.8 * (T + 1), 0.2, 0.95)],
@@ -97,18 +73,19 @@ SOURCES = {
 }
 
 
-def assert_curves(pool, expected, theta=(T, U)):
-    found = pool.bank.probabilities(np.array(theta[: len(pool.dimensions)])).T
-    assert pool.bank.top_scores.tolist() == [len(curve) - 1 for curve in expected]
-    for item, curve in zip(found, expected, strict=True):
-        assert item[: len(curve)] == pytest.approx(curve)
-
-
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_layout_gives_its_curves(layout, source, tmp_path):
     text, expected = LAYOUTS[layout]
     assert_curves(Model(SOURCES[source](text, tmp_path), length=1).pool, expected)
+
+
+@pytest.mark.parametrize("header", ["V1,V2,V3,V4,V5,V6", "id,model,a,b,c,d"])
+def test_testdesigns_layout_under_another_header_loads_after_pasting(header):
+    items = table(f"{header}\n" + BY_POSITION.format(*NAMES))
+    pool = Model(items, length=1, **pasted(items)).pool
+    assert_curves(pool, TESTDESIGN)
+    assert pool.ids == tuple("ABCDEF")
 
 
 def test_scaling_applies_to_logistic_models_only():

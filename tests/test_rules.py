@@ -131,17 +131,25 @@ def test_the_stimulus_table_gives_sizes_unless_a_rule_does():
     assert all(allowed(model("Number,Item,Per Stimulus,1,3", stimuli=stimuli)))
 
 
-def test_items_come_in_passages_only_if_something_says_so():
-    assert not model(stimuli=None).blueprint.has_passages
-    assert model("Number,Stimulus,,1,1,OFF", stimuli=None).blueprint.has_passages
-    assert model().blueprint.has_passages
+def test_passages_stay_together_unless_the_model_says_otherwise():
+    split = [["A", "D", "B"]]
+    assert model(stimuli=None).audit(split).broken == (("passages stay together",),)
+    for stimuli in (None, STIMULI):
+        apart = model("Number,Item,STID == 'p',2,2", stimuli=stimuli, pool={"passages": False})
+        assert apart.audit(split).broken == ((),)
+    with pytest.raises(InputError, match=r"C1 is about stimuli, and pool\.passages is false"):
+        model("Number,Stimulus,,1,1", pool={"passages": False})
 
 
-def test_only_off_switches_a_rule_off():
-    assert all(allowed(model("Nonsense,Item,?,x,y,off")))
-    kept = model("Exclude,Item,ID == 'A',,,FALSE")
-    assert not all(allowed(kept))
-    assert kept.blueprint.notes == ("C1: ONOFF is FALSE, yet only OFF switches a rule off",)
+@pytest.mark.parametrize("switch", ["OFF", "off", "FALSE", "F", "0", "No", "n"])
+def test_what_looks_off_is_off(switch):
+    assert all(allowed(model(f"Nonsense,Item,?,x,y,{switch}")))
+
+
+@pytest.mark.parametrize("switch", ["", "ON", "TRUE", "1", "Yes"])
+def test_what_looks_on_is_on(switch):
+    kept = model(f"Exclude,Item,ID == 'A',,,{switch}")
+    assert allowed(kept) == ["A" not in test for test in TESTS] and not kept.blueprint.notes
 
 
 @pytest.mark.parametrize("cells", [("TRUE", "FALSE"), ("True", "False"), ("true", "")])

@@ -63,7 +63,7 @@ def outcome(key=None, source=None):
     if key == "pool.standard_errors":
         found.append(pool.bank.uncertainty.covariance.round(5))
     if key == "field_test.items":
-        trial = Trial(model.sources.tables[key], pool, 1.0, Problems())
+        trial = Trial(model.sources.tables[key], pool, model.settings.trial_pool, Problems())
         found.append(vars(trial.field_items(model.blueprint)))
     if key in ("responses", "long responses"):  # as a calibration reads them
         new = read_responses(responses, pool, ["note"], new_items=True)
@@ -142,12 +142,25 @@ def test_a_workbook_gives_the_clean_result(key, clean, tmp_path):
     assert outcome(key, book) == outcome(key, f"{book}#Data") == clean[key]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize(("encoding", "delimiter"), [("cp1252", ","), ("utf-16", "\t")])
 @pytest.mark.parametrize("key", CLEAN)
-def test_another_encoding_is_named(key, encoding, tmp_path):
-    (tmp_path / "saved.csv").write_bytes(CLEAN[key].encode(encoding))
-    with pytest.raises(InputError, match=r"saved\.csv.*not UTF-8 text"):
-        outcome(key, tmp_path / "saved.csv")
+def test_excels_own_encodings_give_the_clean_result(key, encoding, delimiter, clean, tmp_path):
+    text = joined(rows_of(CLEAN[key]), delimiter=delimiter, lineterminator="\r\n")
+    (tmp_path / "saved.csv").write_bytes(text.encode(encoding))
+    assert outcome(key, tmp_path / "saved.csv") == clean[key]
+
+
+def test_utf8_with_a_sign_in_every_row_is_not_taken_for_windows_1252(tmp_path):
+    rows = "".join(f"Q{at},1.5,−{at}.25\n" for at in range(3))
+    (tmp_path / "items.csv").write_bytes(f"id,a1,d\n{rows}".encode())
+    intercepts = Model(tmp_path / "items.csv", length=1).pool.bank.intercepts
+    assert intercepts.tolist() == [[-0.25], [-1.25], [-2.25]]
+
+
+def test_another_encoding_is_named(tmp_path):
+    (tmp_path / "saved.csv").write_bytes("id,b\n問題、一,0\n問題、二,1\n".encode("shift_jis"))
+    with pytest.raises(InputError, match=r"(?s)saved\.csv.*not text in UTF-8.*save it as UTF-8"):
+        outcome("pool.items", tmp_path / "saved.csv")
 
 
 MODEL = """\
@@ -178,6 +191,8 @@ def load(tmp_path):
     "text",
     [
         "\ufeff" + MODEL,
+        MODEL.encode("cp1252"),
+        MODEL.encode("utf-16"),
         MODEL.replace("\n", "\r\n"),
         MODEL.replace("\n", " \t\n\n  ").replace("=", "  =\t"),
         re.sub(r"(?m)^\[?\w+", lambda key: key[0].upper(), MODEL),
@@ -195,8 +210,6 @@ def test_a_saved_model_file_gives_the_clean_settings(text, load):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (MODEL.encode("cp1252"), "row 1: the file is not UTF-8"),
-        (MODEL.encode("utf-16"), "row 1: the file is not UTF-8"),
         (MODEL.replace("0.5", "0,5"), "row 8: 'max_rate = 0,5'.*decimal point"),
         (MODEL.replace("0.5", "NA"), "row 8: 'max_rate = NA'"),
         (MODEL.replace('"géo"', "“géo”"), "row 1: .*straight double quotes"),
@@ -290,12 +303,13 @@ def test_a_workbook_that_cannot_be_used_is_refused(tmp_path):
             read_table(f"{path}#one", {"ID"})
 
 
-@pytest.mark.parametrize("twin", ["Algebra", "algebra.", "ａｌｇｅｂｒａ"])
-def test_values_that_look_alike_are_noted(twin):
+@pytest.mark.parametrize(
+    ("twin", "verdict"),
+    [("Algebra", "one value"), ("algebra.", "different"), ("ａｌｇｅｂｒａ", "different")],
+)
+def test_values_that_look_alike_are_noted(twin, verdict):
     model = Model(table(f"id,area\nA,algebra\nB,{twin}\n"), [Count("AREA", 0, 1)], length=1)
-    assert f"AREA has 'algebra' and '{twin}', which count as different values" in repr(
-        model.check()
-    )
+    assert f"AREA has 'algebra' and '{twin}', which count as {verdict}" in repr(model.check())
 
 
 FORMULAS = ("=1+1", "+A(1)", "+A1", "-A1", "-2+3", "@x", "@2", "=cmd|'/c calc'!A0", "'=quoted")

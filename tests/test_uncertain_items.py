@@ -31,9 +31,11 @@ def test_every_layout_gives_the_same_errors():
     separate = pd.DataFrame(ids | {"PAR1": [0.1, 0.2], "PAR2": [0.3, 0.4], "PAR3": [None, 0.5]})
     expected = model_of(ids | named | errors).pool.bank.uncertainty.covariance
     assert expected[1, 2, 2] == pytest.approx(1.2**2 * (0.4**2 + 0.5**2))
-    for table in (separate, separate[::-1], separate.set_axis(list("vwxyz"), axis=1)):
+    for table in (separate, separate[::-1], separate.drop(columns="id")):
         bank = model_of(placed, pool={"standard_errors": table}).pool.bank
         assert bank.uncertainty.covariance == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(shadowcat.InputError, match="as in the item table: PAR1, PAR2, PAR3"):
+        model_of(placed, pool={"standard_errors": separate.set_axis(list("vwxyz"), axis=1)})
 
 
 def test_testdesigns_file_of_errors_loads(peer):

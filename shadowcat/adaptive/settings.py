@@ -129,6 +129,15 @@ class FieldTestSettings(Section):
     positions: tuple[PositiveInt, PositiveInt] | None = None
 
 
+class ScoringSettings(Section):
+    lowest_score: int = Field(0, ge=0, le=1)
+
+    @property
+    def stated_lowest(self) -> int | None:
+        """None if the model leaves it to the default, which a table of answers may put in doubt."""
+        return self.lowest_score if "lowest_score" in self.model_fields_set else None
+
+
 class SolverSettings(Section):
     gap: float = Field(0.005, ge=0, lt=1)
     time_limit: PositiveFloat = 2.0
@@ -139,6 +148,7 @@ class AdaptiveSettings(Section):
     selection: SelectionSettings = SelectionSettings()
     exposure: ExposureSettings = ExposureSettings()
     stop: StopSettings = StopSettings()
+    scoring: ScoringSettings = ScoringSettings()
     time: TimeSettings = TimeSettings()
     field_test: FieldTestSettings = FieldTestSettings()
     solver: SolverSettings = SolverSettings()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,22 +12,25 @@ import numpy as np
 from shadowcat.arrays import Bools, Ints
 from shadowcat.blueprint.clauses import Clause, Mean, Origin, Total
 from shadowcat.blueprint.conditions import Scope, numbers_of
-from shadowcat.blueprint.rules import Average, Context, Count, Order, PerStimulus, Rule, Unit
+from shadowcat.blueprint.ordering import Ordering, ordering
+from shadowcat.blueprint.rules import (
+    Average,
+    Context,
+    Count,
+    Exclude,
+    Order,
+    PerStimulus,
+    Rule,
+    Unit,
+)
 from shadowcat.blueprint.spelling import lookalikes
-from shadowcat.errors import MOST_SHOWN, InputError, Problems, counted
+from shadowcat.errors import MOST_SHOWN, InputError, Problems, counted, listing
 from shadowcat.irt.attributes import Attribute
 from shadowcat.irt.pool import Pool
 
 MOST_RULES = 50_000
 LONGEST_TEST = 2_000
-
-
-@dataclass(frozen=True, eq=False)
-class Ordering:
-    """An Order rule, as a rank for each item."""
-
-    rule: Order
-    ranks: Ints
+_NEGATIVE = "items with a negative slope"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +69,8 @@ class Blueprint:
     def ranks(self) -> Ints:
         """Each item's place under the Order rules, the stimulus order counting first."""
         ranks = np.zeros(len(self.pool), dtype=np.intp)
-        for ordering in filter(None, [self.stimulus_order, self.item_order]):
-            ranks = ranks * (ordering.ranks.max() + 1) + ordering.ranks
+        for order in filter(None, [self.stimulus_order, self.item_order]):
+            ranks = ranks * (order.ranks.max() + 1) + order.ranks
         return ranks
 
     def chosen(self, tests: Sequence[Sequence[int] | Ints]) -> Bools:
@@ -83,30 +86,33 @@ def resolve(
     pool: Pool,
     rules: Iterable[Rule],
     length: tuple[int, int] | None = None,
-    passages: bool = False,
     incomplete: bool = False,
+    together: bool = True,
+    select_negative: bool = False,
 ) -> Blueprint:
     """Check the rules against the pool and work out what each asks.
 
-    Items come in passages if `passages` says so, a rule is about stimuli, or the pool has a table
-    of them. Otherwise a stimulus id is an attribute like any other. If the rules are `incomplete`
-    because some could not be read, the want of a length is no fault of its own.
+    Items with a stimulus id come in passages, unless they are not to stay `together`. If the rules
+    are `incomplete` because some could not be read, the want of a length is no fault of its own.
     """
     named = _named(list(rules))
-    about_stimuli = [rule for rule in named if rule.about_stimuli]
-    if about_stimuli and not len(pool.stimuli):
-        raise InputError(
-            f"{about_stimuli[0].name} is about stimuli, but no item belongs to one",
-            "give the items a STID column that names their stimulus",
-            about_stimuli[0].file,
-            about_stimuli[0].row,
-        )
+    _check_stimuli(pool, named, together)
     resolver = _Resolver(pool, incomplete)
     for rule in named:
         resolver.add(rule)
         if len(resolver.problems.found) > MOST_SHOWN:  # no more would be shown
             resolver.problems.raise_any()
-    if pool.stimuli.declared and not any(isinstance(rule, PerStimulus) for rule in named):
+    if resolver.shown_tagged:  # every rule must read such a column alike
+        tagged = _with_tags(pool, resolver.shown_tagged)
+        return resolve(tagged, named, length, incomplete, together, select_negative)
+    if len(pool.negative) and not select_negative:
+        resolver.exclude_negative()
+    resolver.notes += _negative_notes(pool, select_negative)
+    if (
+        together
+        and pool.stimuli.declared
+        and not any(isinstance(rule, PerStimulus) for rule in named)
+    ):
         resolver.add_sizes_from_stimuli()
     with resolver.problems.gather():
         resolver.put_length_first(length)
@@ -115,11 +121,40 @@ def resolve(
     return Blueprint(
         pool,
         tuple(resolver.with_stimulus_means()),
-        bool(len(pool.stimuli)) and (passages or bool(about_stimuli) or pool.stimuli.declared),
+        bool(len(pool.stimuli)) and together,
         resolver.orders.get("stimulus"),
         resolver.orders.get("item"),
         tuple(dict.fromkeys(resolver.notes + odd)),
     )
+
+
+def _check_stimuli(pool: Pool, rules: list[Rule], together: bool) -> None:
+    rule = next((rule for rule in rules if rule.about_stimuli), None)
+    if rule and not len(pool.stimuli):
+        cause = f"{rule.name} is about stimuli, but no item belongs to one"
+        fix = "give the items a STID column that names their stimulus"
+        raise InputError(cause, fix, rule.file, rule.row)
+    if rule and not together:
+        cause = f"{rule.name} is about stimuli, and pool.passages is false"
+        raise InputError(
+            cause, "take that setting out, or switch the rule off", rule.file, rule.row
+        )
+
+
+def _negative_notes(pool: Pool, selected: bool) -> list[str]:
+    names = listing((pool.ids[at] for at in pool.negative), 20)
+    use = (
+        "" if selected else " Such items are scored, but not selected without pool.select_negative."
+    )
+    return [f"The slope is negative for {names}; check the keying.{use}"] if names else []
+
+
+def _with_tags(pool: Pool, names: set[str]) -> Pool:
+    def marked(columns: Mapping[str, Attribute]) -> dict[str, Attribute]:
+        return {key: each.as_tags if each.name in names else each for key, each in columns.items()}
+
+    stimuli = replace(pool.stimuli, attributes=marked(pool.stimuli.attributes))
+    return replace(pool, attributes=marked(pool.attributes), stimuli=stimuli)
 
 
 def _named(rules: list[Rule]) -> list[Rule]:
@@ -144,6 +179,7 @@ class _Resolver:
         self.orders: dict[Unit, Ordering] = {}
         self.notes: list[str] = []
         self.categories: dict[Attribute, None] = {}
+        self.shown_tagged: set[str] = set()
         self.length_excused = incomplete
         """Whether a rule that could not be read may have been the one to give the length."""
 
@@ -163,12 +199,16 @@ class _Resolver:
             self.resolved += [(rule, clause) for clause in rule.clauses(context)]
             self.notes += [f"{rule.name}: {n}" for n in [rule.note, *context.scope.notes] if n]
             self.categories |= dict.fromkeys(context.scope.categories)
+            self.shown_tagged |= context.scope.shown_tagged
             if isinstance(rule, Order):
-                ranks = rule.ranks(context)
-                if rule.unit == "stimulus":  # stand-alone items come last
-                    ranks = np.append(ranks, ranks.max() + 1)[self.pool.stimuli.of_item]
-                self.orders[rule.unit] = Ordering(rule, ranks)
+                self.orders[rule.unit] = ordering(rule, context)
         self.length_excused |= _is_size(rule, "item") and len(self.problems.found) > known
+
+    def exclude_negative(self) -> None:
+        """Such an item is most often miskeyed, and selection would favour it like any other."""
+        columns, origin = self.pool.negative, Origin("pool.select_negative = false")
+        total = Total(columns, np.ones(len(columns)), origin=origin, subject=_NEGATIVE)
+        self.resolved.append((Exclude(""), replace(total, upper=0, adjustable=False)))
 
     def add_sizes_from_stimuli(self) -> None:
         stimuli = self.pool.stimuli

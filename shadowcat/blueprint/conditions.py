@@ -17,7 +17,7 @@ import numpy as np
 from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.grammar import Parsed, parse, shortened
 from shadowcat.blueprint.spelling import MOST_NOTED, is_slip, stray_texts
-from shadowcat.errors import InputError, Problems, suggest
+from shadowcat.errors import InputError, Problems, listing, suggest
 from shadowcat.irt.attributes import Attribute, column_key, number_text
 
 Literal: TypeAlias = float | str
@@ -52,6 +52,8 @@ class Scope:
     notes: list[str] = field(default_factory=list)
     categories: list[Attribute] = field(default_factory=list)
     """The attributes whose values have been used as categories."""
+    shown_tagged: set[str] = field(default_factory=set)
+    """The attributes that hold tags, since a condition names a part of their cells."""
 
     def attribute(self, name: str) -> Attribute:
         key = column_key(name.strip("`"))
@@ -59,6 +61,11 @@ class Scope:
             raise InputError(
                 f"no {self.unit} attribute is called {shortened(name)!r}",
                 suggest(key, self.attributes),
+            )
+        if conflicts := self.attributes[key].conflicts:
+            raise InputError(
+                f"{key} differs between the rows that repeat {listing(conflicts)}",
+                "choose one row of each item with pool.where, or make the rows agree",
             )
         return self.attributes[key]
 
@@ -92,6 +99,8 @@ def numbers_of(value: Value) -> Floats:
     if isinstance(value, Attribute):
         if value.numbers is not None:
             return value.numbers
+        if value.truths is not None:
+            return value.truths
         texts = (cell for cell in value.by_cell if not re.fullmatch(r"[-+]?\d*(\.\d*)?", cell))
         raise InputError(
             f"{value.name} is used as a number, but it holds text such as"
@@ -132,12 +141,12 @@ class _Evaluation:
         return float(token.rstrip("L"))
 
     def _text(self, token: str) -> Value:
-        return re.sub(r"\\(.)", r"\1", token[1:-1]).strip()
+        return re.sub(r"\\(.)", r"\1", token[1:-1])
 
     def _name(self, token: str) -> Value:
         key, attributes = column_key(token.strip("`")), self.scope.attributes
         if key in attributes:
-            return attributes[key]
+            return self.scope.attribute(key)
         if key in _CONSTANTS:
             return _CONSTANTS[key]
         fix = f'if it is a value, put it in quotes: "{shortened(token)}"'
@@ -203,21 +212,30 @@ class _Evaluation:
         if any(x != x for x in choices):  # NA
             found[subject.missing], choices = 1, [x for x in choices if x == x]
         numbers = [x for x in choices if isinstance(x, float)]
-        if subject.numbers is not None and numbers:
-            found[np.isin(subject.numbers, numbers)] = 1
+        values = subject.numbers
+        if values is None and numbers and set(numbers) <= {0, 1}:
+            values = subject.truths
+        if values is not None and numbers:
+            found[np.isin(values, numbers)] = 1
         elif numbers:
             self.scope.notes += stray_texts(subject)
         for choice in choices:
-            if isinstance(choice, str) or subject.numbers is None:
+            if isinstance(choice, str) or values is None:
                 found[self._places(subject, choice)] = 1
-            elif subject.is_id and len(numbers) < 1000 and choice not in subject.numbers:
+            elif subject.is_id and len(numbers) < 1000 and choice not in values:
                 self.absent.append((subject, number_text(choice)))
         return found
 
     def _places(self, attribute: Attribute, choice: Literal) -> list[int]:
         text = choice if isinstance(choice, str) else number_text(choice)
-        places = attribute.by_tag.get(text) or attribute.by_cell.get(text)
-        places = places or attribute.by_spelling.get(text.casefold(), [])
+        places = attribute.places(text)
+        if not places and (places := attribute.as_tags.places(text)):
+            self.scope.shown_tagged.add(attribute.name)
+        if not places and text != text.strip() and attribute.as_tags.places(text.strip()):
+            raise InputError(
+                f"no {self.scope.unit} has {attribute.name} {shortened(text)!r}, with its spaces",
+                f"write {shortened(text.strip())!r}",
+            )
         if not places and text:
             self.absent.append((attribute, text))
         return places

@@ -332,6 +332,8 @@ class Enemies(Rule):
         pairs, unknown = set(), []
         for at, cell in enumerate(lists.cells):
             for name in _listed(cell or "", position):
+                if name in context.pool.reading.left_out:
+                    continue
                 if name not in position:
                     unknown.append((ids[at], name))
                 elif position[name] != at:
@@ -366,15 +368,3 @@ class Order(Rule):
         if self.weight is not None:
             raise InputError("an Order rule cannot be soft", "leave its WEIGHT blank")
         return iter(())
-
-    def ranks(self, context: Context) -> Ints:
-        attribute = context.scope.attribute(self.attribute)
-        if attribute.missing.any():
-            lacking = context.ids(np.flatnonzero(attribute.missing) + context.first_column)
-            raise InputError(
-                f"{attribute.name} sets the order but is missing for {listing(lacking)}",
-                "give each a value",
-            )
-        texts = [f"{str(cell).casefold()} {cell}" for cell in attribute.cells]
-        keys = np.array(texts) if attribute.numbers is None else attribute.numbers
-        return np.unique(keys, return_inverse=True)[1]

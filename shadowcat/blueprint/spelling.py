@@ -23,15 +23,18 @@ def lookalikes(attribute: Attribute) -> Iterator[str]:
     """Notes on values that rules tell apart and people may not, or the other way round."""
     spellings = defaultdict(list)
     if attribute.numbers is None:
-        for tag in attribute.by_tag:
+        for tag in attribute.as_written:
             plain = unicodedata.normalize("NFKC", tag).casefold().rstrip(".,")
             spellings[" ".join(plain.split())].append(tag)
     else:  # standard 1.10 is not standard 1.1
         for cell in dict.fromkeys(attribute.cells):
             if cell and re.fullmatch(r"\d+\.[1-9]\d*", cell):
                 spellings[cell.rstrip("0")].append(cell)
-    verdict = "different values" if attribute.numbers is None else "one number"
     for some in [some for some in spellings.values() if len(some) > 1][:MOST_NOTED]:
+        verdict = "one number"
+        if attribute.numbers is None:
+            same = len(set(map(attribute.spelling, some))) == 1 and not attribute.exact
+            verdict = "one value; pool.exact would part them" if same else "different values"
         yield f"{attribute.name} has {' and '.join(map(repr, some))}, which count as {verdict}"
 
 

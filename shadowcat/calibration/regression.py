@@ -7,7 +7,7 @@ are laid again, around the new posteriors, until the estimates stay put.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,8 @@ class PriorFit:
     """Of everyone together, whatever their covariates."""
     explained: Mapping[str, float]
     """The share of each dimension's variance that the covariates account for."""
+    reading: Mapping[str, str] = field(default_factory=dict)
+    """How the pool's items were read."""
 
     report = "regression"
 
@@ -118,7 +120,9 @@ def fit_regression(
     shares = (between.diagonal() / population.covariance.diagonal()).tolist()
     explained = dict(zip(pool.dimensions, shares, strict=True))
     left_out = len(usable) - len(rows)
-    return PriorFit(name, table, len(rows), left_out, converged, population, explained)
+    return PriorFit(
+        name, table, len(rows), left_out, converged, population, explained, pool.reading.facts
+    )
 
 
 def _maximised(quadrature: Quadrature, basis: Floats, laid: _Priors) -> tuple[_Priors, bool]:
@@ -148,7 +152,7 @@ def _design(covariates: Mapping[str, NDArray[Any]], count: int) -> tuple[list[_T
         if len(terms) + len(levels) > MOST_TERMS:
             raise InputError(
                 f"with the {len(levels):,} levels of {name}, there are over {MOST_TERMS} terms",
-                "merge levels; if it is a number, clear the cells that are not",
+                "merge levels; if it is a number, correct the cells that are not",
             )
         for at, level in enumerate(levels.tolist()):
             terms.append(_Term("level", name, level, estimated=at != sizes.argmax()))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -55,6 +55,8 @@ class Calibration:
     unit: float = 1.0
     scaling: float = 1.0
     """Of the pool whose items were fixed."""
+    reading: Mapping[str, str] = field(default_factory=dict)
+    """How the fixed items were read."""
 
     report = "calibration"
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,8 @@ class Prediction:
     features: Sequence[str]
     calibrated: int
     seed: int
+    reading: Mapping[str, str] = field(default_factory=dict)
+    """How the pool's items were read."""
 
     report = "prediction"
 

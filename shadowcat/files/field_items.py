@@ -16,9 +16,10 @@ from shadowcat.blueprint.conditions import Scope
 from shadowcat.blueprint.rules import Context, Enemies, Rule
 from shadowcat.errors import InputError, Problems, listing
 from shadowcat.files.item_models import HIGHEST_SCORE
-from shadowcat.files.pool import build_pool
+from shadowcat.files.pool import PoolTables, build_pool
+from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.table import Table
-from shadowcat.irt.attributes import Attribute
+from shadowcat.irt.attributes import stacked
 from shadowcat.irt.pool import Pool
 
 
@@ -35,8 +36,10 @@ class _Resolved(Rule):
 class Trial:
     """The items on trial beside a pool. Enemy rules see both as one table."""
 
-    def __init__(self, table: Table, pool: Pool, scaling: float, problems: Problems) -> None:
-        self.items = build_pool(table, scaling=scaling, problems=problems)
+    def __init__(
+        self, table: Table, pool: Pool, settings: PoolSettings, problems: Problems
+    ) -> None:
+        self.items = build_pool(PoolTables([table]), settings, problems, "field_test")
         self._table, self._size = table, len(pool)
         if clashes := sorted(set(self.items.ids) & {*pool.ids, *pool.stimuli.ids}):
             raise InputError(
@@ -44,8 +47,7 @@ class Trial:
                 "give field-test items ids of their own, in a column id",
                 table.name,
             )
-        keys = dict.fromkeys([*pool.attributes, *self.items.attributes])
-        attributes = {key: _stacked(key, pool, self.items) for key in keys}
+        attributes = stacked([pool.attributes, self.items.attributes], [len(pool), len(self.items)])
         both = replace(pool, ids=pool.ids + self.items.ids, attributes=attributes)
         self._context = Context(both, Scope("item", len(both), attributes, pool.partial), 0)
         self._pairs: set[tuple[int, int]] = set()
@@ -120,16 +122,5 @@ class Trial:
         fix = f"give a whole number from 1 to {HIGHEST_SCORE}"
         table.complain(wrong, lambda at: f"max_score is {tops[at]:g}", fix, problems)
         problems.raise_any()
-        return tops.astype(int)
-
-
-def _stacked(key: str, *pools: Pool) -> Attribute:
-    """One attribute of several pools, missing where a pool lacks it."""
-    parts = [
-        pool.attributes.get(key) or Attribute.of_numbers(key, np.full(len(pool), np.nan))
-        for pool in pools
-    ]
-    numbers = [part.numbers for part in parts if part.numbers is not None]
-    cells = tuple(cell for part in parts for cell in part.cells)
-    stacked = np.concatenate(numbers) if len(numbers) == len(parts) else None
-    return Attribute(key, cells, stacked, parts[0].is_id)
+        by_id = dict(zip(self.items.reading.tables[0].rows.values(), tops.tolist(), strict=True))
+        return np.array([by_id[name] for name in self.items.ids], dtype=int)

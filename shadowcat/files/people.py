@@ -11,14 +11,15 @@ from scipy import sparse
 
 from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, Problems, listing, suggest
+from shadowcat.files.ids import likely_ids, row_names
 from shadowcat.files.priors import find_column, priors_from_covariates
 from shadowcat.files.reading import Source, read_table
-from shadowcat.files.responses import ABOUT_PEOPLE, EXAMINEE_KEYS, read_responses
+from shadowcat.files.responses import ABOUT_PEOPLE, EXAMINEE_KEYS, Responses, read_responses
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.priors import FARTHEST, Prior
-from shadowcat.irt.regression import Regression
+from shadowcat.irt.regression import Regression, covariate_key
 from shadowcat.simulation.people import People
 
 _STEMS = ("true_theta", "prior_mean", "prior_sd")
@@ -41,10 +42,14 @@ def read_people(
     responses: Source | None,
     ignore: Sequence[str] = (),
     regression: Regression | None = None,
+    lowest_score: int | None = None,
 ) -> People:
     """From either table or both. With both, the responses say who is tested and in what order."""
     problems, covariates = Problems(), regression.names if regression else []
-    ids, scores, tables = read_roster(pool, examinees, responses, ignore, covariates, problems)
+    answered = None
+    if responses is not None:
+        answered = read_responses(responses, pool, [*ignore, *covariates], False, lowest_score)
+    ids, scores, tables = read_roster(pool, examinees, answered, covariates, problems)
     true_theta = _values(tables, pool.columns("true_theta"), problems, required=True)
     speeds = _values(tables, ["true_speed"], problems, -_FASTEST, _FASTEST, required=True)
     means = _values(tables, pool.columns("prior_mean"), problems)
@@ -61,32 +66,52 @@ def read_people(
         used = any(part is not None for part in (true_theta, speeds, means, deviations))
         _point_out_spare_columns(tables[-1], pool, used)
     sessions = tables[0].text("SESSION") if scores is not None and "SESSION" in tables[0] else None
-    speeds = None if speeds is None else speeds[:, 0]
-    return People(ids, true_theta, priors if any(priors) else None, scores, speeds, sessions)
+    speeds, own = None if speeds is None else speeds[:, 0], priors if any(priors) else None
+    complete = answered.complete if answered else None
+    return People(ids, true_theta, own, scores, speeds, sessions, complete=complete)
 
 
 def read_roster(
     pool: Pool,
     examinees: Source | None,
-    responses: Source | None,
-    ignore: Sequence[str],
+    answered: Responses | None,
     covariates: Sequence[str],
     problems: Problems,
 ) -> Roster:
     roster = Roster((), None, [])
-    if responses is not None:
-        answered = read_responses(responses, pool, [*ignore, *covariates])
+    if answered is not None:
         roster = Roster(answered.examinees, answered.scores, [answered.about])
     if examinees is None:
         return roster
     expected = {*EXAMINEE_KEYS, *map(column_key, [*_STEMS, *covariates])}
     table = read_table(examinees, expected, "examinees")
-    ids = table.ids(table.find(*EXAMINEE_KEYS), problems, "examinee")
     _check_header(table, pool, problems)
-    if responses is None:
+    key = _examinee_key(table, covariates)
+    # Rows that are matched to the responses by their numbers must keep them.
+    table = table.with_gaps() if key is None and answered is not None else table
+    ids = table.ids(key, problems, "examinee")
+    if answered is None:
         return Roster(ids, None, [table])
     roster.tables.append(table.rows_for(ids, roster.ids, "give a row to everyone with responses"))
     return roster
+
+
+def _examinee_key(table: Table, covariates: Sequence[str]) -> str | None:
+    """None only if no column could name the examinees."""
+    taken = set(map(covariate_key, covariates))
+    others = [h for h in table.headers if covariate_key(h) not in taken]
+    named = [key for key in EXAMINEE_KEYS if key in map(column_key, others)]
+    if key := next(iter(named), None) or column_key(row_names(table) or ""):
+        return key
+    if likely := likely_ids(
+        table, [h for h in others if not ABOUT_PEOPLE.fullmatch(column_key(h))]
+    ):
+        raise InputError(
+            f"no column is called examinee, and {likely[0]} may name the examinees",
+            "call it examinee if it does; if not, add a column examinee",
+            table.name,
+        )
+    return None
 
 
 def _check_header(table: Table, pool: Pool, problems: Problems) -> None:
@@ -108,7 +133,7 @@ def _check_header(table: Table, pool: Pool, problems: Problems) -> None:
 def _point_out_spare_columns(table: Table, pool: Pool, others_used: bool) -> None:
     """Without a regression, columns that may be meant as covariates do nothing."""
     keys = [k for k in table.keys if k not in EXAMINEE_KEYS and not ABOUT_PEOPLE.fullmatch(k)]
-    spare = listing(map(table.header, keys))
+    spare = listing(header for header in map(table.header, keys) if header != row_names(table))
     if spare and not others_used:
         raise InputError(
             f"none of the columns {spare} gives an ability or a prior",

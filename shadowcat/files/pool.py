@@ -3,81 +3,101 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from shadowcat.errors import MOST_ALIKE, InputError, Problems, suggest
-from shadowcat.files.items import ID_KEYS, read_items
-from shadowcat.files.reading import ROW_NAMES
+from shadowcat.errors import MOST_ALIKE, InputError, Problems, listing, suggest
+from shadowcat.files.ids import attribute_ids
+from shadowcat.files.item_tables import ItemTables, as_set, identity
+from shadowcat.files.pool_settings import STIMULUS_KEYS, PoolSettings
 from shadowcat.files.table import MISSING, Table
-from shadowcat.irt.attributes import Attribute
+from shadowcat.irt.attributes import Attribute, column_key
 from shadowcat.irt.pool import Pool, Stimuli
 
-MOST_ITEMS = 200_000
-STIMULUS_KEYS = ("STID", "STIMULUS_ID", "PASSAGE_ID", "STIMULUS", "PASSAGE")
+
+class PoolTables(NamedTuple):
+    items: Sequence[Table]
+    attributes: Table | None = None
+    stimuli: Table | None = None
+    standard_errors: Table | None = None
 
 
 def build_pool(
-    items: Table,
-    attributes: Table | None = None,
-    stimuli: Table | None = None,
-    *,
-    scaling: float = 1.0,
-    partial: bool = False,
-    problems: Problems,
+    tables: PoolTables, settings: PoolSettings, problems: Problems, section: str | None = "pool"
 ) -> Pool:
-    """The pool, as far as it can be read; whatever is wrong with it is added to `problems`."""
-    if not 0 < len(items) <= MOST_ITEMS:
-        raise InputError(
-            f"the table has {len(items):,} items", f"give from 1 to {MOST_ITEMS:,}", items.name
-        )
-    read = read_items(items, scaling, problems)
-    ids = items.ids(read.id_key, problems)
-    columns, holder = read.parameters | _attributes(items), items
-    if attributes is not None:
-        joined = _joined(attributes, ids, problems)
-        columns |= _attributes(joined)
-        holder = joined if joined.find(*STIMULUS_KEYS) else items
-    columns |= _identity("ID", "INDEX", ids)
-    passages = _stimuli(holder, stimuli, problems)
+    """The pool, as far as it can be read; whatever is wrong with it is added to `problems`.
+
+    `section` is that of the model file which describes the item tables, if any does.
+    """
+    items = ItemTables(tables.items, tables.attributes, settings, section, problems)
+    columns, joined = items.attributes(), None
+    if tables.attributes is not None:
+        joined = _joined(tables.attributes, items, problems)
+        columns |= joined.attributes()
+    columns = as_set(columns, settings) | _identity("ID", "INDEX", items.ids)
+    passages = _stimuli(_owners(items, joined, settings), tables.stimuli, settings, problems)
     for key, column in passages.attributes.items():
         seen = columns[f"STIMULUS.{key}"] = column.take(passages.of_item)
         if key == "STID" or key not in columns:
             columns[key] = seen
-    return Pool(ids, read.bank, columns, passages, read.dimensions, partial)
-
-
-def _attributes(table: Table) -> dict[str, Attribute]:
-    table.refuse_twins()
-    return {key: table.attribute(key) for key in table.keys}
+    bank, reading = items.bank(tables.standard_errors), items.reading(tables.standard_errors)
+    return Pool(items.ids, bank, columns, passages, items.dimensions, settings.partial, reading)
 
 
 def _identity(id_key: str, index_key: str, ids: Sequence[str]) -> dict[str, Attribute]:
     """The ids and the row numbers, as attributes."""
-    column = Table("", [id_key], [ids], range(len(ids))).attribute(id_key)
-    return {
-        id_key: replace(column, cells=tuple(ids), is_id=True),
-        index_key: Attribute.of_numbers(index_key, np.arange(1.0, len(ids) + 1)),
-    }
+    numbers = Attribute.of_numbers(index_key, np.arange(1.0, len(ids) + 1))
+    return {id_key: identity(id_key, ids), index_key: numbers}
 
 
-def _joined(table: Table, ids: Sequence[str], problems: Problems) -> Table:
+def _joined(table: Table, items: ItemTables, problems: Problems) -> Table:
     """The table's rows in the pool's order."""
-    own = table.ids(table.require(*ID_KEYS, ROW_NAMES.upper()), problems)
-    known, present = {"", *ids}, set(own)
+    table.refuse_twins()
+    headers = [header for layout in items.layouts for header in layout.headers("id")]
+    own, ids = table.ids(attribute_ids(table, headers, items.ids), problems), items.ids
+    known, present = {"", *ids, *items.left_out}, set(own)
     lacking = [name for name in ids if name not in present]
     for at in [at for at, name in enumerate(own) if name not in known][:MOST_ALIKE]:
-        fix = (
-            suggest(own[at], lacking) if lacking else "delete the row, or add the item to the pool"
-        )
+        fix = suggest(own[at], lacking) if lacking else "add the item to the pool's own table"
         problems.add(f"the pool has no item {own[at]!r}", fix, table.name, table.lines[at])
     return table.rows_for(own, ids, "give every item a row")
 
 
+class _Owners(NamedTuple):
+    """The id of each item's stimulus, with the file and row that give it."""
+
+    names: list[str]
+    places: list[tuple[str, int]]
+
+
+def _passage_ids(table: Table, key: str | None, settings: PoolSettings) -> Sequence[str]:
+    is_exact = "STID" in map(column_key, settings.exact)
+    return table.text(key) if is_exact else table.names(key)
+
+
+def _owners(items: ItemTables, joined: Table | None, settings: PoolSettings) -> _Owners:
+    keys = list(map(column_key, settings.columns.stimulus)) or STIMULUS_KEYS
+    tables = [layout.table for layout in items.layouts]
+    tables = [joined] if joined is not None and joined.find(*keys) else tables
+    cells = [cell for t in tables for cell in _passage_ids(t, t.find(*keys), settings)]
+    places = [(table.name, line) for table in tables for line in table.lines]
+    if tables[0] is joined:
+        return _Owners(cells, places)
+    for layout in items.layouts if settings.passages else ():
+        if key := layout.table.find(*keys):
+            layout.roles["stimulus"] = [layout.table.header(key)]
+    column = items.per_item(Attribute("", tuple(None if c in MISSING else c for c in cells)))
+    if column.conflicts:
+        cause = f"the repeats of {listing(column.conflicts)} belong to different passages"
+        raise InputError(cause, "choose one row of each with pool.where", tables[0].name)
+    return _Owners([cell or "" for cell in column.cells], [places[at] for at in items.firsts])
+
+
 def _stimulus_attributes(table: Table, problems: Problems) -> dict[str, Attribute]:
     """Faulty sizes are left out, so that no rule complains of them again."""
-    attributes, known = _attributes(table), len(problems.found)
+    table.refuse_twins()
+    attributes, known = table.attributes(), len(problems.found)
     lower, upper = (table.numbers(key, problems) for key in ("LB", "UB"))
     fix = "give an LB that is no more than UB"
     table.complain(
@@ -87,27 +107,32 @@ def _stimulus_attributes(table: Table, problems: Problems) -> dict[str, Attribut
     return {key: column for key, column in attributes.items() if key not in faulty}
 
 
-def _stimuli(items: Table, table: Table | None, problems: Problems) -> Stimuli:
-    owners = items.text(items.find(*STIMULUS_KEYS))
-    ids = tuple(name for name in dict.fromkeys(owners) if name not in MISSING)
+def _stimuli(
+    owners: _Owners, table: Table | None, settings: PoolSettings, problems: Problems
+) -> Stimuli:
+    named = ids = tuple(name for name in dict.fromkeys(owners.names) if name not in MISSING)
     attributes = {}
     if table is not None:
-        if not ids:
+        if not (ids or settings.where):
             raise InputError(
                 "there is a table of stimuli, but no item belongs to one",
                 "give the items a STID column that names their stimulus",
-                items.name,
+                owners.places[0][0],
             )
-        ids = table.ids(table.require(*STIMULUS_KEYS, "ID"), problems)
+        stated = table.find(*map(column_key, settings.columns.stimulus))
+        key = stated or table.require(*STIMULUS_KEYS, "ID")
+        table.ids(key, problems)
+        ids = tuple(_passage_ids(table, key, settings))
         if not ids:
             raise InputError("the table has no stimuli", "give each a row", table.name)
-        attributes = _stimulus_attributes(table, problems)
+        attributes = as_set(_stimulus_attributes(table, problems), settings)
     position = {name: at for at, name in enumerate(ids)}
-    unknown = [n for n in dict.fromkeys(owners) if n not in position and n not in MISSING]
-    for name in unknown[:MOST_ALIKE]:
-        line = items.lines[owners.index(name)]
-        cause = f"the table of stimuli has no {name!r}"
-        problems.add(cause, f"add it there, or {suggest(name, ids)}", items.name, line)
-    of_item = np.array([position.get(name, -1) for name in owners])
+    for name in [name for name in named if name not in position][:MOST_ALIKE]:
+        cause, fix = (
+            f"the table of stimuli has no {name!r}",
+            f"add it there, or {suggest(name, ids)}",
+        )
+        problems.add(cause, fix, *owners.places[owners.names.index(name)])
+    of_item = np.array([position.get(name, -1) for name in owners.names])
     attributes |= _identity("STID", "STINDEX", ids) if ids else {}
     return Stimuli(ids, of_item, attributes, declared=table is not None)

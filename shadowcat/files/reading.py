@@ -8,14 +8,18 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+import charset_normalizer
+
 from shadowcat.errors import InputError, Problems, listing, nearest
+from shadowcat.files.names import ItemHeaders
+from shadowcat.files.programs import program_table
 from shadowcat.files.table import MISSING, NUMBER, Table, unguarded
 from shadowcat.files.workbook import read_sheets
 from shadowcat.irt.attributes import column_key
@@ -33,6 +37,7 @@ MOST_CELLS = 100_000_000
 ROW_NAMES = "row.names"
 """The header given to an unnamed first column, such as R writes."""
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _PREAMBLE = 30
 """How many rows may stand above the header."""
 _LONGEST_CELL = 1_000_000
@@ -44,7 +49,7 @@ csv.field_size_limit(_LONGEST_CELL)
 
 
 def read_table(
-    source: Source, expected: Collection[str], what: str = "table", implied: Sequence[str] = ()
+    source: Source, expected: Container[str], what: str = "table", implied: Sequence[str] = ()
 ) -> Table:
     """Read a table whose header probably holds one of the `expected` column keys.
 
@@ -69,12 +74,14 @@ def _is_workbook(path: Path) -> bool:
 
 
 def parse_table(
-    text: str, expected: Collection[str], name: str, implied: Sequence[str] = ()
+    text: str, expected: Container[str], name: str, implied: Sequence[str] = ()
 ) -> Table:
     """Read delimited text. The delimiter is the one that makes the best header."""
     if "\0" in text:
         raise InputError("the table holds null characters", "save it as UTF-8 text", name)
     text = _normal(text)
+    if isinstance(expected, ItemHeaders) and (own := program_table(text, name)) is not None:
+        return own
     start = text[:_LONGEST_CELL]
     previews = {mark: list(islice(_split(start, mark), _PREAMBLE)) for mark in ",;\t|"}
     delimiter = max(previews, key=lambda mark: _header(previews[mark], expected).merit)
@@ -108,14 +115,17 @@ def _normal(text: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    try:
-        return _read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
+    readings = charset_normalizer.from_bytes(
+        _read_bytes(path), cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    )
+    # The library's own favourite for UTF-8 with a minus sign or ≥ can be Windows-1252.
+    text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
+    if text is None:
         fix = "save it as UTF-8"
         if path.suffix != ".toml":
             fix += " (in Excel: 'CSV UTF-8'), or as a workbook ending in .xlsx"
-        row = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError("the file is not UTF-8 text", fix, str(path), row) from None
+        raise InputError("the file is not text in UTF-8, UTF-16 or Windows-1252", fix, str(path))
+    return str(text)
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -159,7 +169,7 @@ class _Header(NamedTuple):
         return self.known, self.wordy, self.width
 
 
-def _header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> _Header:
+def _header(rows: Sequence[Sequence[str]], expected: Container[str]) -> _Header:
     """The likeliest header among the first rows."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows[:_PREAMBLE]] or [[]]
     widest = max(map(len, filled))
@@ -167,14 +177,21 @@ def _header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> _Header
         return _Header(0, len(filled[0]), True, len(filled[0]))
     wordy = [len(cells) > 1 and not any(map(NUMBER.fullmatch, cells)) for cells in filled]
     for at, cells in enumerate(filled):
-        known = sum(column_key(cell) in expected for cell in cells)
-        wide = (len(cells) > 1 or widest == 1) and (known > 1 or 2 * len(cells) > widest)
-        # Under a header of unknown names, the item called A is no column a.
-        data = not wordy[at] and any(wordy[up] and len(filled[up]) == widest for up in range(at))
-        if known and wide and (known > 1 or not data):
-            return _Header(at, known, wordy[at], len(cells))
+        known = [cell for cell in cells if column_key(cell) in expected]
+        wide = (len(cells) > 1 or widest == 1) and (len(known) > 1 or 2 * len(cells) > widest)
+        headed = any(wordy[up] and len(filled[up]) == widest for up in range(at))
+        if known and wide and not (headed and _is_data(cells, known, filled[at + 1 :])):
+            return _Header(at, len(known), wordy[at], len(cells))
     at = next(at for at, cells in enumerate(filled) if len(cells) >= min(widest, 3))
     return _Header(at, 0, wordy[at], len(filled[at]))
+
+
+def _is_data(cells: list[str], known: list[str], below: list[list[str]]) -> bool:
+    """Under a header of unknown names, a row with the items called A and B is no header."""
+    if numbers := set(filter(NUMBER.fullmatch, cells)):
+        return len(known) < 2 or not numbers.issubset(known)
+    following = next(filter(None, below), [])
+    return max(map(len, known)) == 1 and not any(map(NUMBER.fullmatch, following))
 
 
 def _is_rs_own(row: Sequence[str]) -> bool:
@@ -208,22 +225,28 @@ def _frame_rows(frame: pd.DataFrame, what: str) -> Rows:
     return [tuple(map(_cell, row)) for row in [frame.columns, *cells]]
 
 
-def _sheet_rows(path: Path, sheet: str, expected: Collection[str], what: str) -> Rows:
-    names, cells = read_sheets(_read_bytes(path), sheet, path, LARGEST_FILE)
-    sheets = [[tuple(map(_cell, row)) for row in rows] for rows in cells if rows]
-    known = [_header(rows, expected).known for rows in sheets]
+def _sheet_rows(path: Path, sheet: str, expected: Container[str], what: str) -> Rows:
+    names, found = read_sheets(_read_bytes(path), sheet, path, LARGEST_FILE)
+    sheets = [(each, [tuple(map(_cell, r)) for r in each.rows]) for each in found if each.rows]
+    known = [_header(rows, expected).known for _, rows in sheets]
     # An id column alone is no rival to a header that fits well.
     least = 2 if max(known, default=0) > 2 else 1
-    fitting = [rows for rows, count in zip(sheets, known, strict=True) if count >= least] or sheets
-    if len(fitting) > 1 or (sheet and not cells):
-        cause = f"several sheets could hold the {what}" if cells else f"it has no sheet {sheet!r}"
+    fitting = [each for each, count in zip(sheets, known, strict=True) if count >= least] or sheets
+    if len(fitting) > 1 or (sheet and not found):
+        cause = f"several sheets could hold the {what}" if found else f"it has no sheet {sheet!r}"
         likely = nearest(sheet or what, names, cutoff=0.4) or names[0]
         raise InputError(
             f"{cause}; there are {listing(names, 20)}",
             f"name one after the file, as in {path.name}#{likely}",
             str(path),
         )
-    return fitting[0] if fitting else []
+    if fitting and (cell := fitting[0][0].uncalculated):
+        raise InputError(
+            f"the formula in cell {cell} has no saved result",
+            "open the workbook in a spreadsheet program, recalculate it, and save it",
+            str(path),
+        )
+    return fitting[0][1] if fitting else []
 
 
 def _tidied(
@@ -245,6 +268,7 @@ def _tidied(
         for line, row in enumerate(rows[start + 1 :], start + 2)
         if any(row) and row not in (headers, _FENCE) and row.count("NA") < len(row)
     ]
+    gaps = _gaps(rows, start, lines, len(headers))
     rows = [rows[line - 1] for line in lines]
     if _lacks_first_header(headers, rows):
         headers = ("", *headers)
@@ -252,7 +276,16 @@ def _tidied(
     _check_cells(name, len(rows) * width)
     cells = tuple(chain.from_iterable(row + ("",) * (width - len(row)) for row in rows))
     columns = [cells[at::width] for at in range(width)]
-    return _named(Table(name, headers, columns, lines, delimiter), start + 1)
+    return _named(Table(name, headers, columns, lines, delimiter, gaps), start + 1)
+
+
+def _gaps(rows: Rows, start: int, kept: list[int], width: int) -> dict[int, bool]:
+    """The lines that have all their cells and nothing in them, each with whether none is NA."""
+    if len(kept) == len(rows) - start - 1:
+        return {}
+    others = sorted(set(range(start + 2, len(rows) + 1)).difference(kept))
+    whole = [(line, row) for line in others if len(row := rows[line - 1]) >= width]
+    return {line: "NA" not in row for line, row in whole if {"", "NA"}.issuperset(row)}
 
 
 def _named(table: Table, header_line: int) -> Table:

@@ -11,15 +11,34 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shadowcat.arrays import Floats, Ints
-from shadowcat.errors import MOST_ALIKE, InputError, Problems, counted, nearest, suggest
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.errors import MOST_ALIKE, InputError, Problems, counted, listing, nearest, suggest
+from shadowcat.files.ids import row_names
 from shadowcat.files.reading import ROW_NAMES, Source, read_table
 from shadowcat.files.table import MISSING, Table
-from shadowcat.irt.attributes import column_key
+from shadowcat.irt.attributes import column_key, plain_spaces
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.regression import covariate_key
 
-EXAMINEE_KEYS = ("EXAMINEE", "EXAMINEE_ID", "PERSON", "ID", ROW_NAMES.upper())
+_PEOPLE = ("EXAMINEE", "PERSON", "STUDENT", "CANDIDATE", "RESPONDENT", "PARTICIPANT", "USER")
+EXAMINEE_KEYS = (
+    *("EXAMINEE", "EXAMINEE_ID", "PERSON", "ID"),
+    *(f"{word}{mark}ID" for word in (*_PEOPLE, "SUBJECT", "PATIENT") for mark in ("_", ".", "")),
+    *(*_PEOPLE, "SUBJECT", "SUBJ", "PID", ROW_NAMES.upper()),
+)
+"""In the order in which they are preferred."""
+_ITEM_KEYS = (
+    "ITEM",
+    "ITEM_ID",
+    "ITEMID",
+    "ITEM_NAME",
+    "ITEM_CODE",
+    "QUESTION_ID",
+    "QUESTION",
+    "QID",
+)
+_SCORE_KEYS = ("RESPONSE", "RESP", "CORRECT", "IS_CORRECT", "POINTS", "ANSWER", "VALUE", "OUTCOME")
+"""Where no column is called score."""
 ABOUT_PEOPLE = re.compile(r"(TRUE[._](THETA|SPEED)|PRIOR[._](MEAN|SD))([._].*)?")
 
 
@@ -32,6 +51,8 @@ class Responses:
     """Examinees × items, holding 1 + the score where an item was answered."""
     about: Table
     """One row for each examinee, for the table's other columns."""
+    complete: Bools | None = None
+    """Whether each one's test ran to its own end, if a long table says."""
 
 
 class _Answers(NamedTuple):
@@ -45,25 +66,35 @@ class _Answers(NamedTuple):
 
 
 def read_responses(
-    source: Source, pool: Pool | None, ignore: Sequence[str] = (), new_items: bool = False
+    source: Source,
+    pool: Pool | None,
+    ignore: Sequence[str] = (),
+    new_items: bool = False,
+    lowest_score: int | None = None,
 ) -> Responses:
     """A blank is not answered. `ignore` names columns, or items, that are not to be scored.
 
     With `new_items`, what the pool lacks is taken for an item that is scored right or wrong.
+    `lowest_score` is None if the model does not say from where the scores count.
     """
     ids = pool.ids if pool else ()
-    expected = {*EXAMINEE_KEYS, "ITEM", "SCORE", "TRUE_THETA", *map(column_key, ids)}
+    expected = {*EXAMINEE_KEYS, *_ITEM_KEYS, *_SCORE_KEYS, "SCORE", "TRUE_THETA"}
+    expected |= {*map(column_key, ids)}
     table = read_table(source, expected, "responses", implied=() if new_items else ids)
     if not len(table):
         raise InputError("there are no responses", "give a row for each examinee", table.name)
     reader = _Reader(table, pool, ignore, new_items)
     examinees, about, answers = reader.long() if reader.is_long else reader.wide()
     reader.check_repeats(examinees, answers)
-    reader.check_scores(answers)
+    reader.check_scores(answers, lowest_score)
+    is_marked = reader.is_long and "COMPLETE" in about
+    complete = about.flags("COMPLETE", True, reader.problems) if is_marked else None
     reader.problems.raise_any()
     cells, shape = (answers.examinees, answers.items), (len(examinees), len(reader.position))
-    matrix = sparse.csr_array(((answers.scores + 1).astype(np.int8), cells), shape=shape)
-    return Responses(examinees, tuple(reader.position), matrix, about)
+    matrix = sparse.csr_array(
+        ((answers.scores + 1 - (lowest_score or 0)).astype(np.int8), cells), shape=shape
+    )
+    return Responses(examinees, tuple(reader.position), matrix, about, complete)
 
 
 class _Reader:
@@ -71,23 +102,36 @@ class _Reader:
         self, table: Table, pool: Pool | None, ignore: Sequence[str], new_items: bool
     ) -> None:
         self.table, self.problems, self._new_items = table, Problems(), new_items
-        self.is_long = "ITEM" in table and bool(table.find("SCORE", "RESPONSE"))
         self._known = pool.position if pool else {}
+        self._left_out = pool.reading.left_out if pool and not new_items else ()
         self._tops = pool.bank.top_scores if pool else np.zeros(0, int)
         self._ignored = {covariate_key(name) for name in ignore}
+        self._item_key = table.find(*_ITEM_KEYS)
+        self.is_long = bool(self._item_key and table.find("SCORE", "ITEM_SCORE", *_SCORE_KEYS))
         self.position = dict(self._known)
 
     @cached_property
     def _respelt(self) -> dict[str, int]:
         """The pool's items that the table does not name exactly: R turns 12 into X12."""
-        named = set(self.table.text("ITEM") if self.is_long else self.table.headers)
+        named = set(self.table.text(self._item_key) if self.is_long else self.table.headers)
         keys = [(column_key(name), at) for name, at in self._known.items() if name not in named]
         return dict(keys) if len(dict(keys)) == len(keys) else {}
 
     def _in_pool(self, name: str) -> int:
-        return self._known[name] if name in self._known else self._respelt.get(column_key(name), -1)
+        found = self._known.get(name, self._known.get(plain_spaces(name)))
+        return self._respelt.get(column_key(name), -1) if found is None else found
+
+    def _examinee_keys(self) -> list[str]:
+        """The columns that may name the examinees, the likeliest first."""
+        table, first = self.table, row_names(self.table)
+        keys = [key for key in dict.fromkeys(EXAMINEE_KEYS) if key in table]
+        keys += [column_key(first)] if first and (self.is_long or not self._new_items) else []
+        headers = {key: table.header(key) for key in keys}
+        return [k for k, h in headers.items() if self._in_pool(h) < 0 and not self._is_ignored(h)]
 
     def _is_ignored(self, name: str) -> bool:
+        if name in self._left_out:
+            return True
         # To a calibration, an item of the fixed pool may be as unwelcome as a new one.
         return (self._new_items or name not in self._known) and covariate_key(name) in self._ignored
 
@@ -103,7 +147,8 @@ class _Reader:
             if not name:
                 cause, fix = "the item is missing", "name one in every row"
             elif row is None and not nearest(name, self._known):
-                fix = "delete the column, or name it after an item; if it names people, examinee"
+                fix = "call the column examinee if it names people, or after its item; give other"
+                fix += " columns of numbers in a table of examinees"
             self.problems.add(cause, fix, self.table.name, row)
         return found
 
@@ -114,8 +159,9 @@ class _Reader:
         return all(cell in MISSING or self.table.number(cell) is None for cell in set(cells))
 
     def wide(self) -> tuple[tuple[str, ...], Table, _Answers]:
-        table, problems = self.table, self.problems
-        keys = [k for k in EXAMINEE_KEYS if k in table and table.header(k) not in self._known]
+        keys, problems = self._examinee_keys(), self.problems
+        # Where the rows are known by their numbers, an empty one is someone who answered nothing.
+        table = self.table = self.table if keys else self.table.with_gaps()
         examinees = table.ids(keys[0] if keys else None, problems, "examinee")
         parts = []
         for at, (header, cells) in enumerate(zip(table.headers, table.columns, strict=True)):
@@ -123,7 +169,7 @@ class _Reader:
             if key in keys or ABOUT_PEOPLE.fullmatch(key) or self._is_ignored(header):
                 continue
             remark = self._is_remark(header, cells)
-            if remark and keys and not self._new_items:
+            if remark and not self._new_items and (keys or not _may_name_people(cells)):
                 continue
             if remark and self._new_items and (texts := set(cells) - MISSING):
                 cause = f"the column {header} holds text such as {min(texts)[:40]!r}, not scores"
@@ -140,13 +186,16 @@ class _Reader:
 
     def long(self) -> tuple[tuple[str, ...], Table, _Answers]:
         table = self.table
-        people, names = table.text(table.require(*EXAMINEE_KEYS)), table.text("ITEM")
+        people, names = self._people(), table.text(self._item_key)
+        sessions = table.names("SESSION")
         if "" in people:
-            blank = [not person for person in people]
+            blank = [
+                not (person or session) for person, session in zip(people, sessions, strict=True)
+            ]
             table.complain(blank, "the examinee is missing", "name one in every row", self.problems)
         # An examinee who sat twice, as in the service's export, has a row for each session.
-        sessions = zip(people, table.text("SESSION"), strict=True)
-        examinees, first_rows = _numbered(list(sessions) if "SESSION" in table else people)
+        sittings = zip(people, sessions, strict=True)
+        examinees, first_rows = _numbered(list(sittings) if "SESSION" in table else people)
         # Field-test answers count in a calibration alone, even once their item is in the pool.
         items, kept = np.full(len(table), -1), np.arange(len(table))
         if "SCORED" in table and not self._new_items:
@@ -154,10 +203,40 @@ class _Reader:
         named, firsts = _numbered([names[at] for at in kept.tolist()])
         places = [self._item(names[at], table.lines[at]) for at in kept[firsts]]
         items[kept] = np.array(places, dtype=int)[named]
-        scores = table.numbers(table.find("SCORE", "RESPONSE"), self.problems)
+        scores = table.numbers(self._score_key(), self.problems)
         rows = np.flatnonzero(~np.isnan(scores) & (items >= 0))
         answers = _Answers(examinees[rows], items[rows], scores[rows], rows)
         return tuple(people[at] for at in first_rows), table.take(first_rows), answers
+
+    def _people(self) -> Sequence[str]:
+        """In a long table, a column such as id may only number the rows."""
+        table, keys = self.table, self._examinee_keys()
+        repeating = (key for key in keys if len(set(table.text(key))) < len(table))
+        if keys and keys[0] == "ID":
+            keys.insert(0, next(repeating, "ID"))
+        if not keys or table.header(keys[0]) == row_names(table):
+            raise InputError(
+                f"no column names the examinees; the header has {listing(table.headers)}",
+                "call the one that does examinee",
+                table.name,
+            )
+        return table.names(keys[0])
+
+    def _score_key(self) -> str:
+        """A response may be the option chosen, with its score in another column."""
+        table = self.table
+        if key := table.find("SCORE", "ITEM_SCORE"):
+            return key
+        keys = [key for key in map(table.find, _SCORE_KEYS) if key]
+        numeric = (
+            [key for key in keys if table.attribute(key).numbers is not None] if keys[1:] else []
+        )
+        if any(
+            not np.array_equal(table.values(k), table.values(numeric[0]), True) for k in numeric
+        ):
+            cause = f"any of {listing(map(table.header, numeric))} could be the score"
+            raise InputError(cause, "call the one that is score", table.name)
+        return (numeric or keys)[0]
 
     def check_repeats(self, examinees: Sequence[str], answers: _Answers) -> None:
         names = list(self.position)
@@ -166,25 +245,38 @@ class _Reader:
         for at in order[1:][np.diff(cells[order]) == 0][:MOST_ALIKE]:
             who, item = examinees[answers.examinees[at]], names[answers.items[at]]
             cause, line = f"examinee {who} answers {item} twice", self.table.lines[answers.rows[at]]
-            self.problems.add(cause, "keep one of the answers", self.table.name, line)
+            self.problems.add(cause, "name each sitting in a column session", self.table.name, line)
 
-    def check_scores(self, answers: _Answers) -> None:
+    def check_scores(self, answers: _Answers, lowest: int | None) -> None:
         """One problem an item, at its first wrong score."""
         names, (_, items, scores, rows) = list(self.position), answers
         tops = np.append(self._tops, np.ones(len(names) - len(self._tops), int))[items]
-        wrong = np.flatnonzero((scores < 0) | (scores > tops) | (scores != scores.round()))
-        shifted = (scores >= 1).all() and (scores <= tops + 1).all()
+        shifted = not lowest and (scores >= 1).all() and (scores <= tops + 1).all()
+        if shifted and lowest is None and (tops > 1).any() and (scores <= tops).all():
+            self.problems.add(
+                "no score is 0, so the scores may count from 1 or from 0",
+                "set scoring.lowest_score = 1 if the lowest category is coded 1, and else to 0",
+                self.table.name,
+            )
+        least = lowest or 0
+        tops += least
+        wrong = np.flatnonzero((scores < least) | (scores > tops) | (scores != scores.round()))
         _, firsts, counts = np.unique(items[wrong], return_index=True, return_counts=True)
         for at, count in zip(wrong[firsts], counts, strict=True):
             name, fix = names[items[at]], "give a whole number in that range, or a blank for none"
             if shifted:
-                fix = "scores count from 0, and these seem to count from 1: subtract 1 from each"
+                fix = "these scores seem to count from 1; if so, "
+                fix += "set scoring.lowest_score = 1" if self._known else "subtract 1 from each"
             elif name not in self._known:
                 fix = f"give 0, 1 or a blank; if it is no right-or-wrong item, add --ignore {name}"
                 fix += "" if self._known else ", or name the model that holds it with --fixed"
             more = f" (and {counted(count - 1, 'other score')} of it)" if count > 1 else ""
-            cause = f"the score {scores[at]:g} on {name}{more} is not one of 0 to {tops[at]}"
+            cause = f"the score {scores[at]:g} on {name}{more} is not one of {least} to {tops[at]}"
             self.problems.add(cause, fix, self.table.name, self.table.lines[rows[at]])
+
+
+def _may_name_people(cells: Sequence[str]) -> bool:
+    return 2 * len(set(cells) - MISSING) > len(cells) and MISSING.isdisjoint(cells)
 
 
 def _numbered(values: Sequence[object]) -> tuple[Ints, list[int]]:

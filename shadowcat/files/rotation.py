@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,14 @@ from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.assembly.rotation.calendar import Calendar
 from shadowcat.assembly.settings import MOST_POOLS, RotationSettings
 from shadowcat.errors import InputError, Problems, counted, listing
-from shadowcat.files.items import ID_KEYS
+from shadowcat.files.dates import date_columns, readings
+from shadowcat.files.pool_settings import ID_KEYS
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.pool import Pool
 
 MOST_SLOTS = 2000
 _LARGEST = 1e12
-_MONTH, _DAY = re.compile(r"\d{4}-\d\d"), re.compile(r"\d{4}-\d\d-\d\d")
+_MONTH = re.compile(r"\d{4}-\d\d")
 
 
 class History(NamedTuple):
@@ -31,8 +31,8 @@ def read_windows(table: Table, settings: RotationSettings) -> Calendar:
     if not 0 < len(table) <= MOST_SLOTS:
         fix = f"give from 1 to {MOST_SLOTS:,}"
         raise InputError(f"the table has {counted(len(table), 'row')}", fix, table.name)
-    problems, labels = Problems(), table.text(table.require("WINDOW"))
-    sites, seen = table.text("SITE"), dict[tuple[str, str], int]()
+    problems, labels = Problems(), table.names(table.require("WINDOW"))
+    sites, seen = table.names("SITE"), dict[tuple[str, str], int]()
     for window, site, line in zip(labels, sites, table.lines, strict=True):
         if not window:
             problems.add("the window is missing", "name it in every row", table.name, line)
@@ -45,17 +45,9 @@ def read_windows(table: Table, settings: RotationSettings) -> Calendar:
             )
     examinees = _whole(table, table.require("EXAMINEES"), 0, _LARGEST, problems, required=True)
     fixed = _whole(table, table.find("POOL"), 1, MOST_POOLS, problems)
-    dates = {key.lower(): table.text(key) for key in ("START", "END") if key in table}
-    for line, *cells in zip(table.lines, *dates.values(), strict=True):
-        with problems.gather(table.name, line):
-            for cell in cells:
-                moment(cell, UTC, 1)
+    dates = date_columns(table, ("START", "END"), problems)
     problems.raise_any()
-    windows = list(dict.fromkeys(labels))
-    if all(table.number(window) is not None and window not in MISSING for window in windows):
-        windows.sort(key=lambda window: table.number(window) or 0.0)
-    elif all(map(_MONTH.match, windows)):
-        windows.sort()
+    windows = _in_order(table, list(dict.fromkeys(labels)))
     position = {window: at for at, window in enumerate(windows)}
     return Calendar(
         tuple(windows),
@@ -65,22 +57,18 @@ def read_windows(table: Table, settings: RotationSettings) -> Calendar:
         fixed.astype(np.intp) - 1,
         settings.rest,
         settings.share_across_sites,
-        dates,
+        {key.lower(): cells for key, cells in dates.items()},
     )
 
 
-def moment(cell: str, zone: tzinfo, days: int) -> datetime | None:
-    """A bare date stands for its first moment, so many `days` on."""
-    if cell in MISSING:
-        return None
-    try:
-        when = datetime.fromisoformat(cell if _DAY.match(cell) else "")
-        when += timedelta(days if _DAY.fullmatch(cell) else 0)
-    except (ValueError, OverflowError):
-        raise InputError(
-            f"{cell[:40]!r} is not a date", "write it as 2030-05-31 or 2030-05-31 09:00"
-        ) from None
-    return when.replace(tzinfo=when.tzinfo or zone)
+def _in_order(table: Table, windows: list[str]) -> list[str]:
+    """Numbers and dates rise. Other names, and dates whose order is in doubt, stay as they come."""
+    if all(table.number(window) is not None and window not in MISSING for window in windows):
+        return sorted(windows, key=lambda window: table.number(window) or 0.0)
+    if all(map(_MONTH.match, windows)):
+        return sorted(windows)
+    orders = [sorted(windows, key=way.__getitem__) for way in readings(windows, months=True)]
+    return orders[0] if orders and all(order == orders[0] for order in orders) else windows
 
 
 def read_history(table: Table, pool: Pool, notes: list[str]) -> History:

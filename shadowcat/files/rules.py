@@ -18,7 +18,8 @@ _STIMULUS = ("stimulus", "passage", "set", "testlet")
 _UNITS: dict[str, Unit] = {"item": "item", "items": "item", "stimuli": "stimulus"}
 _UNITS |= {word + plural: "stimulus" for word in _STIMULUS for plural in ("", "s")}
 _SIZES = {f"per{word}" for word in _STIMULUS}
-_ON = {"ON", "1", "T", "TRUE", "Y", "YES"}
+_ON = {"ON", "1", "1.0", "T", "TRUE", "Y", "YES"}
+_OFF = {"OFF", "0", "0.0", "F", "FALSE", "N", "NO"}
 
 Bound = float | None
 Maker = Callable[[str, Bound, Bound], Rule]
@@ -68,13 +69,13 @@ _TYPES: dict[tuple[str, ...], Maker] = {
 _MAKERS = {name.lower(): maker for names, maker in _TYPES.items() for name in names}
 
 
-def read_rules(table: Table, problems: Problems) -> tuple[list[Rule], bool]:
-    """The rules that are on, and whether any row, on or off, is about stimuli."""
+def read_rules(table: Table, problems: Problems) -> list[Rule]:
+    """The rules that are on."""
     _check_header(table)
     names = table.text(table.find("CONSTRAINT_ID", "ID", "NAME"))
     types, units, conditions = (table.text(key) for key in ("TYPE", "WHAT", "CONDITION"))
     switches = table.text(table.find("ONOFF", "ON.OFF"))
-    off = [cell.upper() == "OFF" for cell in switches]
+    off = [cell.upper() in _OFF for cell in switches]
     unread = Problems()
     numbers = [table.numbers(key, unread).tolist() for key in ("LB", "UB", "WEIGHT")]
     ignored = {line for line, is_off in zip(table.lines, off, strict=True) if is_off}
@@ -90,10 +91,10 @@ def read_rules(table: Table, problems: Problems) -> tuple[list[Rule], bool]:
             rule = _maker(types[at])(condition, lower, upper)
             name, note = f"C{at + 1}" if names[at] in MISSING else names[at], ""
             if switches[at] not in MISSING and switches[at].upper() not in _ON:
-                note = f"ONOFF is {switches[at]}, yet only OFF switches a rule off"
+                note = f"ONOFF is {switches[at]}, yet only OFF, FALSE, No or 0 switches a rule off"
             rule = replace(rule, name=name, unit=_unit(units[at]), weight=weight)
             found.append(replace(rule, file=table.name, row=line, note=note))
-    return found, any(_UNITS.get(_plain(unit)) == "stimulus" for unit in units)
+    return found
 
 
 def _check_header(table: Table) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
@@ -12,10 +13,9 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.assembly.settings import AssemblySettings, RotationSettings
 from shadowcat.errors import InputError, Problems, listing, nearest, suggest
-from shadowcat.files.items import ID_KEYS, ITEM_KEYS
-from shadowcat.files.pool import STIMULUS_KEYS
+from shadowcat.files.pool_settings import PoolSettings, TrialSettings
 from shadowcat.files.rules import RULE_KEYS
-from shadowcat.section import Section, TableOf
+from shadowcat.section import TableOf
 
 _LONGEST = 1_000_000
 _TOML_SLIPS = {
@@ -28,22 +28,20 @@ _TOML_SLIPS = {
 """The fix for a line that is not TOML, by the first pattern that it holds."""
 
 
-class PoolSettings(Section):
-    items: Annotated[str, TableOf(*ITEM_KEYS)]
-    attributes: Annotated[str | None, TableOf(*ID_KEYS, *STIMULUS_KEYS)] = None
-    stimuli: Annotated[str | None, TableOf("ID", *STIMULUS_KEYS)] = None
-    standard_errors: Annotated[str | None, TableOf(*ITEM_KEYS)] = None
-    scaling: float = Field(1.0, gt=0, le=100)
-    partial: bool = False
-
-
 class Settings(AdaptiveSettings):
     name: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1, max_length=100)] = "model"
     blueprint: Annotated[str | None, TableOf(*RULE_KEYS)] = None
     length: tuple[int, int] | None = None
     pool: PoolSettings
+    field_test: TrialSettings = TrialSettings()
     assembly: AssemblySettings = AssemblySettings()
     rotation: RotationSettings = RotationSettings()
+
+    @property
+    def trial_pool(self) -> PoolSettings:
+        """How the field-test items are read: as the pool's are, but for their columns."""
+        own = {"columns": self.field_test.columns, "where": "", "partial": True}
+        return self.pool.model_copy(update=own)
 
     @field_validator("length", mode="before")
     @classmethod
@@ -71,6 +69,7 @@ TABLE_KEYS = {
     if isinstance(mark, TableOf)
 }
 """The settings that name a table, each with the keys that its header is known by."""
+_SECTIONS = {key.rpartition(".")[0] for key, _ in fields()}
 
 
 def parse_model_file(text: str, name: str) -> dict[str, Any]:
@@ -107,7 +106,7 @@ def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in settings.items():
         key = name.lower().replace("-", "_")
-        if isinstance(value, Mapping) and "." not in key:
+        if isinstance(value, Mapping) and ("." not in key or key in _SECTIONS):
             flat |= flattened({f"{key}.{inner}": part for inner, part in value.items()})
         else:
             flat[key] = value
@@ -117,9 +116,11 @@ def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for key, value in flat.items():
-        section, _, name = key.rpartition(".")
+        *sections, name = key.split(".")
         if value is not None:
-            (settings.setdefault(section, {}) if section else settings)[name] = value
+            reduce(lambda outer, inner: outer.setdefault(inner, {}), sections, settings)[name] = (
+                value
+            )
     return settings
 
 
@@ -160,6 +161,7 @@ def _unknown(key: str, known: list[str]) -> tuple[str, str]:
 def _wrong(error: Mapping[str, Any], flat: Mapping[str, Any]) -> tuple[str, str, str]:
     first, *rest = map(str, error["loc"] or [""])
     key = first if first in flat or not rest else f"{first}.{rest[0]}"
+    key += f".{rest[1]}" if key in _SECTIONS and len(rest) > 1 else ""
     message = re.sub(r"^(Value error, |Input |Tuple |String )", "", error["msg"])
     message = message.replace("tuple", "list")
     if key not in flat:
@@ -182,7 +184,7 @@ def _wrong(error: Mapping[str, Any], flat: Mapping[str, Any]) -> tuple[str, str,
 def _line_of(key: str, text: str) -> int | None:
     section = ""
     for number, line in enumerate(text.lower().replace("-", "_").splitlines(), 1):
-        if heading := re.match(r"\s*\[(\w+)\]", line):
+        if heading := re.match(r"\s*\[([\w.]+)\]", line):
             section = f"{heading[1]}."
         elif section + line.partition("=")[0].strip() == key:
             return number

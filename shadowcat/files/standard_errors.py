@@ -1,107 +1,120 @@
-"""The standard errors of item parameters, from se_ columns or from a table of their own."""
+"""The standard errors of item parameters, from columns beside them or a table of their own."""
 
 from __future__ import annotations
 
-import re
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
-from shadowcat.arrays import Floats
-from shadowcat.errors import InputError, Problems
-from shadowcat.files.items import ID_KEYS, read_items
+from shadowcat.arrays import Floats, Ints
+from shadowcat.errors import InputError, Problems, listing
+from shadowcat.files.ids import id_header
+from shadowcat.files.items import ItemRows, bank_of
+from shadowcat.files.layout import PARAMETERS, Layout
+from shadowcat.files.names import name_of, words_of
+from shadowcat.files.roles import holds_numbers
 from shadowcat.files.table import Table
+from shadowcat.irt.attributes import column_key
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.uncertainty import Uncertainty, parameter_rows
 
-_PARAMETER = re.compile(r"(A|B|D|PAR)[._]?\d*|[CGU]|A[._]\w+")
 _NUDGE = 1e-7
 _LARGEST = 1e6
 
 
+def error_headers(layout: Layout, separate: Table | None = None) -> dict[str, str]:
+    """For each parameter's header, the header of its standard errors."""
+    table, parameters = separate or layout.table, layout.headers(*PARAMETERS)
+    marked = list(separate.headers) if separate else layout.free
+    marked = [h for h in marked if (separate or "se" in words_of(h)) and holds_numbers(table, h)]
+    marked.sort(key=lambda header: "se" not in words_of(header))
+    found = {}
+    for parameter in (header for header in layout.table.headers if header in parameters):
+        words, name = words_of(parameter), name_of(parameter)
+        alike = [h for h in marked if [w for w in words_of(h) if w != "se"] == words]
+        alike += [h for h in marked if name and (other := name_of(h)) and other[:3] == name[:3]]
+        alike += [h for h in marked if len(parameters) == 1 and words_of(h) == ["se"]]
+        if alike:
+            found[parameter] = alike[0]
+    return found
+
+
+def aligned(
+    table: Table, ids: Sequence[str], stated: Sequence[str], rows: Ints, size: int
+) -> Table:
+    """The errors of the items `ids`, by id if the table has ids, and else those of these `rows`."""
+    if header := id_header(table, stated):
+        return table.rows_for(table.text(column_key(header)), ids, "give every item a row")
+    if len(table) != size:
+        raise InputError(
+            f"there are {len(table):,} rows of standard errors for {size:,} items",
+            "give one row for each item, or a column id",
+            table.name,
+        )
+    return table.take(rows.tolist())
+
+
 def read_uncertainty(
-    items: Table, separate: Table | None, bank: Bank, scaling: float
+    parts: Sequence[ItemRows], separate: Sequence[Table | None], bank: Bank
 ) -> Uncertainty | None:
-    """None if there are no standard errors. A blank one is 0."""
-    problems = Problems()
-    table = items if separate is None else _aligned(separate, items)
-    errors = {}
-    for key, error_key in _error_keys(items, table).items():
-        values = np.nan_to_num(table.numbers_within(error_key, 0, _LARGEST, problems))
-        if values.any():
-            errors[key] = values
-    problems.raise_any()
-    if not errors:
+    """For the items of all the `parts`, each with any table of its errors. A blank error is 0."""
+    each = [_errors(part.layout, table) for part, table in zip(parts, separate, strict=True)]
+    count, start = max(map(len, each)), 0
+    if not count:
         return None
-    moves = [_move(items, key, values, bank, scaling) for key, values in errors.items()]
-    return Uncertainty(bank, np.einsum("kjp,jkm->mjp", moves, _mixing(table, list(errors))))
+    base = parameter_rows(bank)
+    moves = np.zeros((count, *base.shape))
+    for part, table, errors in zip(parts, separate, each, strict=True):
+        rows = slice(start, start := start + len(part.items))
+        own = [_move(part, header, values, base[rows]) for header, values in errors.items()]
+        if own:
+            mixing = _mixing(part.layout, table, list(errors))
+            moves[: len(own), rows] = np.einsum("kjp,jkm->mjp", own, mixing)
+    return Uncertainty(bank, moves)
 
 
-def _aligned(table: Table, items: Table) -> Table:
-    """In the items' order: by id if the table has all their ids, else as it stands."""
-    own, ids = (each.text(each.find(*ID_KEYS)) for each in (table, items))
-    if "" not in own and len(set(own)) == len(table) and set(own) >= set(ids):
-        return table.rows_for(own, ids, "give every item a row")
-    if len(table) != len(items):
-        raise InputError(
-            f"there are {len(table):,} rows of standard errors for {len(items):,} items",
-            "give one row for each item",
-            table.name,
-        )
-    return table
+def _errors(layout: Layout, separate: Table | None) -> dict[str, Floats]:
+    table, problems, errors = separate or layout.table, Problems(), {}
+    headers = error_headers(layout, separate)
+    if separate and not headers:
+        fix = f"head its columns as in the item table: {listing(layout.headers(*PARAMETERS))}"
+        raise InputError("no column matches a parameter of the items", fix, table.name)
+    for parameter, header in headers.items():
+        values = np.nan_to_num(table.numbers_within(column_key(header), 0, _LARGEST, problems))
+        if values.any():
+            errors[parameter] = values
+    problems.raise_any()
+    return errors
 
 
-def _error_keys(items: Table, table: Table) -> dict[str, str]:
-    """For each parameter's column among the `items`, the column of `table` with its errors."""
-    found = {
-        key: table.find(f"SE_{key}") or (None if table is items else table.find(key))
-        for key in items.keys
-        if _PARAMETER.fullmatch(key)
-    }
-    named = {key: error_key for key, error_key in found.items() if error_key}
-    if named or table is items:
-        return named
-    if len(table.keys) != len(items.keys) or len(items.keys) < 3:
-        raise InputError(
-            "no column matches a parameter of the items",
-            "head the columns as in the item table",
-            table.name,
-        )
-    return dict(list(zip(items.keys, table.keys, strict=True))[2:])
-
-
-def _move(items: Table, key: str, errors: Floats, bank: Bank, scaling: float) -> Floats:
+def _move(part: ItemRows, header: str, errors: Floats, base: Floats) -> Floats:
     """What one standard error in a column does to the bank, whatever the table's layout."""
-    problems = Problems()
-    is_ceiling = key == "U" or (key == "D" and "B" in items)
-    nudge = -_NUDGE if is_ceiling else _NUDGE
-    values = items.numbers(key, problems) + nudge * (errors > 0)
-    columns = list(items.columns)
-    columns[items.keys[key]] = ["" if np.isnan(x) else f"{x:.17e}" for x in values.tolist()]
-    nudged = read_items(replace(items, columns=columns), scaling, problems).bank
-    if nudged is None:
-        raise InputError(
-            f"{items.header(key)} has a standard error, but cannot vary in this item",
-            "clear the standard error",
-            items.name,
-            problems.found[0].row,
-        )
-    change = np.nan_to_num(parameter_rows(nudged) - parameter_rows(bank))
+    nudge = -_NUDGE if header in part.layout.headers("u") else _NUDGE
+    nudged = bank_of(part.nudged(header, np.where(errors > 0, nudge, 0.0)))
+    # Another table may have items with more steps.
+    rows = parameter_rows(nudged)
+    rows = np.insert(rows, [-2] * (base.shape[1] - rows.shape[1]), np.nan, axis=1)
+    change = np.nan_to_num(rows - base)
+    change[[("c" not in row.model.letters) for row in part.written], -2] = 0
     return change / nudge * errors[:, None]
 
 
-def _mixing(table: Table, keys: list[str]) -> Floats:
+def _mixing(layout: Layout, separate: Table | None, headers: list[str]) -> Floats:
     """For each item, a square root of its errors' correlations: columns cor_ab and the like."""
-    problems, matrices = Problems(), np.tile(np.eye(len(keys)), (len(table), 1, 1))
-    for (row, first), (column, second) in combinations(enumerate(keys), 2):
-        key = table.find(f"COR_{first}{second}", f"COR_{second}{first}")
-        if key:
+    table, problems = separate or layout.table, Problems()
+    matrices = np.tile(np.eye(len(headers)), (len(table), 1, 1))
+    letters = {header: role.upper() for role in "abc" for header in layout.headers(role)}
+    names = [(column_key(header), letters.get(header, "?")) for header in headers]
+    for (row, first), (column, second) in combinations(enumerate(names), 2):
+        pairs = [*zip(first, second, strict=True), *zip(second, first, strict=True)]
+        key = table.find(*(f"COR_{one}{other}" for one, other in pairs))
+        if key and (separate or table.header(key) not in layout.settled):
             values = np.nan_to_num(table.numbers(key, problems)).clip(-2, 2)
             matrices[:, row, column] = matrices[:, column, row] = values
     sizes, axes = np.linalg.eigh(matrices)
     cause = "the correlations of the errors are beyond ±1, or do not fit together"
-    table.complain(sizes[:, 0] < -0.02, cause, "correct or clear them", problems)
+    table.complain(sizes[:, 0] < -0.02, cause, "correct them", problems)
     problems.raise_any()
     root: Floats = (axes * np.sqrt(sizes.clip(0))[:, None]) @ axes.mT
     return root

@@ -6,15 +6,15 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from shadowcat.arrays import Bools, Floats
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, listing, nearest
-from shadowcat.irt.attributes import Attribute, column_key
+from shadowcat.irt.attributes import Attribute, column_key, plain_spaces
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "."})
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "x", "retired"], True)
@@ -45,6 +45,12 @@ class Table:
     columns: Sequence[Sequence[str]]
     lines: Sequence[int]
     delimiter: str = ","
+    gaps: Mapping[int, bool] = field(default_factory=dict)
+    """The lines of rows that were left out as empty, each with whether it was blank and not NA."""
+    program: str = ""
+    """The calibration program from whose file the table was made, if any."""
+    unscaled: tuple[str, Mapping[float, str]] | None = None
+    """If that file omits its scaling constant: why, and the likely ones with when each applies."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -89,6 +95,20 @@ class Table:
     def text(self, key: str | None) -> Sequence[str]:
         """A column's cells; all blank if the table lacks it."""
         return self.columns[self.keys[key]] if key in self.keys else [""] * len(self)
+
+    def names(self, key: str | None) -> Sequence[str]:
+        """A column of names, in which a no-break space is a space."""
+        cells = self.text(key)
+        changed = {c: plain for c in set(cells) if (plain := plain_spaces(c)) != c}
+        return [changed.get(cell, cell) for cell in cells] if changed else cells
+
+    def with_gaps(self) -> Table:
+        """With its empty rows, for a table whose rows are known only by their numbers."""
+        row_of = {line: at for at, line in enumerate(self.lines)} | dict.fromkeys(self.gaps, -1)
+        lines = sorted(row_of)
+        padded = [[*column, ""] for column in self.columns]
+        columns = [[column[row_of[line]] for line in lines] for column in padded]
+        return replace(self, columns=columns, lines=lines, gaps={})
 
     def take(self, rows: Sequence[int]) -> Table:
         columns = [[column[at] for at in rows] for column in self.columns]
@@ -191,30 +211,56 @@ class Table:
         for at in np.flatnonzero(faulty)[:MOST_ALIKE].tolist():
             problems.add(cause(at) if callable(cause) else cause, fix, self.name, self.lines[at])
 
+    @cached_property
+    def _attributes(self) -> dict[str, Attribute]:
+        return {}
+
     def attribute(self, key: str) -> Attribute:
         """A column as rules see it: numeric if every cell is a number or missing."""
-        cells = self.text(key)
-        parsed = {cell: self.number(cell) for cell in set(cells)}
-        if None in parsed.values():
-            return Attribute(key, tuple(None if cell == "NA" else cell for cell in cells))
+        if key not in self._attributes:
+            self._attributes[key] = self._attribute(key)
+        return self._attributes[key]
+
+    def _attribute(self, key: str) -> Attribute:
+        cells, parsed = self.text(key), {}
+        for cell in set(cells):
+            parsed[cell] = self.number(cell)
+            if parsed[cell] is None:
+                return Attribute(key, tuple(None if cell == "NA" else cell for cell in cells))
         numbers = np.array([parsed[cell] for cell in cells], dtype=float)
         return Attribute(key, tuple(None if cell in MISSING else cell for cell in cells), numbers)
 
-    def ids(self, key: str | None, problems: Problems, what: str = "id") -> tuple[str, ...]:
-        """A column that must name each row once. Without one, the rows are numbered from 1."""
+    def attributes(self) -> dict[str, Attribute]:
+        return {key: self.attribute(key) for key in self.keys}
+
+    def values(self, key: str | None) -> Floats:
+        """The numbers of a column, with NaN for any cell that is none."""
+        numbers = self.attribute(key).numbers if key else None
+        if numbers is not None:
+            return numbers
+        parsed = {cell: self.number(cell) for cell in set(self.text(key))}
+        return np.array([parsed[cell] for cell in self.text(key)], dtype=float)
+
+    def ids(
+        self, key: str | None, problems: Problems, what: str = "id", repeats: bool = False
+    ) -> tuple[str, ...]:
+        """A column that must name each row, and once unless it `repeats`.
+
+        Without one, the rows are numbered from 1.
+        """
         if key is None:
             return tuple(map(str, range(1, len(self) + 1)))
-        ids = tuple(self.text(key))
+        ids = tuple(self.names(key) if what == "examinee" else self.text(key))
         first: dict[str, int] = {}
         for name, line in zip(ids, self.lines, strict=True):
             if name in ("", "NA", "N/A"):
                 problems.add(
                     f"the {what} is missing", f"give every row its {what}", self.name, line
                 )
-            elif first.setdefault(name, line) != line:
+            elif first.setdefault(name, line) != line and not repeats:
                 problems.add(
                     f"the {what} {name!r} is already used in row {first[name]}",
-                    f"give each row its own {what}, or delete the repeat",
+                    f"give each row its own {what}, or join the two rows into one",
                     self.name,
                     line,
                 )

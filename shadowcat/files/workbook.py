@@ -8,7 +8,8 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+from xml.etree import ElementTree
 
 from shadowcat.errors import InputError
 
@@ -19,8 +20,19 @@ if TYPE_CHECKING:
 Rows = list[list[object]]
 
 _WIDEST = 40
-_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
-_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_DAMAGED = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    SyntaxError,
+)
+_FORMULA = re.compile(
+    rb'<c r="(\w+)"([^>]*)><f(?: [^>]*)?(?:/>|>[^<]*</f>)(?:<v ?/>|<v>(0?)</v>)?</c>'
+)
+"""A formula whose result is missing, or 0."""
 _FAR_RIGHT = re.compile(rb'<c r="[A-Z]{3}\d+"[^>/]*>')
 _FAR_DOWN = re.compile(rb'<c r="[A-Z]+\d{6,}"[^>/]*>')
 
@@ -49,23 +61,34 @@ def to_workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
     return data.getvalue()
 
 
-def read_sheets(data: bytes, sheet: str, path: Path, largest: int) -> tuple[list[str], list[Rows]]:
-    """The names of all the sheets, and the rows of the one so named, or else of each."""
-    from python_calamine import CalamineError, CalamineWorkbook
+class Sheet(NamedTuple):
+    name: str
+    rows: Rows
+    uncalculated: str | None
+    """A cell whose formula has no saved result, and so reads as a blank or 0."""
+
+
+def read_sheets(data: bytes, name: str, path: Path, largest: int) -> tuple[list[str], list[Sheet]]:
+    """The names of the visible sheets, and the sheet so named, or else each of those."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
+        uncalculated = {}
         if zipfile.is_zipfile(io.BytesIO(data)):
-            _inspect(zipfile.ZipFile(io.BytesIO(data)), path, largest)
+            _check_size(archive := zipfile.ZipFile(io.BytesIO(data)), path, largest)
+            uncalculated = _uncalculated(archive)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        names = [name for name in book.sheet_names if sheet.casefold() in ("", name.casefold())]
-        cells = [_rows(book, name, merges=path.suffix.lower() != ".ods") for name in names]
+        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        names = [n for n in book.sheet_names if n.casefold() == name.casefold()] if name else shown
+        merges = path.suffix.lower() != ".ods"
+        sheets = [Sheet(each, _rows(book, each, merges), uncalculated.get(each)) for each in names]
     except InputError:
         raise
     except (CalamineError, *_DAMAGED) as error:
         raise InputError(
             f"it is not a readable workbook ({error})", "save it again as .xlsx", str(path)
         ) from None
-    return book.sheet_names, cells
+    return shown or book.sheet_names, sheets
 
 
 def _rows(book: CalamineWorkbook, name: str, merges: bool) -> Rows:
@@ -84,8 +107,8 @@ def _rows(book: CalamineWorkbook, name: str, merges: bool) -> Rows:
     return rows
 
 
-def _inspect(book: zipfile.ZipFile, path: Path, largest: int) -> None:
-    """Refuse what would exhaust the memory, and a formula that would read as a blank."""
+def _check_size(book: zipfile.ZipFile, path: Path, largest: int) -> None:
+    """Refuse what would exhaust the memory."""
     if sum(part.file_size for part in book.infolist()) > largest:
         cause = f"unpacked, the workbook holds more than {largest // 10**6} MB"
         raise InputError(cause, "save the table as CSV", str(path))
@@ -93,9 +116,23 @@ def _inspect(book: zipfile.ZipFile, path: Path, largest: int) -> None:
         if _FAR_DOWN.search(sheet) and _FAR_RIGHT.search(sheet):
             cause = "a sheet has cells both past column ZZ and past row 100,000"
             raise InputError(cause, "delete stray cells, or save it as CSV", str(path))
-        if b"<f>" in sheet and (formula := _UNCALCULATED.search(sheet)):
-            raise InputError(
-                f"the formula in cell {formula[1].decode()} has no saved result",
-                "open the workbook in a spreadsheet program, and save it",
-                str(path),
-            )
+
+
+def _uncalculated(book: zipfile.ZipFile) -> dict[str, str]:
+    """For each sheet that has one, the first cell whose formula no spreadsheet has worked out."""
+    outline, links = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+    if not {outline, links} <= set(book.namelist()):
+        return {}
+    root = ElementTree.fromstring(book.read(outline))
+    # XlsxWriter stores 0 for each result, and asks that all be worked out on opening.
+    asks = any(c.get("fullCalcOnLoad") in ("1", "true") for c in root.findall("{*}calcPr"))
+    targets = {e.get("Id"): e.get("Target", "") for e in ElementTree.fromstring(book.read(links))}
+    found = {}
+    for sheet in root.findall("{*}sheets/{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        part = "xl/" + targets.get(link, "").removeprefix("/xl/")
+        for formula in _FORMULA.finditer(book.read(part) if part in book.namelist() else b""):
+            if asks if formula[3] else b't="str"' not in formula[2]:
+                found[sheet.get("name", "")] = formula[1].decode()
+                break
+    return found

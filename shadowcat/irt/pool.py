@@ -12,6 +12,7 @@ from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import InputError, Problems, suggest
 from shadowcat.irt.attributes import Attribute
 from shadowcat.irt.bank import Bank
+from shadowcat.irt.reading import Reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ class Pool:
     dimensions: tuple[str, ...] = ("1",)
     partial: bool = False
     """Whether this is part of a larger pool, so that rules may name what is not here."""
+    reading: Reading = field(default_factory=Reading)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -63,6 +65,14 @@ class Pool:
     @cached_property
     def position(self) -> dict[str, int]:
         return {item: at for at, item in enumerate(self.ids)}
+
+    @property
+    def negative(self) -> Ints:
+        """The items on which higher ability means a lower score: no slope is above 0."""
+        if self.parameters is None:
+            return np.zeros(0, np.intp)
+        slopes = self.parameters.slopes
+        return np.flatnonzero((slopes <= 0).all(axis=1) & (slopes < 0).any(axis=1))
 
     def positions(self, ids: Iterable[object]) -> Ints:
         """Where these items stand in the pool."""

@@ -16,13 +16,14 @@ from shadowcat.calibration.quadrature import restated
 from shadowcat.calibration.results import Calibration, linked_sets
 from shadowcat.calibration.sampler import Schedule, sample_items
 from shadowcat.errors import InputError, Problems, listing, suggest
-from shadowcat.files.items import ITEM_KEYS
-from shadowcat.files.pool import build_pool
+from shadowcat.files.names import ItemHeaders
+from shadowcat.files.pool import PoolTables, build_pool
+from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.priors import find_column, read_levels
 from shadowcat.files.reading import Source, read_table
 from shadowcat.files.responses import Responses, read_responses
-from shadowcat.files.standard_errors import read_uncertainty
 from shadowcat.irt.families import Kind
+from shadowcat.irt.uncertainty import UncertainBank
 from shadowcat.model.core import Model, load
 from shadowcat.section import checked_seed
 from shadowcat.simulation.workers import Progress, worker_count
@@ -56,7 +57,8 @@ def calibrate(
     anchor = load(fixed) if isinstance(fixed, str | os.PathLike) else fixed
     origin, unit = _scale(anchor)
     skipped = [*([ignore] if isinstance(ignore, str) else ignore), *([group] if group else [])]
-    answered = read_responses(responses, anchor.pool if anchor else None, skipped, new_items=True)
+    pool, lowest = (anchor.pool, anchor.settings.scoring.stated_lowest) if anchor else (None, None)
+    answered = read_responses(responses, pool, skipped, new_items=True, lowest_score=lowest)
     known, new, unanswered = _sorted_items(answered, len(anchor.pool) if anchor else 0)
     ids = [answered.items[at] for at in new]
     rows = np.flatnonzero(np.diff(answered.scores[:, new].indptr))
@@ -75,8 +77,15 @@ def calibrate(
         sample, priors, model.upper() == "3PNO", schedule, seed, worker_count(workers), progress
     )
     name = Path(responses).stem if isinstance(responses, str | os.PathLike) else "responses"
-    scaling = anchor.settings.pool.scaling if anchor else 1.0
-    return Calibration(name, ids, sample, drawn, seed, names, unanswered, origin, unit, scaling)
+    scaling = _scaling(anchor) if anchor else 1.0
+    scale, reading = (origin, unit, scaling), pool.reading.facts if pool else {}
+    return Calibration(name, ids, sample, drawn, seed, names, unanswered, *scale, reading)
+
+
+def _scaling(anchor: Model) -> float:
+    """The constant of the fixed pool, or that which most of its logistic items have."""
+    counts = {scaling: n for scaling, n in anchor.pool.reading.scalings.items() if scaling}
+    return max(counts, key=counts.__getitem__, default=anchor.settings.pool.scaling)
 
 
 def _scale(anchor: Model | None) -> tuple[float, float]:
@@ -137,11 +146,11 @@ def _check_links(sample: Sample, ids: Sequence[str], file: str) -> None:
 
 def _priors(source: Source, ids: Sequence[str], origin: float, unit: float) -> ItemPriors:
     """From an item table with standard errors. Items that it lacks get the default prior."""
-    table, problems = read_table(source, ITEM_KEYS, "priors"), Problems()
-    pool = build_pool(table, problems=problems)
+    table, problems = read_table(source, ItemHeaders(), "priors"), Problems()
+    pool = build_pool(PoolTables([table]), PoolSettings(items=table.name), problems, None)
     problems.raise_any()
     own = [at for at, name in enumerate(ids) if name in pool.position]
-    uncertainty = read_uncertainty(table, None, pool.bank, 1.0)
+    uncertainty = pool.bank.uncertainty if isinstance(pool.bank, UncertainBank) else None
     if not own or uncertainty is None or pool.bank.dimensions > 1:
         raise InputError(
             "the priors need the columns a, b, se_a and se_b" if own else "no new item has a prior",
@@ -151,7 +160,8 @@ def _priors(source: Source, ids: Sequence[str], origin: float, unit: float) -> I
     places = pool.positions(ids[at] for at in own)
     chosen = uncertainty.take(places)
     bank, covariance = chosen.bank, chosen.covariance
-    table, logistic = table.take(places.tolist()), bank.kinds != Kind.NORMAL_OGIVE
+    row_of = {name: row for row, name in pool.reading.tables[0].rows.items()}
+    table, logistic = table.take([row_of[ids[at]] for at in own]), bank.kinds != Kind.NORMAL_OGIVE
     fix = "use 2PNO or 3PNO; divide a logistic slope and its error by 1.702"
     table.complain(logistic, "the prior is not of a normal ogive", fix, problems)
     fix = "give se_a and se_b above 0; to fix an item, put it in the fixed pool"

@@ -63,13 +63,15 @@ class Check:
     @property
     def facts(self) -> dict[str, str]:
         blueprint, pool = self.blueprint, self.blueprint.pool
+        size, names = len(pool.dimensions), listing(pool.dimensions, 30)
         held = [counted(len(pool), "item")]
         held += [counted(len(pool.stimuli), "stimulus")] if blueprint.has_passages else []
-        held += [counted(len(pool.dimensions), "dimension")] if len(pool.dimensions) > 1 else []
+        held += [f"{counted(size, 'dimension')} ({names})"] if size > 1 else []
         held += ["no IRT parameters"] if pool.parameters is None else []
         cause = f", set by {listing(self.limiting_rules)}" if self.limiting_rules else ""
         facts = {
             "Pool": ", ".join(held),
+            **pool.reading.facts,
             "Length": blueprint.clauses[0].bounds.removeprefix("exactly "),
             "In every test": listing([*self.forced, *self.forced_stimuli]) or "nothing",
             "Lowest exposure cap": f"{_rounded_up(self.lowest_cap)}{cause}",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.field_test import FieldItems
 from shadowcat.adaptive.ledger import Ledger
 from shadowcat.adaptive.session import Session
 from shadowcat.blueprint.audit import Audit, audit
@@ -17,13 +18,12 @@ from shadowcat.blueprint.rules import Rule
 from shadowcat.errors import InputError, Problems
 from shadowcat.files.field_items import Trial
 from shadowcat.files.people import read_people
-from shadowcat.files.pool import build_pool
 from shadowcat.files.priors import read_regression
 from shadowcat.files.rules import read_rules
 from shadowcat.files.settings import flattened
 from shadowcat.irt.priors import Prior
 from shadowcat.model import assembling, checking, comparing, predicting, rotating
-from shadowcat.model.measuring import with_prior_table, with_standard_errors
+from shadowcat.model.measuring import read_pool, with_prior_table
 from shadowcat.model.sources import Sources
 from shadowcat.model.vetting import vet
 from shadowcat.section import checked_seed
@@ -52,7 +52,7 @@ class Model:
 
     def __init__(
         self,
-        items: Source,
+        items: Source | Sequence[Source],
         blueprint: Source | Rule | list[Rule] | tuple[Rule, ...] | None = None,
         *,
         attributes: Source | None = None,
@@ -78,30 +78,26 @@ class Model:
     def _build(self, sources: Sources) -> None:
         tables, problems, pool = sources.tables, Problems(), sources.settings.pool
         rules: list[Rule] = []
-        passages = False
         with problems.gather():
             if "blueprint" in tables:
-                rules, passages = read_rules(tables["blueprint"], problems)
+                rules = read_rules(tables["blueprint"], problems)
         unread = bool(problems.found)
         with problems.gather():
             sources = with_prior_table(sources)
         self.sources, self.settings, self.name = sources, sources.settings, sources.settings.name
         with problems.gather():
-            self.pool = build_pool(
-                tables["pool.items"], tables.get("pool.attributes"), tables.get("pool.stimuli"),
-                scaling=pool.scaling, partial=pool.partial, problems=problems,
-            )  # fmt: skip
+            self.pool = read_pool(sources, problems)
             vet(self.pool, sources, problems)
-            with problems.gather():
-                self.pool = with_standard_errors(self.pool, sources)
             with problems.gather():
                 saved = tables.get("ability.regression")
                 self.regression = None if saved is None else read_regression(saved, self.pool)
             self.rules = (*rules, *sources.rules)
-            table = tables.get("field_test.items")
-            self._trial = None if table is None else Trial(table, self.pool, pool.scaling, problems)
+            table, trial = tables.get("field_test.items"), self.settings.trial_pool
+            self._trial = None if table is None else Trial(table, self.pool, trial, problems)
             rules = self._trial.separate(self.rules, problems) if self._trial else list(self.rules)
-            self.blueprint = resolve(self.pool, rules, self.settings.length, passages, unread)
+            self.blueprint = resolve(
+                self.pool, rules, self.settings.length, unread, pool.passages, pool.select_negative
+            )
         problems.raise_any()
 
     def __repr__(self) -> str:
@@ -116,15 +112,18 @@ class Model:
         return Model.of(replace(self.sources, rules=self.sources.rules + rules))
 
     @cached_property
+    def field_items(self) -> FieldItems | None:
+        return self._trial.field_items(self.blueprint) if self._trial else None
+
+    @cached_property
     def design(self) -> Design:
         """The adaptive test, compiled and proven feasible."""
-        field_items = self._trial.field_items(self.blueprint) if self._trial else None
         probabilities = None
         if "sympson-hetter" in self.settings.exposure.method:
             from shadowcat.model import sympson_hetter
 
             probabilities = sympson_hetter.probabilities(self.blueprint, self.sources)
-        return Design(self.blueprint, self.settings, field_items, probabilities)
+        return Design(self.blueprint, self.settings, self.field_items, probabilities)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -198,8 +197,9 @@ class Model:
 
     def _read_people(self, examinees: Source | None, responses: Source | None) -> People:
         population = self.settings.ability.prior(len(self.pool.dimensions))
+        lowest = self.settings.scoring.stated_lowest
         return read_people(
-            self.pool, population, examinees, responses, self.on_trial, self.regression
+            self.pool, population, examinees, responses, self.on_trial, self.regression, lowest
         )
 
     def score(

@@ -46,11 +46,13 @@ def encoded(pool: Pool, table: Table, keys: list[str]) -> tuple[list[Feature], F
             continue
         cells = attribute.cells + tuple(table.text(key))
         common = [level for level, at in attribute.by_tag.items() if len(at) >= LEAF_SIZE]
-        both = Attribute(key, tuple(cell and cell.casefold() for cell in cells)).by_tag
+        both = Attribute(key, cells, tagged=attribute.has_tags or attribute.tagged).by_spelling
         familiar = [at for places in both.values() if min(places) < len(pool) for at in places]
         known = np.isin(np.arange(len(pool), len(cells)), familiar)
         for level in sorted(common):
-            has = np.isin(np.arange(len(cells)), both.get(level.casefold(), [])).astype(float)
+            has = np.isin(np.arange(len(cells)), both.get(attribute.spelling(level), [])).astype(
+                float
+            )
             described.append(Feature(name, level or "blank"))
             old.append(has[: len(pool)])
             new.append(np.where(known, has[len(pool) :], np.nan))

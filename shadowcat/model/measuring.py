@@ -1,11 +1,12 @@
-"""The tables that bear on measurement: standard errors of items, and priors of people."""
+"""The tables that bear on measurement: the items with their errors, and the prior of people."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+from shadowcat.errors import Problems
+from shadowcat.files.pool import PoolTables, build_pool
 from shadowcat.files.priors import read_prior_table
-from shadowcat.files.standard_errors import read_uncertainty
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.uncertainty import UncertainBank, uncertain
 from shadowcat.model.sources import Sources
@@ -20,17 +21,14 @@ def with_prior_table(sources: Sources) -> Sources:
     return replace(sources, settings=settings.model_copy(update={"ability": ability}))
 
 
-def with_standard_errors(pool: Pool, sources: Sources) -> Pool:
+def read_pool(sources: Sources, problems: Problems) -> Pool:
     """The pool, with a bank that knows its standard errors if the tables give any."""
-    tables, settings = sources.tables, sources.settings
-    if pool.parameters is None:
-        return pool
-    uncertainty = read_uncertainty(
-        tables["pool.items"], tables.get("pool.standard_errors"), pool.bank, settings.pool.scaling
-    )
-    discount = settings.ability.information_discount
-    if uncertainty:
-        return replace(pool, parameters=UncertainBank.of(uncertainty, discount))
-    if discount:
-        uncertain(pool.bank, "ability.information_discount")
+    others = ("attributes", "stimuli", "standard_errors")
+    tables = PoolTables(sources.item_tables, *(sources.tables.get(f"pool.{k}") for k in others))
+    pool = build_pool(tables, sources.settings.pool, problems)
+    discount = sources.settings.ability.information_discount
+    if discount and pool.parameters is not None:
+        with problems.gather():
+            errors = uncertain(pool.bank, "ability.information_discount").uncertainty
+            return replace(pool, parameters=UncertainBank.of(errors, discount))
     return pool

@@ -86,7 +86,9 @@ class Planning:
         rng = np.random.default_rng(self._seed)
         balance, seconds = Balancer(split, settings.max_spread, search, rng).run(), search.seconds
         models = tuple(
-            model.of(subpool(model.sources, model.pool, items, f"{model.name[:90]}-pool-{at}"))
+            model.of(
+                subpool(model.sources, model.blueprint.pool, items, f"{model.name[:90]}-pool-{at}")
+            )
             for at, items in enumerate(master.items(balance.held), 1)
         )
         simulations: tuple[Simulation, ...] = ()

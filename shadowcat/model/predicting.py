@@ -10,11 +10,15 @@ import numpy as np
 
 from shadowcat.arrays import Floats
 from shadowcat.errors import Problems, suggest
-from shadowcat.files.items import ID_KEYS
+from shadowcat.files.ids import id_header
+from shadowcat.files.layout import PARAMETERS
 from shadowcat.files.people import read_roster
+from shadowcat.files.pool_settings import ID_KEYS
 from shadowcat.files.priors import find_column, read_levels
-from shadowcat.files.reading import ROW_NAMES, Source, read_table
+from shadowcat.files.reading import Source, read_table
+from shadowcat.files.responses import read_responses
 from shadowcat.irt.attributes import column_key
+from shadowcat.irt.pool import Pool
 from shadowcat.section import checked_seed
 from shadowcat.simulation.workers import Progress
 
@@ -50,7 +54,10 @@ def fit_prior(
     factors, problems = _names(categorical), Problems()
     names = _names([*_names(covariates), *factors])
     skipped = [*_names(ignore), *model.on_trial]
-    _, scores, tables = read_roster(model.pool, examinees, responses, skipped, names, problems)
+    answered = read_responses(
+        responses, model.pool, [*skipped, *names], lowest_score=model.settings.scoring.stated_lowest
+    )
+    _, scores, tables = read_roster(model.pool, examinees, answered, names, problems)
     assert scores is not None
     columns: dict[str, Floats | list[str | None]] = {}
     for name in names:
@@ -75,6 +82,13 @@ def fit_prior(
     return fit_regression(model.name, model.pool, start, scores, columns, progress)
 
 
+def _parameter_keys(pool: Pool) -> set[str]:
+    """They are what is predicted, whatever the pool calls them."""
+    tables = pool.reading.tables
+    headers = [h for t in tables for role in (*PARAMETERS, "model") for h in t.roles.get(role, ())]
+    return set(map(column_key, [*headers, *(h for table in tables for h in table.errors)]))
+
+
 def predict_items(
     model: Model, items: Source, features: str | Sequence[str] = (), *, seed: int | None = None
 ) -> Prediction:
@@ -89,11 +103,13 @@ def predict_items(
 
     pool, seed, problems = model.pool, checked_seed(seed), Problems()
     table = read_table(items, {*ID_KEYS, *pool.attributes}, "new items")
-    id_key = table.require(*ID_KEYS, ROW_NAMES.upper())
+    header = id_header(table, model.settings.pool.columns.id)
+    id_key = column_key(header) if header else table.require("ID")
     ids = table.ids(id_key, problems)
     if not ids:
         problems.add("there are no items", "give a row for each new item", table.name)
-    others = [key for key in table.keys if key != id_key and not _NO_FEATURES.fullmatch(key)]
+    barred = {id_key, *_parameter_keys(pool)}
+    others = [key for key in table.keys if key not in barred and not _NO_FEATURES.fullmatch(key)]
     shared = [key for key in others if key in pool.attributes]
     for name in [name for name in _names(features) if column_key(name) not in shared]:
         fix = suggest(name, map(table.header, shared)) if shared else "add it to both"
@@ -119,4 +135,5 @@ def predict_items(
         [table.header(key) for key in keys],
         int((~np.isnan(parameters["a"])).sum()),
         seed,
+        pool.reading.facts,
     )

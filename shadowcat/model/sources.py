@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ import tomli_w
 from shadowcat.arrays import plain
 from shadowcat.blueprint.rules import Rule
 from shadowcat.errors import InputError, Problems
+from shadowcat.files.names import ItemHeaders
+from shadowcat.files.programs.winsteps import combined
 from shadowcat.files.reading import parse_table, read_table, read_text
 from shadowcat.files.settings import (
     TABLE_KEYS,
@@ -25,6 +27,8 @@ from shadowcat.files.settings import (
 from shadowcat.files.table import Table
 
 MODEL_FILE = "model.toml"
+_ITEMS = "pool.items"
+_OF_ITEMS = (_ITEMS, "pool.standard_errors", "field_test.items")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,7 @@ class Sources:
     """The settings that the user gave, by section.key."""
     settings: Settings
     tables: Mapping[str, Table]
-    """By the key of the setting that names each, such as `pool.items`."""
+    """By the key of the setting that names each, such as `pool.items`, then `pool.items.2`."""
     rules: tuple[Rule, ...] = ()
     """Rule objects, on top of any blueprint table."""
     folder: Path = Path()
@@ -47,19 +51,24 @@ class Sources:
         folder: Path = Path(),
         file: str | None = None,
         text: str = "",
-        read: Callable[[Any, frozenset[str], str], Table] = read_table,
+        read: Callable[[Any, Container[str], str], Table] = read_table,
     ) -> Sources:
         """Check the settings and read the tables, which may be paths, DataFrames or Tables."""
         named = {key: given[key] for key in TABLE_KEYS if given.get(key) is not None}
-        named = {k: v for k, v in named.items() if not isinstance(v, str) or v}
-        labels = {k: k if hasattr(v, "columns") else v for k, v in named.items()}
-        labels = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in labels.items()}
+        named = {k: v for k, v in named.items() if not isinstance(v, str | list | tuple) or v}
+        labels = {key: _label(key, value) for key, value in named.items()}
         given = {key: value for key, value in given.items() if key not in TABLE_KEYS} | labels
-        settings, problems, tables = validated(given, file, text), Problems(), {}
+        settings, problems = validated(given, file, text), Problems()
+        tables: dict[str, Table] = {}
         for key, value in named.items():
+            found, expected = [], _expected(key, settings)
+            for each in value if isinstance(value, list | tuple) else [value]:
+                with problems.gather():
+                    source = each if hasattr(each, "columns") else str(folder / each)
+                    found.append(read(source, expected, key.rpartition(".")[2]))
             with problems.gather():
-                source = value if hasattr(value, "columns") else str(folder / value)
-                tables[key] = read(source, TABLE_KEYS[key], key.rpartition(".")[2])
+                found = combined(found) if key in _OF_ITEMS and not problems.found else found
+            tables |= {f"{key}.{at}" if at > 1 else key: one for at, one in enumerate(found, 1)}
         if folder != Path():
             relative = f"; paths are relative to the model file, in {folder}"
             problems.found = [
@@ -90,7 +99,7 @@ class Sources:
     def from_files(cls, files: Mapping[str, str]) -> Sources:
         """The reverse of `files`. It never reads the disk."""
 
-        def read(name: str, expected: frozenset[str], what: str) -> Table:
+        def read(name: str, expected: Container[str], what: str) -> Table:
             if name not in files:
                 raise InputError("the model names this file, which is not there", "add it", name)
             return parse_table(files[name], expected, name)
@@ -98,9 +107,18 @@ class Sources:
         text = files.get(MODEL_FILE, "")
         return cls.of(parse_model_file(text, MODEL_FILE), Path(), MODEL_FILE, text, read)
 
+    @property
+    def item_tables(self) -> list[Table]:
+        return [table for key, table in self.tables.items() if key.startswith(_ITEMS)]
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        """The settings that were given, with the tables in place of their names."""
+        return {**self.given, **_by_setting(self.tables)}
+
     def changed(self, overrides: Mapping[str, Any]) -> Sources:
-        given = {**self.given, **self.tables, **flattened(overrides)}
-        return replace(self.of(given, self.folder), rules=self.rules)
+        given = self.resolved | flattened(overrides)
+        return replace(self.of(given, self.folder), rules=self.rules, stored=self.stored)
 
     def files(self) -> dict[str, str]:
         """The text of each file of a folder that loads as this model."""
@@ -110,6 +128,29 @@ class Sources:
                 "give the rules as a blueprint table, and name the criterion",
             )
         names = {key: f"{key.removeprefix('pool.').replace('.', '_')}.csv" for key in self.tables}
-        settings = tomli_w.dumps(nested(plain({**self.given, **names})))
+        settings = tomli_w.dumps(nested(plain({**self.given, **_by_setting(names)})))
         tables = {names[key]: table.to_csv() for key, table in self.tables.items()}
         return {MODEL_FILE: settings} | tables
+
+
+def _label(key: str, source: Any) -> Any:
+    """What stands for a table among the settings."""
+    if isinstance(source, list | tuple):
+        return [_label(key, each) for each in source]
+    if hasattr(source, "columns"):
+        return key
+    return os.fspath(source) if isinstance(source, os.PathLike) else source
+
+
+def _expected(key: str, settings: Settings) -> Container[str]:
+    if key not in _OF_ITEMS:
+        return TABLE_KEYS[key]
+    columns = (settings.pool if key.startswith("pool.") else settings.field_test).columns
+    return ItemHeaders(header for headers in columns.given.values() for header in headers)
+
+
+def _by_setting(tables: Mapping[str, object]) -> dict[str, Any]:
+    """With several item tables as one list."""
+    items = [table for key, table in tables.items() if key.startswith(_ITEMS)]
+    single = {key: table for key, table in tables.items() if key in TABLE_KEYS}
+    return single | ({_ITEMS: items} if len(items) > 1 else {})

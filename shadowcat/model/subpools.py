@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,12 @@ import numpy as np
 from shadowcat.arrays import Bools
 from shadowcat.blueprint.rules import Linear, Order, Rule
 from shadowcat.errors import Problems
-from shadowcat.files.items import ID_KEYS
-from shadowcat.files.reading import ROW_NAMES
+from shadowcat.files.ids import attribute_ids
+from shadowcat.files.layout import PARAMETERS
+from shadowcat.files.pool_settings import Columns
+from shadowcat.files.standard_errors import aligned
 from shadowcat.files.table import Table
+from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
 from shadowcat.model.sources import Sources
 
@@ -39,44 +43,75 @@ def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
     # Sympson-Hetter parameters belong to the pool that they were fitted on.
     given = {
         key: value
-        for key, value in {**sources.given, **sources.tables}.items()
-        if not key.startswith(("rotation.", "assembly.")) and key != "exposure.parameters"
+        for key, value in sources.resolved.items()
+        if not key.startswith(("rotation.", "assembly.", "pool.columns."))
+        and key not in ("exposure.parameters", "pool.where")
     }
     rows = np.flatnonzero(items).tolist()
-    ids, tables = {pool.ids[at] for at in rows}, sources.tables
-    for key in ("pool.items", "pool.attributes", "pool.standard_errors"):
-        if key in tables:
-            given[key] = _rows_of(tables[key], pool, rows)
-    table = given["pool.items"]
-    if not any(set(column) == ids for column in _id_columns(table)):
-        given["pool.items"] = _with_ids(table, [pool.ids[at] for at in rows])
+    ids = [pool.ids[at] for at in rows]
+    given |= _item_tables(sources, pool, set(ids)) | _beside(sources, pool, ids)
     used = sorted(set(pool.stimuli.of_item[rows].tolist()) - {-1})
-    if "pool.stimuli" in tables:
-        given["pool.stimuli"] = tables["pool.stimuli"].take(used) if used else None
+    if "pool.stimuli" in sources.tables:
+        given["pool.stimuli"] = sources.tables["pool.stimuli"].take(used) if used else None
     stimuli = {pool.stimuli.ids[at] for at in used}
-    rules = tuple(_within(rule, ids, stimuli) for rule in sources.rules)
-    given |= {"name": name, "pool.partial": True}
+    rules = tuple(_within(rule, set(ids), stimuli) for rule in sources.rules)
+    given |= _as_read(sources, pool) | {"name": name, "pool.partial": True}
     return replace(Sources.of(given, sources.folder), rules=rules)
 
 
-def _id_columns(table: Table) -> list[list[str]]:
-    """The column of ids. A table laid out by position has them first, under any header."""
-    key = table.find(*ID_KEYS, ROW_NAMES.upper())
-    return [list(table.text(key))] if key else [list(table.columns[0])] * ("MODEL" in table)
+def _item_tables(sources: Sources, pool: Pool, ids: set[str]) -> dict[str, object]:
+    """Their rows, and the roles of their columns, which fewer rows might not show as clearly."""
+    tables, columns = [], defaultdict[str, dict[str, None]](dict)
+    for table, read in zip(sources.item_tables, pool.reading.tables, strict=True):
+        if not (rows := {row: name for row, name in read.rows.items() if name in ids}):
+            continue
+        marks = [header for header in table.headers if column_key(header).startswith("COR")]
+        used = {*read.errors, *marks, *(h for headers in read.roles.values() for h in headers)}
+        roles = {**read.roles, "attributes": [h for h in table.headers if h not in used]}
+        table = table.take(list(rows))
+        if "id" not in roles:  # items that the master knows by their row numbers keep those
+            header = "item id" if "ID" in table else "id"
+            headers, cells = [header, *table.headers], [list(rows.values()), *table.columns]
+            table, roles["id"] = replace(table, headers=headers, columns=cells), [header]
+        tables.append(table)
+        for role in roles.keys() & Columns.model_fields:
+            columns[role] |= dict.fromkeys(roles[role])
+    holders = [*tables, sources.tables.get("pool.attributes") or ()]
+    named = sources.settings.pool.columns.stimulus
+    columns["stimulus"] = {h: None for h in named if any(column_key(h) in t for t in holders)}
+    # One header may have two roles in two tables, as d may. Then only each table's cells can say.
+    counts = Counter(h for role, headers in columns.items() if role in PARAMETERS for h in headers)
+    stated = {role: [h for h in columns[role] if counts[h] < 2] for role in Columns.model_fields}
+    settings = {f"pool.columns.{role}": headers for role, headers in stated.items() if headers}
+    return {"pool.items": tables if len(tables) > 1 else tables[0], **settings}
 
 
-def _rows_of(table: Table, pool: Pool, rows: list[int]) -> Table:
-    """By id if the table has the pool's ids, and else by position."""
-    for column in _id_columns(table):
-        if set(column) == set(pool.ids):
-            row_of = {name: at for at, name in enumerate(column)}
-            return table.take([row_of[pool.ids[at]] for at in rows])
-    return table.take(rows)
+def _beside(sources: Sources, pool: Pool, ids: list[str]) -> dict[str, Table]:
+    """The rows of these items in the tables of attributes and of standard errors."""
+    reads, tables = pool.reading.tables, {}
+    if (table := sources.tables.get("pool.attributes")) is not None:
+        key = attribute_ids(table, [h for read in reads for h in read.roles.get("id", ())], ids)
+        tables["pool.attributes"] = table.rows_for(table.text(key), ids, "")
+    if (table := sources.tables.get("pool.standard_errors")) is not None:
+        starts, wanted = np.cumsum([0, *(len(read.lines) for read in reads)]), set(ids)
+        rows = {
+            start + row: name
+            for start, read in zip(starts.tolist(), reads, strict=False)
+            for row, name in read.rows.items()
+            if name in wanted
+        }
+        stated, places = sources.settings.pool.columns.id, np.array(list(rows))
+        errors = aligned(table, list(rows.values()), stated, places, starts[-1])
+        tables["pool.standard_errors"] = errors
+    return tables
 
 
-def _with_ids(table: Table, ids: list[str]) -> Table:
-    """Items that the master knows by their row numbers keep those as ids."""
-    return replace(table, headers=["id", *table.headers], columns=[ids, *table.columns])
+def _as_read(sources: Sources, pool: Pool) -> dict[str, object]:
+    """What the master's cells showed, and a part of them may not."""
+    tags = [column.name for column in pool.attributes.values() if column.has_tags]
+    settings: dict[str, object] = {"pool.passages": sources.settings.pool.passages}
+    settings |= {"pool.tags": list(dict.fromkeys(tags))} if tags else {}
+    return settings | ({"pool.dimensions": pool.dimensions} if len(pool.dimensions) > 1 else {})
 
 
 def _within(rule: Rule, items: set[str], stimuli: set[str]) -> Rule:

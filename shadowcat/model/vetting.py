@@ -8,19 +8,41 @@ from __future__ import annotations
 
 import numpy as np
 
-from shadowcat.errors import MOST_ALIKE, Problems
+from shadowcat.errors import MOST_ALIKE, InputError, Problems, suggest
+from shadowcat.irt.attributes import column_key
 from shadowcat.irt.families import Kind
 from shadowcat.irt.pool import Pool
 from shadowcat.model.sources import Sources
 
+_FEWEST = 3
+"""Items. Fewer say nothing of their scale."""
+_REACH = 4
+"""Deviations of the prior: how far from its mean an item can still tell examinees apart."""
+_LEAST_SHARE = 0.1
+_FLATTEST = 0.15
+"""The least that a typical item's logit should rise over one deviation of the prior."""
+
 
 def vet(pool: Pool, sources: Sources, problems: Problems) -> None:
+    if not (sources.stored or pool.partial):
+        _refuse_unknown_columns(pool, sources, problems)
     if pool.parameters is not None and not sources.stored:
-        _refuse_equal_thresholds(pool, sources, problems)
+        _refuse_equal_thresholds(pool, problems)
+        with problems.gather():
+            _refuse_other_scale(pool, sources)
 
 
-def _refuse_equal_thresholds(pool: Pool, sources: Sources, problems: Problems) -> None:
-    bank, table = pool.bank, sources.tables["pool.items"]
+def _refuse_unknown_columns(pool: Pool, sources: Sources, problems: Problems) -> None:
+    trial = sources.tables.get("field_test.items")
+    known = [*pool.attributes, *(trial.keys if trial else ()), "STID"]
+    for key in ("tags", "codes", "exact"):
+        for name in getattr(sources.settings.pool, key):
+            if column_key(name) not in known:
+                problems.add(f"pool.{key} names {name!r}, which is no column", suggest(name, known))
+
+
+def _refuse_equal_thresholds(pool: Pool, problems: Problems) -> None:
+    bank = pool.bank
     tied = (np.diff(bank.intercepts) == 0) & (bank.kinds == Kind.GRADED)[:, None]
     for item, step in np.argwhere(tied)[:MOST_ALIKE].tolist():
         problems.add(
@@ -28,6 +50,38 @@ def _refuse_equal_thresholds(pool: Pool, sources: Sources, problems: Problems) -
             f" so nobody could get the score {step + 1}",
             "give them with more decimals; if that score was not used, keep one of the two and"
             " number the item's scores without it",
-            table.name,
-            table.lines[item],
+            *pool.reading.place(pool.ids[item]),
         )
+
+
+def _refuse_other_scale(pool: Pool, sources: Sources) -> None:
+    """Under a prior that lies apart from the items, every score stays near the prior's mean."""
+    bank, ability = pool.bank, sources.settings.ability
+    sloped = bank.slopes.any(axis=1)
+    if sloped.sum() < _FEWEST:
+        return
+    prior, slopes, turns = ability.prior(bank.dimensions), bank.slopes[sloped], bank.turns[sloped]
+    # A narrow prior is a choice, and no sign of another scale.
+    spreads = np.linalg.norm(slopes * prior.deviations.clip(1), axis=1)
+    distances = np.nanmin(np.abs(turns - (slopes @ prior.mean)[:, None]), axis=1)
+    if np.mean(distances <= _REACH * spreads) >= _LEAST_SHARE and np.median(spreads) >= _FLATTEST:
+        return
+    strengths = np.linalg.norm(slopes, axis=1)
+    locations = np.nanmean(turns, axis=1) / np.copysign(strengths, slopes.sum(axis=1))
+    low, centre, high = np.quantile(locations, [0.16, 0.5, 0.84]).tolist()
+    typical = float(np.median(strengths))
+    unit = float(f"{max((high - low) / 2, 0.5 / typical):.1g}")
+    fix = (
+        "set ability.prior_mean and ability.prior_covariance to the mean and the variance of"
+        f" ability on the items' scale, such as {centre:.3g} and {unit**2:g}"
+    )
+    if typical * unit > 10:
+        fix += ". If the slopes are not per point of that scale, set pool.scaling to the logits"
+        fix += " in a point"
+    raise InputError(
+        f"the pool does not fit its prior: most items lie from {low:.4g} to {high:.4g}, with slopes"
+        f" near {typical:.2g}, and the prior has the mean {prior.mean.mean():.4g} and the standard"
+        f" deviation {prior.deviations.mean():.4g}",
+        fix,
+        pool.reading.tables[0].name,
+    )

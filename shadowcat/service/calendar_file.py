@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from shadowcat.errors import InputError, Problems, suggest
+from shadowcat.files.dates import date_columns, moment
 from shadowcat.files.reading import read_table
-from shadowcat.files.rotation import moment
 from shadowcat.files.table import Table
 from shadowcat.model.core import Model, load
 from shadowcat.service import calendar
@@ -25,6 +25,10 @@ def read_calendar(
     """
     table, problems = read_table(path, {"WINDOW", "SITE", "POOL", "START", "END"}), Problems()
     table = _chosen(table, window)
+    dates = {} if window else date_columns(table, ("START", "END"), problems)
+    problems.raise_any()
+    sites = table.names("SITE")
+    starts, ends = (dates.get(key, [""] * len(table)) for key in ("START", "END"))
     pools = table.text(table.require("POOL"))
     models: dict[str, Model | None] = {}
     rows = []
@@ -34,7 +38,7 @@ def read_calendar(
                 models[pool] = None
                 models[pool] = _model(path.parent, table.number(pool), pool)
             if model := models[pool]:
-                rows.append(_window(table, at, model.name, None if window else zone))
+                rows.append(_window(sites[at], starts[at], ends[at], model.name, zone))
     problems.raise_any()
     found = [model for model in models.values() if model]
     if len({model.name for model in found}) < len(found):
@@ -44,7 +48,7 @@ def read_calendar(
 
 
 def _chosen(table: Table, window: str | None) -> Table:
-    labels = table.text("WINDOW")
+    labels = table.names("WINDOW")
     if not len(table):
         raise InputError("the table has no rows", "give a row for each window", table.name)
     if window is None:
@@ -56,7 +60,7 @@ def _chosen(table: Table, window: str | None) -> Table:
             )
         return table
     if window not in labels:
-        fix = suggest(window, dict.fromkeys(table.text(table.require("WINDOW"))))
+        fix = suggest(window, dict.fromkeys(table.names(table.require("WINDOW"))))
         raise InputError(f"there is no window {window!r}", fix, table.name)
     return table.take([at for at, label in enumerate(labels) if label == window])
 
@@ -73,15 +77,10 @@ def _model(beside: Path, number: float | None, cell: str) -> Model:
     return model
 
 
-def _window(table: Table, at: int, test: str, zone: tzinfo | None) -> Window:
-    site, start, end = (table.text(key)[at] for key in ("SITE", "START", "END"))
+def _window(site: str, start: str, end: str, test: str, zone: tzinfo) -> Window:
     try:
-        return Window(
-            start=zone and moment(start, zone, 0),
-            end=zone and moment(end, zone, 1),
-            site=site or None,
-            test=test,
-        )
+        opens, closes = moment(start, zone, 0), moment(end, zone, 1)
+        return Window(start=opens, end=closes, site=site or None, test=test)
     except ValidationError:
         raise InputError(
             "the name of the site or the pool cannot be used",

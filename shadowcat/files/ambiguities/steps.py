@@ -1,0 +1,152 @@
+"""Steps that programs read in different ways."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shadowcat.arrays import Bools, Floats
+from shadowcat.errors import listing
+from shadowcat.files.ambiguities.examination import ROUNDING, Examination
+from shadowcat.files.doubts import Choice
+from shadowcat.files.layout import SLOPES, naturally
+from shadowcat.files.names import words_of
+
+
+class Steps(Examination):
+    def _steps(self) -> Floats:
+        """Those of the rows that have any."""
+        return self.layout.matrix(self.layout.headers("steps", "intercepts"))[self.stepped()]
+
+    def unnamed_location(self) -> None:
+        """Steps that add up to 0 in every item are offsets from a location, and others may be."""
+        layout, steps = self.layout, self._steps()
+        located = (layout.filled("b") & self.stepped()).any()
+        if located or not len(steps) or layout.stated & {"steps", "intercepts"}:
+            return
+        spare = self.unexplained()
+        signed = [header for header in spare if layout.numbers([header]).min() < 0]
+        if spare and (np.abs(np.nansum(steps, axis=1)) < ROUNDING).all():
+            header = (signed or spare)[0]
+            cause = f"each item's steps add up to 0, so {header} may be its location"
+            self.ask([header], cause, "b", "attributes")
+            signed = signed[1:]
+        for header in signed:
+            self.ask([header], f"{header} may be a location beside the steps", "attributes", "b")
+
+    def unnamed_steps(self) -> None:
+        """Without its steps, a polytomous item would pass for one scored right or wrong."""
+        layout = self.layout
+        if layout.has("steps", "intercepts", "parameters") or self.dichotomous.all():
+            return
+        spare = sorted(self.unexplained(), key=naturally)
+        series = [header for header in spare if words_of(header)[-1:] in (["0"], ["1"], ["2"])]
+        if spare and self.polytomous.any():
+            cause = f"no name gives the polytomous items steps, and {listing(spare)} may hold them"
+            self.ask(spare, cause, "steps", "attributes")
+        elif len(series) > 1:
+            stem = words_of(series[0])[:-1]
+            series = [header for header in spare if words_of(header)[:-1] == stem]
+            self.ask(series, f"{listing(series)} may be steps", "attributes", "steps")
+
+    def offsets(self) -> None:
+        layout = self.layout
+        both = self.stepped() & layout.filled("b")
+        if not both.any() or layout.settings.offsets == "none":
+            return
+        if layout.found("intercepts") and not layout.has("steps"):
+            layout.move("intercepts", "steps")
+        self._placeholders(both)
+        if layout.settings.offsets is None and layout.has("steps"):
+            headers, location = layout.headers("steps"), layout.headers("b")[0]
+            readings = {
+                "minus": f"a step is {location} − {headers[0]}, as in PARSCALE, IRTPRO and NAEP",
+                "plus": f"a step is {location} + {headers[0]}, as in Winsteps, ConQuest and TAM",
+                "none": f"{headers[0]} is the step itself, and {location} only sums the steps up",
+            }
+            first = _likeliest_offsets(layout.matrix(headers)[both], layout.values("b")[both])
+            self.doubts.setting(
+                self.file,
+                f"programs combine {location} with {listing(headers)} in different ways, and"
+                " pool.offsets does not say which",
+                *(
+                    Choice("offsets", key, readings[key])
+                    for key in dict.fromkeys([first, *readings])
+                ),
+            )
+
+    def _placeholders(self, rows: Bools) -> None:
+        """Programs print an offset of 0 for the lowest score, or for the highest."""
+        headers = self.layout.found("steps")
+        offsets = self.layout.matrix(headers)[rows]
+        for end, kept in [(0, headers[1:]), (-1, headers[:-1])]:
+            if len(headers) > 2 and len(offsets) > 1 and (offsets[:, end] == 0).all():
+                cause = f"{headers[end]} is 0 for every item, so it may be no step"
+                choices = Choice("steps", kept), Choice("steps", headers, "if it is one")
+                self.doubts.withdraw(headers)
+                self.doubts.column(self.file, cause, *choices)
+                self.layout.roles["steps"] = kept
+                return
+
+    def cumulative_intercepts(self) -> None:
+        """Only beside d0 or ak1 is it known that a partial credit item's d1, d2 are mirt's."""
+        layout = self.layout
+        headers = layout.found("intercepts")
+        several = (~np.isnan(layout.matrix(headers))).sum(axis=1) > 1
+        if (several & self.credit).any() and not layout.has("zero", "scoring"):
+            self.doubts.withdraw(headers)
+            self.doubts.column(
+                self.file,
+                f"programs read {listing(headers)} of a partial credit item in different ways",
+                Choice(
+                    "steps", headers, "step difficulties: a·(θ − d) is the log odds of each step"
+                ),
+                Choice("intercepts", headers, "mirt's: P(k) is proportional to exp(k·a·θ + dk)"),
+            )
+
+    def padding(self) -> None:
+        """A 0 at the end of a row may be a step, or only fill a cell."""
+        layout = self.layout
+        headers = layout.found("steps") or layout.found("intercepts") or layout.found("parameters")
+        if not headers or layout.settings.padding is not None or layout.has("categories"):
+            return
+        values = layout.matrix(headers)
+        zeros, stepped = values[:, -1] == 0, self.polytomous | self.stepped()
+        ending = zeros & stepped & (values != 0).any(axis=1)
+        elsewhere = (zeros & ~stepped & (layout.has("parameters") | ~self.stepped())).any()
+        repeated = len(headers) > 2 and (ending & (values[:, -2] == 0)).any()
+        fractions = ending & (np.nan_to_num(values * 10) % 1 > 1e-6).any(axis=1)
+        if len(headers) > 1 and ending.any() and (elsewhere or repeated or fractions.sum() > 1):
+            self.doubts.setting(
+                self.file,
+                f"row {layout.table.lines[ending.argmax()]} ends in a 0 that may be no step",
+                Choice("padding", 0, "zeros at the end only fill the row"),
+                Choice("padding", "none", "they are steps"),
+            )
+
+    def unnamed_model(self) -> None:
+        layout = self.layout
+        if layout.has("parameters") and not layout.names_models:
+            choices = [Choice("model", name, "") for name in ("3PL", "2PL", "1PL", "GR", "GPC")]
+            width = len(layout.headers("parameters"))
+            choices.sort(key=lambda choice: choice.value != (f"{width}PL" if width < 4 else "GR"))
+            self.doubts.setting(self.file, "no column names the items' model", *choices)
+        steps = layout.matrix(layout.headers("steps"))
+        if ((~np.isnan(steps)).sum(axis=1) > 1)[~self.is_named & self.stepped()].any():
+            if set(layout.text("model")) - {""} and not self.is_named.any():
+                return  # the names are not known, which each row's message says
+            rises = np.diff(steps, axis=1)
+            ordered = not ((rises < 0).any() and (rises > 0).any())
+            ordered &= not (layout.filled("b") & self.stepped()).any()
+            readings = {"GR": "graded response", "GPC": "generalised partial credit"}
+            names = list(readings)[:: 1 if ordered else -1] if layout.has(*SLOPES) else ["PC"]
+            choices = [
+                Choice("model", name, readings.get(name, "partial credit")) for name in names
+            ]
+            self.doubts.setting(self.file, "items have steps but no model", *choices)
+
+
+def _likeliest_offsets(steps: Floats, locations: Floats) -> str:
+    """Steps mostly rise, so offsets that fall are subtracted."""
+    if (np.abs(np.nanmean(steps, axis=1) - locations) < ROUNDING).all() or not locations.any():
+        return "none"
+    return "minus" if np.nansum(np.diff(steps, axis=1)) < 0 else "plus"

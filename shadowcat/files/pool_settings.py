@@ -1,0 +1,86 @@
+"""The sections of the model file that say how items and answers are read."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from shadowcat.adaptive.settings import FieldTestSettings
+from shadowcat.files.item_models import MODELS, find_model
+from shadowcat.section import Keyword, Names, Section, TableOf
+
+ID_KEYS = ("ID", "ITEM_ID", "ITEMID", "ITEM")
+STIMULUS_KEYS = ("STID", "STIMULUS_ID", "PASSAGE_ID", "STIMULUS", "PASSAGE")
+
+
+class Columns(Section):
+    """The headers that have each role. Each item table uses those of them that it has."""
+
+    id: Names = ()
+    model: Names = ()
+    a: Names = ()
+    log_a: Names = ()
+    b: Names = ()
+    d: Names = ()
+    minus_d: Names = ()
+    c: Names = ()
+    logit_c: Names = ()
+    u: Names = ()
+    logit_u: Names = ()
+    slip: Names = ()
+    steps: Names = ()
+    intercepts: Names = ()
+    shift: Names = ()
+    parameters: Names = ()
+    scaling: Names = ()
+    categories: Names = ()
+    dimension: Names = ()
+    stimulus: Names = ()
+    attributes: Names = ()
+
+    @property
+    def given(self) -> dict[str, tuple[str, ...]]:
+        return {role: headers for role, headers in self if headers}
+
+
+def _one_or_more(value: Any) -> Any:
+    return value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
+
+
+class PoolSettings(Section):
+    items: Annotated[str | tuple[str, ...], BeforeValidator(_one_or_more), TableOf()]
+    attributes: Annotated[str | None, TableOf(*ID_KEYS, *STIMULUS_KEYS)] = None
+    stimuli: Annotated[str | None, TableOf("ID", *STIMULUS_KEYS)] = None
+    standard_errors: Annotated[str | None, TableOf()] = None
+    scaling: float = Field(1.0, gt=0, le=100)
+    model: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
+    where: str = ""
+    offsets: Annotated[Literal["minus", "plus", "none"] | None, Keyword] = None
+    padding: Annotated[float | Literal["none"] | None, Keyword] = None
+    dimensions: Names = ()
+    passages: bool = True
+    tags: Names = ()
+    codes: Names = ()
+    exact: Names = ()
+    select_negative: bool = False
+    partial: bool = False
+    columns: Columns = Columns()
+
+    @field_validator("model")
+    @classmethod
+    def _check_model(cls, model: str | None) -> str | None:
+        if model is not None and find_model(model) is None:
+            raise ValueError(f"must be one of {', '.join(MODELS)}")
+        return model
+
+    @property
+    def has_scaling(self) -> bool:
+        """Whether the model states the scaling constant, and does not leave it to the default."""
+        return "scaling" in self.model_fields_set
+
+
+class TrialSettings(FieldTestSettings):
+    """The field test, with what reading its table needs."""
+
+    columns: Columns = Columns()

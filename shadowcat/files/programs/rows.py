@@ -1,0 +1,86 @@
+"""What the readers of programs' files share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from scipy.special import expit
+
+from shadowcat.errors import InputError, Problems
+from shadowcat.files.table import Table
+
+Row = dict[str, str | float]
+
+
+class Rows:
+    """Items as they are read, each with its line in the file."""
+
+    def __init__(self, name: str, program: str) -> None:
+        self._name, self._program, self._problems = name, program, Problems()
+        self._rows: list[Row] = []
+        self._lines: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, line: int, row: Row) -> None:
+        self._rows.append(row)
+        self._lines.append(line)
+
+    @contextmanager
+    def reading(self, line: int | None) -> Iterator[None]:
+        """A ValueError in the block stands for a line that is not laid out as it should be."""
+        with self._problems.gather(self._name, line):
+            try:
+                yield
+            except InputError:
+                raise
+            except (ValueError, IndexError, OverflowError):
+                raise InputError(
+                    f"the file is not laid out here as {self._program} is known to write it",
+                    "use the file as the program saved it, or give the parameters as a table",
+                ) from None
+
+    def table(self, unscaled: tuple[str, Mapping[float, str]] | None = None) -> Table:
+        self._problems.raise_any()
+        headers = list(dict.fromkeys(header for row in self._rows for header in row)) or ["id"]
+        columns = [[str(row.get(header, "")) for row in self._rows] for header in headers]
+        return Table(
+            self._name, headers, columns, self._lines, program=self._program, unscaled=unscaled
+        )
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def numbered(stem: str, values: Sequence[float]) -> Row:
+    return {f"{stem}{at}": value for at, value in enumerate(values, 1)}
+
+
+def slope_columns(slopes: Sequence[float]) -> Row:
+    return {"a": slopes[0]} if len(slopes) == 1 else numbered("a", slopes)
+
+
+def logistic_item(slopes: Sequence[float], intercepts: Sequence[float], logit: float | None) -> Row:
+    """A graded item, a 2PL one, or with the `logit` of its guessing a 3PL one."""
+    if len(intercepts) > 1:
+        return {"model": "GR", **slope_columns(slopes), **numbered("d", intercepts)}
+    row: Row = {"model": "2PL", **slope_columns(slopes), "d": intercepts[0]}
+    return row if logit is None else row | {"model": "3PL", "c": float(expit(logit))}
+
+
+def tabbed(line: str) -> list[str]:
+    return [cell.strip().strip('"').strip() for cell in line.rstrip().split("\t")]
+
+
+def fixed(line: str, start: int, count: int) -> list[float]:
+    """Fortran's fields of ten characters, which may touch."""
+    return [float(line[at : at + 10]) for at in range(start, start + 10 * count, 10)]
+
+
+def starts_with(lines: Sequence[str], pattern: str) -> bool:
+    return bool(re.match(pattern, next((line for line in lines if line.strip()), "")))

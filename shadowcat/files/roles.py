@@ -1,0 +1,306 @@
+"""The role of each column of an item table, from the model file and else from its name."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from shadowcat.errors import InputError, listing
+from shadowcat.files.doubts import Choice, Doubts, choices_of
+from shadowcat.files.item_models import find_model
+from shadowcat.files.layout import LOCATIONS, Layout, is_whole
+from shadowcat.files.names import Name, is_model, name_of, squeezed, words_of
+from shadowcat.files.pool_settings import Columns, PoolSettings
+from shadowcat.files.table import MISSING, Table
+from shadowcat.irt.attributes import column_key
+
+MEANINGS = {
+    "a": "the slope",
+    "log_a": "the logarithm of the slope",
+    "b": "the difficulty, as in a·(θ − b)",
+    "d": "the intercept, as in a·θ + d",
+    "minus_d": "what is subtracted, as in a·θ − d",
+    "c": "the lower asymptote",
+    "logit_c": "the logit of the lower asymptote",
+    "u": "the upper asymptote",
+    "logit_u": "the logit of the upper asymptote",
+    "slip": "1 − the upper asymptote",
+    "steps": "abilities, as in a·(θ − step)",
+    "intercepts": "intercepts, as in a·θ + d",
+    "shift": "added to the logit of each step, as in mirt's rating scales",
+    "parameters": "TestDesign's order: a, b, c or a, b1, b2, ..., packed to the left",
+    "scaling": "the scaling constant",
+    "categories": "the number of scores",
+    "attributes": "not parameters",
+}
+_READINGS = {
+    "parameters": ("parameters",),
+    "b": ("b", "d", "minus_d"),
+    "steps": ("steps", "intercepts"),
+    "intercepts": ("intercepts", "steps"),
+    "d": ("d", "minus_d"),
+    "a": ("a", "log_a"),
+    "c": ("c", "logit_c"),
+    "u": ("u", "slip", "logit_u"),
+    "slip": ("slip", "u"),
+    "scaling": ("scaling",),
+    "categories": ("categories",),
+}
+"""The roles in the order in which they are settled, each with what else such a name can mean."""
+_NUMBER_LIKE = re.compile(
+    r"[-+−(]?[.,]?\d[\d.,]*(e[-+]?\d+)?\W*|.{0,5}\d[.,]\d+.{0,10}|[-+]?inf|#.*", re.IGNORECASE
+)
+_OF_ESTIMATE = re.compile(
+    r"a[._ ]+(var(iance)?|ci.*|lo(w|wer)?|hi(gh)?|upper|p.?value|z|t)", re.IGNORECASE
+)
+_DIMENSION = re.compile(r"a[._ ]+(?!(\d+|old|new|log|logit)$).+", re.IGNORECASE)
+_GAP = "..."
+"""Among the words of a series that skips a number."""
+
+
+class _Candidate(NamedTuple):
+    """One column, or a numbered series, that may have a role."""
+
+    headers: list[str]
+    name: Name
+
+
+def stated_roles(table: Table, columns: Columns) -> dict[str, list[str]]:
+    """The headers of this table that `[pool.columns]` names."""
+    roles = {}
+    for role, names in columns.given.items():
+        if headers := [table.header(key) for key in map(column_key, names) if key in table]:
+            roles[role] = list(dict.fromkeys(headers))
+    return roles
+
+
+def find_layout(table: Table, id_header: str | None, pool: PoolSettings, doubts: Doubts) -> Layout:
+    """Where a name leaves doubt, the layout holds the likeliest reading, and `doubts` says so."""
+    roles = stated_roles(table, pool.columns)
+    attributes = roles.pop("attributes", [])
+    layout = Layout(table, pool, roles, set(roles), set(attributes))
+    layout.roles |= {"id": [id_header]} if id_header else {}
+    _find_model(layout, doubts)
+    candidates = _candidates(layout)
+    for role in _READINGS:
+        rivals = [each for each in candidates if each.name.role == role]
+        # Some rows may have a difficulty and others an intercept, so neither stands for the other.
+        meanings = [role] if role in ("b", "d") else _READINGS[role]
+        if not layout.stated.isdisjoint(meanings):
+            layout.settled.update(header for each in rivals for header in each.headers)
+        elif rivals:
+            _settle(layout, role, rivals, doubts)
+    return layout
+
+
+def _find_model(layout: Layout, doubts: Doubts) -> None:
+    def filled(header: str) -> set[str]:
+        return set(layout.table.text(column_key(header))) - MISSING
+
+    def is_name(cell: str) -> bool:
+        return any(map(str.isalpha, cell)) and find_model(cell) is not None
+
+    if layout.has("model"):
+        return
+    free = layout.free
+    named = [h for h in free if is_model(h) and any(map(find_model, filled(h)))]
+    named += [h for h in free if squeezed(h) == "itemtype" and any(map(is_name, filled(h)))]
+    named += [h for h in free if squeezed(h) == "model"]
+    if not (named or layout.settings.model):
+        named = [h for h in free if (cells := filled(h)) and all(map(is_name, cells))]
+        if named:
+            choices = choices_of(named[:1], {"model": "", "attributes": "not the IRT model"})
+            doubts.column(layout.table.name, f"{named[0]} seems to name IRT models", *choices)
+    layout.roles |= {"model": named[:1]} if named else {}
+
+
+def holds_numbers(table: Table, header: str) -> bool:
+    """Whether a column is meant to hold numbers, even if some are badly written."""
+    key = column_key(header)
+    if table.attribute(key).numbers is not None:
+        return True
+    counts = Counter(cell for cell in table.text(key) if cell not in MISSING)
+    return (
+        2 * sum(n for cell, n in counts.items() if _NUMBER_LIKE.fullmatch(cell)) >= counts.total()
+    )
+
+
+def _candidates(layout: Layout) -> list[_Candidate]:
+    series: dict[object, list[tuple[int, str, Name]]] = {}
+    for header, name in _names(layout).items():
+        stem = tuple(word for word in words_of(header) if not word.isdigit())
+        key = header if name.number is None else (stem, name.rest)
+        series.setdefault(key, []).append((name.number or 0, header, name))
+    found = [_numbered(layout, sorted(members)) for members in series.values()]
+    return _with_dimensions(layout, _with_shared_affix([each for each in found if each.headers]))
+
+
+def _names(layout: Layout) -> dict[str, Name]:
+    names = {header: name_of(header) for header in layout.free}
+    if "A" in layout.table and "LOGISTIC_A" in layout.table:  # as calibrate writes them
+        names[layout.table.header("LOGISTIC_A")] = None
+    return {
+        header: name
+        for header, name in names.items()
+        if name and not name.is_error and holds_numbers(layout.table, header)
+    }
+
+
+def _numbered(layout: Layout, members: list[tuple[int, str, Name]]) -> _Candidate:
+    """A series in its order, less a step 0 that only holds the place of the lowest score."""
+    numbers, headers, name = [m[0] for m in members], [m[1] for m in members], members[0][2]
+    if name.number is None:
+        return _Candidate(headers, name)
+    values = layout.numbers(headers)
+    is_dummy = len(headers) > 2 and np.isin(values, (0, 1)).all() and not layout.names_models
+    if name.role == "steps" and is_dummy:  # one column for each level of difficulty
+        return _Candidate([], name)
+    if numbers[0] > 1 or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
+        name = name._replace(rest=(*name.rest, _GAP))
+    if numbers[0] == 0 and name.role != "a" and not layout.numbers(headers[:1]).any():
+        zero = headers.pop(0)
+        layout.roles |= {"zero": [zero]} if name.role == "intercepts" else {}
+        layout.settled.add(zero)
+    elif numbers[0] == 0 and name.role == "parameters":
+        name = name._replace(sure=False)
+    if name.role == "scoring" and name.sure and name.rest in ((), (_GAP,)):
+        layout.roles["scoring"] = headers
+    return _Candidate(headers, name)
+
+
+def _with_shared_affix(candidates: list[_Candidate]) -> list[_Candidate]:
+    """Words that stand around both the slope and the difficulty, as in total.a and total.b."""
+    roles: dict[tuple[str, ...], set[str]] = {}
+    for each in candidates:
+        roles.setdefault(each.name.rest, set()).update([each.name.role] * each.name.sure)
+    whole = [rest for rest, some in roles.items() if "a" in some and some & set(LOCATIONS)]
+    if (
+        len(whole) != 1
+        or roles.get((), set()) & {"a", *LOCATIONS}
+        or {"log", "logit"} & {*whole[0]}
+    ):
+        return candidates
+    return [
+        _Candidate(headers, name._replace(rest=()) if name.rest == whole[0] else name)
+        for headers, name in candidates
+    ]
+
+
+def _with_dimensions(layout: Layout, candidates: list[_Candidate]) -> list[_Candidate]:
+    """Slopes such as a_motor and a_language as one candidate, unless there are plain ones."""
+    if any(each.name.role == "a" and each.name.is_plain for each in candidates):
+        return candidates
+    named = [
+        header
+        for header in layout.free
+        if _DIMENSION.fullmatch(header) and holds_numbers(layout.table, header)
+        if "se" not in words_of(header)
+    ]
+    # a_motor_low may be a dimension of its own, or only say more about a_motor.
+    stems = tuple(f"{header}{mark}" for header in named for mark in "._ ")
+    headers = [h for h in named if not (h.startswith(stems) or _OF_ESTIMATE.fullmatch(h))]
+    groups = [(headers, True), ([header for header in named if header not in headers], False)]
+    return [
+        *(_Candidate(some, Name("a", None, (), sure, False)) for some, sure in groups if some),
+        *(each for each in candidates if set(each.headers).isdisjoint(named)),
+    ]
+
+
+def _settle(layout: Layout, role: str, rivals: list[_Candidate], doubts: Doubts) -> None:
+    """Give the role to the likeliest of the columns that might have it, and explain the rest."""
+    rivals = [each for each in rivals if each.name.is_plain or _matters(layout, each)]
+    if not rivals:
+        return
+    best, *others = sorted(rivals, key=lambda each: _unlikeliness(layout, each))
+    # Whether such steps are added to a location or taken from it is asked later.
+    beside = layout.filled("b") & ~np.isnan(layout.matrix(best.headers)).all(axis=1)
+    offsets = role == "steps" and beside.any() and layout.settings.offsets != "none"
+    is_clear = best.name.is_plain or (offsets and not best.name.rest)
+    if _is_spare(layout, best):
+        others = [best, *others]
+    elif is_clear:
+        layout.roles[role] = [*layout.headers(role), *best.headers]
+    else:
+        choices = _readings(best)
+        layout.roles[choices[0].key] = best.headers
+        fault = "skip a number" if _GAP in best.name.rest else "can be read in several ways"
+        doubts.column(layout.table.name, f"{listing(best.headers)} {fault}", *choices)
+    for other in others:
+        if not _is_explained(layout, role, other):
+            cause = f"{listing(other.headers)} may or may not be {_noun(role)}"
+            choices = choices_of(
+                other.headers, {key: MEANINGS[key] for key in ("attributes", role)}
+            )
+            doubts.column(layout.table.name, cause, *choices)
+        layout.settled.update(set(other.headers) - set(layout.headers(role)))
+
+
+def _matters(layout: Layout, candidate: _Candidate) -> bool:
+    """Whether a name that only hints at a parameter has the numbers of one."""
+    numbers, name = layout.numbers(candidate.headers), candidate.name
+    steeper = name.role == "a" and not name.rest and bool((numbers > 1).any())
+    unread = any(layout.table.attribute(column_key(h)).numbers is None for h in candidate.headers)
+    return steeper or unread or (name.sure and name.rest == (_GAP,)) or not is_whole(numbers)
+
+
+def _unlikeliness(layout: Layout, candidate: _Candidate) -> tuple[object, ...]:
+    numbers, name = layout.numbers(candidate.headers), candidate.name
+    outside = name.role in ("c", "u") and not ((numbers >= 0) & (numbers <= 1)).all()
+    words = not name.sure, len(name.rest), len(candidate.headers[0])
+    return not name.is_plain, not len(numbers), outside, is_whole(numbers), *words
+
+
+def _is_spare(layout: Layout, candidate: _Candidate) -> bool:
+    """Whether the items seem whole without this column."""
+    role = candidate.name.role
+    if layout.has("parameters"):
+        return role not in ("scaling", "categories")
+    if candidate.name.is_plain:
+        return False
+    if role in ("b", "d"):
+        located = [
+            each for each in layout.free if (n := name_of(each)) and n[:3] == ("d", None, ())
+        ]
+        return layout.has("b", "d", "minus_d") or (role == "b" and bool(located))
+    letter = {"c": "c", "u": "u", "slip": "u"}.get(role)
+    if letter and all(model and letter not in model.letters for model in set(layout.models)):
+        return True
+    return role not in LOCATIONS and not layout.has(*LOCATIONS)
+
+
+def _readings(candidate: _Candidate) -> list[Choice]:
+    role, words = candidate.name.role, set(words_of(candidate.headers[0]))
+    roles = list(_READINGS[role])
+    if words & {"log", "ln", "logit"}:
+        roles.sort(key=lambda each: not each.startswith("log"))
+    return choices_of(candidate.headers, {key: MEANINGS[key] for key in [*roles, "attributes"]})
+
+
+def _is_explained(layout: Layout, role: str, other: _Candidate) -> bool:
+    """Whether a second column for a role repeats the first, is a rating, or fills other rows."""
+    held, values = layout.matrix(layout.headers(role)), layout.matrix(other.headers)
+    numbers = layout.numbers(other.headers)
+    if np.array_equal(held, values, equal_nan=True) or not len(numbers):
+        return True
+    is_rating = is_whole(numbers) and len(other.headers[0]) > 1  # a bare b is never one
+    if is_rating and not is_whole(layout.numbers(layout.headers(role, "parameters"))):
+        return True
+    apart = layout.has(role) and np.isnan(values[layout.filled(role)]).all()
+    if not (apart and other.name.is_plain):
+        return False
+    if role not in ("b", "d", "c", "u"):
+        raise InputError(
+            f"some items have {listing(layout.headers(role))} and others {listing(other.headers)}",
+            "move them into the same columns, or keep the two kinds of item in two files",
+            layout.table.name,
+        )
+    layout.roles[role] += other.headers
+    return True
+
+
+def _noun(role: str) -> str:
+    plural = {"steps": "steps", "intercepts": "intercepts", "parameters": "parameters"}
+    return plural.get(role) or MEANINGS[role].partition(",")[0]
