@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from shadowcat.cli import common
 from shadowcat.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
@@ -15,12 +16,41 @@ BUNDLED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.pa
 @click.option(
     "--model",
     type=click.Choice(sorted(path.parent.name for path in BUNDLED.glob("*/model.toml"))),
-    default="science",
-    show_default=True,
-    help="Which bundled model to copy.",
+    help="Which bundled model to copy.  [default: science]",
 )
-def command(folder: Path, model: str) -> None:
-    """Copy a bundled model to start from."""
+@click.option(
+    "--from", "banks", metavar="FILE", multiple=True, help="Your own items. May be repeated."
+)
+@common.set_option
+def command(
+    folder: Path, model: str | None, banks: tuple[str, ...], overrides: tuple[str, ...]
+) -> None:
+    """Start a model: a copy of a bundled one, or one for your own items."""
+    if banks and model:
+        raise click.UsageError("Give --model or --from, not both.")
+    if overrides and not banks:
+        raise click.UsageError("--set changes the model of --from, and there is none.")
+    if banks:
+        _draft(folder, banks, overrides)
+    else:
+        _copy(folder, model or "science")
+
+
+def _draft(folder: Path, banks: tuple[str, ...], overrides: tuple[str, ...]) -> None:
+    from shadowcat.files.settings import parse_override
+    from shadowcat.model.drafting import draft_model, write_draft
+    from shadowcat.model.sources import MODEL_FILE
+
+    draft = draft_model(banks, folder, dict(map(parse_override, overrides)))
+    write_draft(draft.text, folder / MODEL_FILE)
+    facts = draft.pool.reading.facts if draft.pool else {}
+    common.show(f"Wrote {folder / MODEL_FILE}", facts)
+    if draft.problems:
+        click.echo(f"It will load once this is settled:\n{InputError.of(draft.problems)}")
+    click.echo(f"Next: shadowcat check {folder}")
+
+
+def _copy(folder: Path, model: str) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError("it exists and is not empty", "choose a new folder", str(folder))
     try:

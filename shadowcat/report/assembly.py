@@ -42,6 +42,7 @@ def page(result: Assembly) -> Page:
         [*parts, *_overlap(result), search],
         _notes(result),
         {"forms.xlsx": to_workbook(_sheets(result))},
+        reading=result.brief.pool.reading.facts,
     )
 
 
@@ -69,6 +70,11 @@ def _facts(result: Assembly) -> dict[str, str]:
 def _notes(result: Assembly) -> list[str]:
     objective = result.batch.objective
     notes = [*stop_notes(result.outcome.stop), *result.batch.blueprint.notes]
+    if result.brief.name == "none" and not result.brief.settings.objective:
+        notes.append(
+            "There is no objective, since the items have no IRT parameters: these are any forms"
+            " that meet the rules. Name parameters in [pool.columns], or set assembly.attribute."
+        )
     if objective.target is not None and result.bound > 0.01 * objective.scale:
         cost = ", with what soft rules cost" if result.batch.row_weights.any() else ""
         notes.append(

@@ -59,7 +59,8 @@ def page(result: Calibration) -> Page:
         parts.append(Part("Ability of the examinees", table=result.groups))
     model = f'length = {min(summary["items"], 20)}\n\n[pool]\nitems = "items.csv"\n'
     attachments: dict[str, str | bytes] = {} if summary["fixed_items"] else {"model.toml": model}
-    return Page(f"Calibration of {result.name}", facts, parts, _notes(result), attachments)
+    title = f"Calibration of {result.name}"
+    return Page(title, facts, parts, _notes(result), attachments, reading=result.reading)
 
 
 def _notes(result: Calibration) -> list[str]:

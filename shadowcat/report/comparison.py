@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from shadowcat.irt.reading import side_by_side
 from shadowcat.report import figures
 from shadowcat.report.page import Page, Part, cell
 from shadowcat.simulation.comparison import Comparison
@@ -48,7 +49,10 @@ def page(result: Comparison) -> Page:
         Part("Side by side", text, [_dots(designs, errors)], shown),
         Part("Along the scale, and across the pool", figures=[_curves(result, error)]),
     ]
-    return Page(f"Designs of {result.name}", facts, parts, headline=_narrow(shown))
+    reading = side_by_side(
+        {name: run.design.pool.reading for name, run in result.simulations.items()}
+    )
+    return Page(f"Designs of {result.name}", facts, parts, headline=_narrow(shown), reading=reading)
 
 
 def _narrow(shown: pd.DataFrame) -> pd.DataFrame:

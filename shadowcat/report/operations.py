@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from shadowcat.errors import counted, listing
+from shadowcat.irt.reading import side_by_side
 from shadowcat.report import figures
 from shadowcat.report.page import Page, Part
 from shadowcat.report.scores import precision_part
@@ -90,7 +91,9 @@ def page(result: Any) -> Page:
             f" leaves out {summary['tests_not_audited']:,} that are open or were cut short."
         )
         parts.append(Part("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
-    return Page(f"{'Replay' if result.replayed else 'Results'} of {test.name}", facts, parts, notes)
+    title = f"{'Replay' if result.replayed else 'Results'} of {test.name}"
+    readings = {str(each.version): each.version.model.pool.reading for each in result.cohorts}
+    return Page(title, facts, parts, notes, reading=side_by_side(readings))
 
 
 def _clock(moment: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -40,6 +40,8 @@ class Page:
     """Other files to write beside the page, by relative path."""
     headline: pd.DataFrame | None = None
     """A short table for the command line to print."""
+    reading: Mapping[str, str] = field(default_factory=dict)
+    """How the items were read, with which the page ends."""
 
 
 def page_of(result: Any) -> Page:

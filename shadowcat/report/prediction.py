@@ -21,4 +21,4 @@ def page(result: Prediction) -> Page:
     ]
     trees = "Each leaf's mean is the prediction, and its deviation the standard error."
     parts = [Part("Trees", trees, table=result.leaves), Part("New items", table=result.items)]
-    return Page(f"Predicted items for {result.name}", facts, parts, notes)
+    return Page(f"Predicted items for {result.name}", facts, parts, notes, reading=result.reading)

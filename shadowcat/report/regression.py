@@ -44,6 +44,5 @@ def page(result: PriorFit) -> Page:
         "An examinee's prior is normal. Its mean is the intercept, plus each slope times its"
         " covariate, plus the effect of each of their levels."
     )
-    return Page(
-        f"Priors for people on {result.name}", facts, [Part("Regression", text, table=table)], notes
-    )
+    parts = [Part("Regression", text, table=table)]
+    return Page(f"Priors for people on {result.name}", facts, parts, notes, reading=result.reading)

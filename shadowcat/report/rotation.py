@@ -21,7 +21,8 @@ def page(result: Rotation) -> Page:
     sections = _balance, _simulations, _calendar, _moves, _advice, _search
     parts = [part for section in sections for part in section(result)]
     title = f"{counted(result.split.pools, 'pool')} from {result.name}"
-    return Page(title, _facts(result), parts, notes, files)
+    reading = result.master.blueprint.pool.reading.facts
+    return Page(title, _facts(result), parts, notes, files, reading=reading)
 
 
 def _facts(result: Rotation) -> dict[str, str]:

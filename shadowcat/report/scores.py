@@ -65,4 +65,5 @@ def page(result: Scores) -> Page:
         precision_facts(result.examinees, summary) | {"Method": result.method.upper()},
         [Part("Scores", figures=spreads), precision_part(examinees)] if len(examinees) else [],
         notes,
+        reading=result.reading,
     )

@@ -59,6 +59,7 @@ def page(result: Simulation) -> Page:
         facts,
         [*parts, *_overlap(result), _path(result)],
         _notes(result),
+        reading=result.design.pool.reading.facts,
     )
 
 
@@ -139,5 +140,6 @@ def _overlap(result: Simulation) -> list[Part]:
 def _path(result: Simulation) -> Part:
     examinee = result.examinees.iloc[0]
     steps = result.first_steps(1)
+    steps = steps.assign(score=steps["score"] - result.design.settings.scoring.lowest_score)
     figure = figures.path_figure(steps, examinee, scales(result.examinees))
     return Part("One examinee's path", f"Examinee {examinee['examinee']}.", [figure])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ class Scores:
     name: str
     method: str
     examinees: pd.DataFrame
+    reading: Mapping[str, str]
+    """How the items were read."""
 
     report = "scores"
 
@@ -69,4 +72,5 @@ def score(
     if people.complete is not None:
         complete &= people.complete
     table = examinee_table(pool, people, estimates, lengths, weights)
-    return Scores(name, scorer.final, table.assign(**outcome_columns(complete, categories)))
+    table = table.assign(**outcome_columns(complete, categories))
+    return Scores(name, scorer.final, table, pool.reading.facts)

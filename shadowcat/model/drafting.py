@@ -1,0 +1,113 @@
+"""A first model file for a user's own bank."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli_w
+
+from shadowcat.arrays import plain
+from shadowcat.errors import InputError, Problem, Problems, listing
+from shadowcat.files.doubts import lines_to_paste
+from shadowcat.files.settings import flattened, nested
+from shadowcat.irt.attributes import column_key
+from shadowcat.irt.pool import Pool
+from shadowcat.model.measuring import read_pool
+from shadowcat.model.sources import Sources
+from shadowcat.model.vetting import vet
+
+_USUAL_LENGTH = 20
+_SHARE = 4
+"""A test of a quarter of the pool is the longest that the default exposure cap allows."""
+_OPTIONS = {
+    "pool": """\
+# scaling = 1.7  # for slopes on the normal metric
+# where = "STATUS == 'active'"  # reads only these rows""",
+    "ability": """\
+# prior_mean = 0  # the population's ability, on the items' scale
+# prior_covariance = 1  # its variance""",
+    "exposure": "# max_rate = 0.25  # no item is seen by more than this share of examinees",
+    "scoring": "# lowest_score = 1  # if answers are coded 1, 2, ... and not 0, 1, ...",
+}
+
+
+class Draft(NamedTuple):
+    text: str
+    pool: Pool | None
+    problems: list[Problem]
+    """What must be settled before the model loads."""
+
+
+def draft_model(banks: Sequence[str], folder: Path, settings: Mapping[str, Any]) -> Draft:
+    """The model of these item tables, for a file in `folder`. They stay where they are."""
+    given = flattened(settings)
+    sources, problems = Sources.of(given | {"pool.items": list(banks)}), Problems()
+    pool = None
+    with problems.gather():
+        pool = read_pool(sources, problems)
+        vet(pool, sources, problems)
+    length = min(_USUAL_LENGTH, max(len(pool) // _SHARE, 1)) if pool else _USUAL_LENGTH
+    paths = [_relative(bank, folder) for bank in banks]
+    for key in sources.tables.keys() & given.keys():
+        given[key] = _relative(given[key], folder)
+    own = nested({"length": length, "pool.items": paths if paths[1:] else paths[0]} | given)
+    top = {key: value for key, value in own.items() if not isinstance(value, dict)}
+    parts = [
+        _remark(
+            "A test from your own items. Run shadowcat check on this folder after each change."
+        ),
+        tomli_w.dumps(plain(top)) + '# blueprint = "blueprint.csv"  # a table of content rules\n',
+    ]
+    for section in dict.fromkeys([*_OPTIONS, *(key for key in own if key not in top)]):
+        parts.append(_section(section, own.get(section, {}), pool, problems.found))
+    return Draft("\n".join(parts), pool, problems.found)
+
+
+def _relative(source: str, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(Path(source).resolve(), folder.resolve())).as_posix()
+    except ValueError:  # on another drive
+        return Path(source).resolve().as_posix()
+
+
+def _remark(text: str) -> str:
+    return (
+        textwrap.fill(
+            text, 100, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False
+        )
+        + "\n"
+    )
+
+
+def _section(name: str, own: dict[str, Any], pool: Pool | None, problems: list[Problem]) -> str:
+    """With the options that it does not set as remarks."""
+    inner = {key: value for key, value in own.items() if isinstance(value, dict)}
+    text = f"[{name}]\n" + tomli_w.dumps(plain({k: v for k, v in own.items() if k not in inner}))
+    asked = [line for problem in problems for line in lines_to_paste(problem)] * (name == "pool")
+    stated = {*own, *(line.partition(" ")[0] for line in asked)}
+    options = _OPTIONS.get(name, "").splitlines()
+    text += "".join(f"{line}\n" for line in options if line.split()[1] not in stated)
+    if name == "pool" and pool:
+        text += "".join(_remark(f"{key}: {fact}") for key, fact in pool.reading.facts.items())
+        roles = [some for table in pool.reading.tables for some in table.roles.values()]
+        taken = {column_key(header) for headers in roles for header in headers} - {"ID"}
+        names = [key for key in pool.attributes if key not in taken and "STIMULUS." not in key]
+        text += _remark(f"Rules can use {listing(names, 30)}.")
+    if asked:
+        text += _remark("Uncomment what is true of your items. Two # mark an alternative.")
+        text += "".join(f"# {line}\n" for line in asked)
+    return text + ("\n" + tomli_w.dumps(plain({name: inner})) if inner else "")
+
+
+def write_draft(text: str, file: Path) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+    except OSError as error:
+        cause = f"it cannot be made ({error.strerror})"
+        raise InputError(cause, "choose another folder", str(file)) from None
