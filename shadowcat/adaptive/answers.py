@@ -19,17 +19,19 @@ class Step(NamedTuple):
 
     item: str
     score: int
+    """As it was given: from `scoring.lowest_score`."""
     estimate: Estimate
     seconds: float | None = None
     scored: bool = True
     """False for a field-test item, and for an answer that ended past the time limit."""
 
 
-def check_score(score: object, item: str, top: int) -> None:
-    if not (isinstance(score, _NUMBER) and score in range(top + 1)):
+def check_score(score: object, item: str, top: int, lowest: int) -> None:
+    """`top` counts from 0, and `score` from the `lowest`."""
+    if not (isinstance(score, _NUMBER) and score in range(lowest, lowest + top + 1)):
         raise InputError(
-            f"the score {score!r} on {item} is not one of 0 to {top}",
-            "give a whole number in that range; scores count from 0",
+            f"the score {score!r} on {item} is not one of {lowest} to {lowest + top}",
+            f"give a whole number in that range; scores count from {lowest}",
         )
 
 

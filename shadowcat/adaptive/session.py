@@ -202,7 +202,8 @@ class Session:
             raise InputError("the test is over", "check session.done before answering")
         if str(item) != self.design.ids[self.pending]:
             raise InputError(f"the answer is to {item!r}", f"answer {self.item!r}, which is shown")
-        check_score(score, str(item), self.design.top_scores[self.pending])
+        lowest = self.design.settings.scoring.lowest_score
+        check_score(score, str(item), self.design.top_scores[self.pending], lowest)
         check_seconds(seconds, self.clock.needs_seconds)
 
     def _record(
@@ -214,7 +215,7 @@ class Session:
         self.clock.record(column if in_pool else -1, seconds)
         scored = in_pool and not (late if stored else self.clock.overrun)
         if scored:
-            self.belief.add(column, score)
+            self.belief.add(column, score - design.settings.scoring.lowest_score)
         estimate = stored or self.belief.estimate
         self.steps.append(Step(design.ids[column], score, estimate, seconds, scored))
 

@@ -56,7 +56,7 @@ _BATCH = 1000
 _TOLERANCE = 1e-6
 
 _Test = tuple[list[str], list[int]]
-"""A session's scored items, and their scores."""
+"""A session's scored items, and their scores from 0."""
 
 
 def frame(connection: Connection, query: Select[Any]) -> pd.DataFrame:
@@ -155,13 +155,14 @@ class _Cohort:
         """Each session's test, and the total seconds of those that have any."""
         tests: dict[str, _Test] = {session: ([], []) for session in ids}
         times = defaultdict(list)
+        lowest = self.version.model.settings.scoring.lowest_score
         column = answers.c
         query = select(column.session_id, column.item, column.score, column.scored, column.seconds)
         query = query.where(column.session_id.in_(ids)).order_by(*answers.primary_key)
         for session, item, score, scored, seconds in self.connection.execute(query).all():
             if scored:
                 tests[session][0].append(item)
-                tests[session][1].append(score)
+                tests[session][1].append(score - lowest)
             if seconds is not None:
                 times[session].append(seconds)
         return list(tests.values()), {session: math.fsum(each) for session, each in times.items()}

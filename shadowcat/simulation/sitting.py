@@ -118,7 +118,7 @@ def take_test(
                 "give responses to more items, or a true_theta column to draw the others from",
             )
         spent = 0.0 if seconds is None else seconds.item(min(session.pending, len(pool)))
-        session.answer(item, score, spent)
+        session.answer(item, score + design.settings.scoring.lowest_score, spent)
     return session, speed
 
 
