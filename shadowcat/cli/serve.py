@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 import logging
 import os
 from contextlib import closing
@@ -13,6 +14,11 @@ from shadowcat.errors import InputError
 if TYPE_CHECKING:
     from shadowcat.model.core import Model
     from shadowcat.service.catalogue import Catalogue
+
+_AS_READ_THEN = (
+    ", which reads these files as an earlier release did. They are now read otherwise: compare with"
+    " shadowcat check, and then publish them"
+)
 
 
 @click.command("serve")
@@ -79,12 +85,15 @@ def _models(paths: tuple[str, ...], overrides: tuple[str, ...]) -> dict[str, Mod
 
 def _publish(catalogue: Catalogue, models: dict[str, Model]) -> None:
     from shadowcat.service.catalogue import find
+    from shadowcat.service.keys import digest
 
     for name, model in models.items():
         files = model.sources.files()
         published = catalogue.publish(name, files, "serve")
         with catalogue.database.reading() as connection:
             version = catalogue.version(find(connection, name, published.version))
-        is_newer = version.model.sources.files() != files
-        title = f"{version}, published after these files" if is_newer else str(version)
+        title = str(version)
+        if version.model.sources.files() != files:
+            is_earlier_reading = published.digest == digest(json.dumps(files, sort_keys=True))
+            title += _AS_READ_THEN if is_earlier_reading else ", published after these files"
         stored.show_publication(title, published)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shadowcat.adaptive.design import Design
@@ -25,6 +26,7 @@ from shadowcat.irt.priors import Prior
 from shadowcat.model import assembling, checking, comparing, predicting, rotating
 from shadowcat.model.measuring import read_pool, with_prior_table
 from shadowcat.model.sources import Sources
+from shadowcat.model.upgrading import earlier_pool
 from shadowcat.model.vetting import vet
 from shadowcat.section import checked_seed
 from shadowcat.simulation.people import People, draw_people
@@ -40,6 +42,8 @@ DEFAULT_EXAMINEES = 1000
 
 def load(path: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Model:
     """The model in this file or folder, with any `settings` such as {"exposure.max_rate": 0.2}."""
+    if earlier := earlier_pool(Path(path), Model.of):
+        return Model.of(earlier.changed(settings or {}))
     return Model.of(Sources.read(path, settings or {}))
 
 

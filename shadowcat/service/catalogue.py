@@ -136,7 +136,8 @@ class Catalogue:
         last = self._latest(test)  # Compiled before the lock is taken.
         with self.database.writing() as connection:
             rows = history(connection, test)
-            if _is_news(digest(text), origin, rows):
+            alike = select(versions.c.id).where(versions.c.test == test, versions.c.files == text)
+            if _is_news(digest(text), set(connection.scalars(alike)), origin, rows):
                 insert = versions.insert().values(
                     test=test,
                     number=len(rows) + 1,
@@ -210,15 +211,17 @@ class Catalogue:
         return [self.version(version_id) for version_id in sorted(ids)]
 
 
-def _is_news(files_digest: str, origin: Origin, rows: Sequence[Row[Any]]) -> bool:
-    """Whether files make a new version after those of `rows`.
+def _is_news(files_digest: str, alike: set[int], origin: Origin, rows: Sequence[Row[Any]]) -> bool:
+    """Whether files make a new version after those of `rows`, of which those `alike` hold them.
 
     A restart, or a calendar put in force again, must not undo what was published meanwhile. So the
-    files that come with one must also differ from every version since it last made one.
+    files that come with one must also differ from every version since it last made one. There the
+    digest counts too: it is that of the files as they came, before any migration changed them.
     """
-    made = [at for at, row in enumerate(rows) if row.origin == origin]
-    since = -1 if origin == "publish" else max(made, default=0)
-    return all(row.digest != files_digest for row in rows[since:])
+    if origin == "publish":
+        return not rows or rows[-1].id not in alike
+    since = max((at for at, row in enumerate(rows) if row.origin == origin), default=0)
+    return all(row.digest != files_digest and row.id not in alike for row in rows[since:])
 
 
 def _build(files: Mapping[str, str], stored: bool) -> Model:
