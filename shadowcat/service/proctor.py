@@ -9,6 +9,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import nullcontext
 from typing import Any
 
 from sqlalchemy import select
@@ -48,6 +49,7 @@ class Proctor:
         self._database, self._catalogue, self._metrics = database, catalogue, metrics
         self._lanes = Lanes()
         self._journal = Journal(database, self._lanes.backlog)
+        self._retrying = asyncio.Lock()
         self._cache: OrderedDict[str, Live] = OrderedDict()
         self._room = self._cache_bytes = cache_bytes
 
@@ -86,8 +88,11 @@ class Proctor:
                     log.error("A session could not be expired.", exc_info=outcome)
 
     async def _settled(self, attempt: Callable[..., Any], *arguments: Any) -> Record:
-        for _ in range(_ATTEMPTS):
-            outcome: Record | Change | None = await self._lanes.run(attempt, *arguments)
+        for tried in range(_ATTEMPTS):
+            # Two failing steps can each keep planning on what the other would free, and so keep
+            # failing. So those that have failed twice go one at a time.
+            async with self._retrying if tried > 1 else nullcontext():
+                outcome: Record | Change | None = await self._lanes.run(attempt, *arguments)
             if isinstance(outcome, Record):
                 return outcome
             if outcome:

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import random
+import time
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,8 +13,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from shadowcat.service import ledgers
+from shadowcat.service import journal, ledgers
 from shadowcat.service.database import Database
+from shadowcat.service.messages import Answer, Start
 from shadowcat.service.parts import Service
 from shadowcat.service.schema import sessions
 from tests.halls import Day
@@ -90,6 +93,36 @@ def test_a_hall_of_200_on_science_stays_within_its_cap(peer, postgres, serve):
     assert counts.drop(["SC00003", "SC00004", "SC00421"]).max() == 52
     assert not crowd.failures
     check_replay(database, "science")
+
+
+def test_steps_that_lose_a_race_do_not_keep_each_other_failing(tmp_path, monkeypatch):
+    """Slow commits of one step each have every step planned while another waits for its verdict."""
+    write = journal._write
+    monkeypatch.setattr(journal, "_write", lambda *given: time.sleep(0.004) or write(*given))
+    monkeypatch.setattr(journal, "_LARGEST_BATCH", 1)
+    rng = random.Random(1)
+
+    async def hall(proctors):
+        starts = [Start(examinee=f"generated-{at}") for at in range(60)]
+        seats = [await proctors[0].start("small", start, None, "operator") for start in starts]
+        for first in [*range(0, 60, 6)] * 6:
+            seats[first : first + 6] = await asyncio.gather(
+                *(
+                    proctors[at % 2].answer(
+                        seat.id, Answer(item=seat.item, score=rng.randint(0, 1))
+                    )
+                    for at, seat in enumerate(seats[first : first + 6])
+                )
+            )
+        return seats
+
+    with ExitStack() as stack:
+        databases = [stack.enter_context(closing(Database(str(tmp_path / "a.db")))) for _ in "ab"]
+        services = [stack.enter_context(closing(Service(each, 1e9, 10**8))) for each in databases]
+        services[0].catalogue.publish(
+            "small", small_files(settings='[exposure]\nmethod = "restricted"')
+        )
+        assert all(seat.complete for seat in asyncio.run(hall([each.proctor for each in services])))
 
 
 def test_caps_by_position_hold_in_a_hall_on_two_servers(database, serve, tmp_path):
