@@ -162,8 +162,8 @@ async def speed(service, bare, test, other_test=None):
             rounds.append(rates)
         rate, cost, bare_rate, bare_cost = np.median(rounds, axis=0)
         print(f"service  {rate:6,.0f} answers a second, {cost:.2f} ms of CPU each")
-        other = "other" if other_test else "bare"
-        print(f"{other:9}{bare_rate:6,.0f} writes a second, {bare_cost:.2f} ms of CPU each")
+        other, what = ("other", "answers") if other_test else ("bare", "writes")
+        print(f"{other:9}{bare_rate:6,.0f} {what} a second, {bare_cost:.2f} ms of CPU each")
         print(f"ratio    {rate / bare_rate:6.2f}")
         for load in (250, rate / 2):
             median, slow = np.quantile(await ours.paced(load, 8), [0.5, 0.99])

@@ -119,7 +119,7 @@ def test_a_simulation_and_its_rescoring_leave_out_the_same_tests(tmp_path):
     assert (steps["scored"] == (steps.groupby("examinee")["seconds"].cumsum() <= 520)).all()
     rescored = model.score(steps).examinees
     np.testing.assert_allclose(rescored["theta"], examinees["theta"])
-    assert rescored["category"][~late].equals(examinees["category"][~late])
+    assert rescored[["complete", "category"]].equals(examinees[["complete", "category"]])
 
 
 def test_reports_are_drawn_when_nobody_has_a_score(tmp_path):

@@ -36,6 +36,8 @@ class Activity:
     items: pd.DataFrame
     field_items: pd.DataFrame
     withdrawn: pd.DataFrame = field(default_factory=pd.DataFrame)
+    all_versions: bool = False
+    """Whether each version's `items` count their use in the test's other versions too."""
 
 
 def live_page(tests: Sequence[Activity], latencies: Sequence[float], now: str) -> Page:
@@ -76,7 +78,7 @@ def page(result: Any) -> Page:
         "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
     }
     if summary["tests_missing_rules"]:
-        facts["Tests that miss one for a withdrawn item"] = f"{summary['tests_missing_rules']:,}"
+        facts["Complete, missing one by a withdrawal"] = f"{summary['tests_missing_rules']:,}"
     notes = _notes(test)
     if result.replayed:
         facts["Scores that differ"] = f"{summary['scores_that_differ']:,}"
@@ -108,7 +110,7 @@ def _notes(test: Activity) -> list[str]:
         rules = dict.fromkeys("; ".join(missing["missed_rules"]).split("; "))
         notes.append(
             f"{test.name}: for want of withdrawn items, {counted(len(missing), 'test')} could not"
-            f" meet {listing(rules, 12)}."
+            f" meet {listing(rules, 12)}; complete so far: {missing['complete'].sum():,}."
         )
     if late := int(test.examinees["solver_timeouts"].sum()):
         notes.append(f"{test.name}: {counted(late, 'step')} reached solver.time_limit.")
@@ -122,7 +124,7 @@ def _missing(test: Activity) -> pd.DataFrame:
 def _parts(test: Activity) -> list[Part]:
     parts = []
     if len(test.examinees):
-        parts += [_volume(test), *_exposure(test.items), *_precision(test.finished)]
+        parts += [_volume(test), *_exposure(test), *_precision(test.finished)]
     if len(test.field_items):
         text = "How often each has been shown. Their answers are in steps.csv, for calibration."
         parts.append(Part("Field-test items", text, table=test.field_items))
@@ -130,7 +132,7 @@ def _parts(test: Activity) -> list[Part]:
         text = "An item that was on a screen when it was withdrawn can still be answered."
         parts.append(Part("Withdrawn items", text, table=test.withdrawn))
     if len(missing := _missing(test)):
-        text = "They needed a withdrawn item. They keep their length and their result."
+        text = "They needed a withdrawn item. That costs them neither length nor result."
         table = missing[["examinee", "session", "reason", "missed_rules"]]
         parts.append(Part("Tests that miss a rule", text, table=table))
     return parts
@@ -165,14 +167,14 @@ def _volume_figure(starts: pd.Series) -> Figure:
     return figure
 
 
-def _exposure(items: pd.DataFrame) -> list[Part]:
-    parts = []
-    for (pool, version), table in items.groupby(["pool", "version"], sort=False):
+def _exposure(test: Activity) -> list[Part]:
+    parts, scope = [], ", over every version that holds it," * test.all_versions
+    for (pool, version), table in test.items.groupby(["pool", "version"], sort=False):
         cap = None if table["cap"].isna().all() else float(table["cap"].max())
         rates, forced = table["exposure"].to_numpy(), table["forced"].to_numpy()
         text = (
-            f"The top rate of a free item is {rates[~forced].max(initial=0):.3f}. The ceiling"
-            " allows a few examinees beyond the cap, so rates pass it while sessions are few."
+            f"The top rate of a free item{scope} is {rates[~forced].max(initial=0):.3f}. The"
+            " ceiling allows a few examinees beyond the cap, so rates pass it while they are few."
         )
         top = table.nlargest(_LISTED, "count")[["item", "exposure", "count", "forced"]]
         figure = figures.exposure_figure(rates, cap, forced)

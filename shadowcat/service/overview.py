@@ -69,6 +69,7 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> operat
         results.joined(items, "items"),
         results.joined(on_trial, "field_items"),
         _withdrawn(connection, test),
+        all_versions=True,
     )
 
 
