@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import tomllib
 
 import openpyxl
@@ -16,16 +17,23 @@ def table(text, name="table.csv"):
     return parse_table(text, (), name)
 
 
-def pasted(items, choose=None, **settings):
-    """The settings that a refusal prints, as printed or with the alternative `choose` in force."""
+def printed(items, **settings):
+    """The lines that a refusal prints."""
     with pytest.raises(InputError) as refusal:
         Model(items, length=1, **settings)
     (problem,) = refusal.value.problems
-    lines = lines_to_paste(problem)
-    if choose:
-        (at,) = [at for at, line in enumerate(lines) if line.startswith(f"# {choose}")]
-        del lines[max(up for up in range(at) if not lines[up].startswith("#"))]
-        lines[at - 1] = lines[at - 1].removeprefix("# ")
+    return lines_to_paste(problem)
+
+
+def pasted(items, *choose, **settings):
+    """Those as settings. In each group, the line in force begins with one of `choose`, or leads."""
+    plain, *groups = re.split(r"(?m)^## .*\n", "\n".join(printed(items, **settings)))
+    lines, wanted = plain.splitlines(), tuple(f"# {start}" for start in choose if start)
+    assert all(any(start in group for group in groups) for start in wanted)
+    for group in map(str.splitlines, groups):
+        chosen = [line for line in group if line.startswith(wanted)] or group[:1]
+        lines += [line.removeprefix("# ") for line in chosen]
+        lines += [line for line in group if not line.startswith("#")]
     return tomllib.loads("\n".join(["[pool]", *lines]))
 
 

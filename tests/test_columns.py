@@ -1,6 +1,7 @@
 """A column's name decides its role, and what it leaves open is asked. The items are generated."""
 
 import random
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy.special import expit
 
 from shadowcat import InputError, Model
 from tests.curves import T, U, assert_curves, credit, graded, right
-from tests.tables import pasted, table
+from tests.tables import pasted, printed, table
 
 Z = 1.2 * (T - 0.5)
 STEPS = (1.2 * (T + 0.5), 1.2 * (T - 1.5))
@@ -98,6 +99,17 @@ def test_what_is_unclear_is_refused_once_and_loads_after_pasting(text, words, ch
     with pytest.raises(InputError, match=words):
         Model(table(text), length=1)
     assert_curves(Model(table(text), length=1, **pasted(table(text), choice)).pool, [curve])
+
+
+@pytest.mark.parametrize(
+    "text", [*dict.fromkeys(row[0] for row in UNCLEAR), "a_old,b_old,a_new,b_new\n1.1,0.4,1.2,0.5"]
+)
+def test_pasting_without_choosing_between_readings_is_refused_again(text):
+    lines = printed(table(text))
+    if any(line.startswith("#") for line in lines):
+        assert printed(table(text), **tomllib.loads("\n".join(["[pool]", *lines]))) == lines
+    else:
+        assert text.startswith("model,par.1")  # which has one reading
 
 
 def test_a_zero_that_pads_other_rows_is_not_taken_for_a_step():

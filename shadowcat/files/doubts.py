@@ -30,7 +30,7 @@ class Choice(NamedTuple):
 
 
 class Doubts:
-    """Gathers causes, and for each the likeliest setting and its alternatives.
+    """Gathers causes, and for each the settings that could settle it, the likeliest first.
 
     `section` is where the settings belong. None stands for a table that no model file describes.
     """
@@ -67,6 +67,7 @@ class Doubts:
         for key, choice in list(self._columns.items()):
             if set(_listed(choice)) <= set(headers):
                 del self._columns[key]
+                self._others.pop(key, None)
 
     def raise_any(self) -> None:
         if not self:
@@ -79,7 +80,9 @@ class Doubts:
     def _alternative(self, choice: Choice) -> str:
         """A key may stand only once."""
         if choice.key == "attributes" and choice.key in self._columns:
-            return f"or add {listing(_listed(choice))} to attributes: {choice.when}"
+            return " ".join(
+                f"or add {listing(_listed(choice))} to attributes: {choice.when}".split()
+            )
         return str(choice)
 
     def _fix(self) -> str:
@@ -88,23 +91,40 @@ class Doubts:
                 "give this table plain columns: id, model, a, b, c, and absolute steps b1, b2, ...,"
                 " with other names for what is no parameter"
             )
-        lines = [line for choices in self._settings.values() for line in _offered(choices)]
+        # With no line in force, a paste that makes no choice is refused again, and not misread.
+        is_open = any(choices[1:] for choices in self._settings.values())
+        is_open |= any(self._others.values())
+        lines = []
+        for key, choices in self._settings.items():
+            lines += _offered(f"{self._section}.{key}", choices, is_open)
         place = f"at the end of [{self._section}] in the model file"
         if self._others:
-            lines.append(f"[{self._section}.columns]")
-            for key, choice in self._columns.items():
-                others = map(self._alternative, self._others.get(key, ()))
-                lines += _offered([choice, *dict.fromkeys(others)])
+            lines += [f"[{self._section}.columns]", *self._column_lines(is_open)]
         if self._given:
             place += f", {'in place of' if self._others else 'above'} its [{self._section}.columns]"
         block = "\n".join(_INDENT + line for line in lines)
-        if f"{_INDENT}#" not in block:
+        if not is_open:
             return f"if they are true, paste these lines {place}:\n\n{block}\n\n  {_THEN}"
         return (
-            f"paste these lines {place}. The table does not show which reading is true, so choose:"
-            f" a line that begins with # is an alternative to the one above."
+            f"paste these lines {place}, and in each group take the # off the line that is true."
+            " The table does not show which that is, and a wrong choice gives wrong scores: see"
+            " the formula of the program that made the items."
             f"\n\n{block}\n\n  {_THEN}"
         )
+
+    def _column_lines(self, is_open: bool) -> list[str]:
+        kept = [key for key in self._given if is_open or key not in self._others]
+        lines = [str(Choice(key, self._given[key])) for key in kept if key in self._columns]
+        for key, others in self._others.items():
+            choices = [self._columns[key], *others]
+            about = [header for choice in choices for header in _listed(choice)]
+            about = [h for h in dict.fromkeys(about) if h not in self._given.get(key, ())]
+            if is_open and key in self._given:
+                when = f"{choices[0].when}; in place of the {key} above".removeprefix("; ")
+                choices[0] = choices[0]._replace(when=when)
+            offers = [str(choices[0]), *dict.fromkeys(map(self._alternative, others))]
+            lines += _offered(listing(about), offers, is_open)
+        return lines
 
 
 def _listed(choice: Choice) -> list[str]:
@@ -112,8 +132,11 @@ def _listed(choice: Choice) -> list[str]:
     return list(choice.value)
 
 
-def _offered(choices: Sequence[Choice | str]) -> list[str]:
-    return [str(choices[0]), *(f"# {other}" for other in choices[1:])]
+def _offered(subject: str, choices: Sequence[Choice | str], is_open: bool) -> list[str]:
+    if not is_open:
+        return [str(choices[0])]
+    heading = " ".join(f"## {'Choose' if choices[1:] else 'Confirm'} for {subject}:".split())
+    return [heading, *(f"# {choice}" for choice in choices)]
 
 
 def lines_to_paste(problem: Problem) -> list[str]:

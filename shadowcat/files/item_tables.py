@@ -301,7 +301,8 @@ def _question_blank_rows(layouts: Sequence[Layout], doubts: Doubts) -> None:
             lines = listing((table.lines[at] for at in blank.tolist()), 5)
             cause = f"there is no difficulty for {counted(len(blank), 'item')}, in row {lines}"
             whole = f"({where}) & ({condition})" if where else condition
-            doubts.setting(table.name, cause, Choice("where", whole, "leaves such items out"))
+            when = "leaves such items out" + "; in place of the where above" * bool(where)
+            doubts.setting(table.name, cause, Choice("where", whole, when))
 
 
 def _dimensions(layouts: Sequence[Layout], settings: PoolSettings) -> tuple[str, ...]:

@@ -88,7 +88,7 @@ def _section(name: str, own: dict[str, Any], pool: Pool | None, problems: list[P
     inner = {key: value for key, value in own.items() if isinstance(value, dict)}
     text = f"[{name}]\n" + tomli_w.dumps(plain({k: v for k, v in own.items() if k not in inner}))
     asked = [line for problem in problems for line in lines_to_paste(problem)] * (name == "pool")
-    stated = {*own, *(line.partition(" ")[0] for line in asked)}
+    stated = {*own, *(line.removeprefix("# ").partition(" ")[0] for line in asked)}
     options = _OPTIONS.get(name, "").splitlines()
     text += "".join(f"{line}\n" for line in options if line.split()[1] not in stated)
     if name == "pool" and pool:
@@ -98,9 +98,19 @@ def _section(name: str, own: dict[str, Any], pool: Pool | None, problems: list[P
         names = [key for key in pool.attributes if key not in taken and "STIMULUS." not in key]
         text += _remark(f"Rules can use {listing(names, 30)}.")
     if asked:
-        text += _remark("Uncomment what is true of your items. Two # mark an alternative.")
-        text += "".join(f"# {line}\n" for line in asked)
+        text += _remark(
+            "Take the # off what is true of your items. A wrong choice gives wrong scores."
+        )
+        text += "".join(f"{_undecided(line, inner)}\n" for line in asked)
+    if "[pool.columns]" in asked:  # which holds the columns that are given, too
+        inner.pop("columns", None)
     return text + ("\n" + tomli_w.dumps(plain({name: inner})) if inner else "")
+
+
+def _undecided(line: str, given: Mapping[str, Any]) -> str:
+    """A proposed line as a remark, unless the user has set that column's role."""
+    is_given = line.partition(" ")[0] in given.get("columns", ())
+    return line if is_given or line.startswith(("#", "[")) else f"# {line}"
 
 
 def write_draft(text: str, file: Path) -> None:

@@ -194,7 +194,10 @@ class Parameters(Examination):
             cells = " ".join(set(layout.table.text(column_key(header)))).casefold()
             if re.search("normal|probit|ogive", cells) and not layout.settings.has_scaling:
                 cause = f"{header} speaks of the normal metric, and pool.scaling is not set"
-                choices = Choice("scaling", 1.702, "normal"), Choice("scaling", 1, "logistic")
+                choices = (
+                    Choice("scaling", 1.702, "normal: the logit is 1.702·a·(θ − b)"),
+                    Choice("scaling", 1, "logistic: the logit is a·(θ − b)"),
+                )
                 self.doubts.setting(self.file, cause, *choices)
         if layout.table.unscaled and not layout.settings.has_scaling:
             self.doubts.setting(self.file, layout.table.unscaled[0], *(

@@ -11,6 +11,19 @@ from shadowcat.files.doubts import Choice
 from shadowcat.files.layout import SLOPES, naturally
 from shadowcat.files.names import words_of
 
+_STEPPED = {
+    "GR": "graded response: a·(θ − bk) is the log odds of k or more, against less",
+    "GPC": "generalised partial credit: a·(θ − bk) is the log odds of k, against k − 1",
+    "PC": "partial credit: θ − bk is the log odds of k, against k − 1",
+}
+_ORDERS = {
+    "3PL": "a, b, c",
+    "2PL": "a, b",
+    "1PL": "b",
+    "GR": "a, b1, b2, ..., of the graded response model",
+    "GPC": "a, b1, b2, ..., of the generalised partial credit model",
+}
+
 
 class Steps(Examination):
     def _steps(self) -> Floats:
@@ -81,7 +94,10 @@ class Steps(Examination):
         for end, kept in [(0, headers[1:]), (-1, headers[:-1])]:
             if len(headers) > 2 and len(offsets) > 1 and (offsets[:, end] == 0).all():
                 cause = f"{headers[end]} is 0 for every item, so it may be no step"
-                choices = Choice("steps", kept), Choice("steps", headers, "if it is one")
+                choices = (
+                    Choice("steps", kept, f"{len(kept) + 1} scores: it only holds a place"),
+                    Choice("steps", headers, f"{len(headers) + 1} scores: it is a step"),
+                )
                 self.doubts.withdraw(headers)
                 self.doubts.column(self.file, cause, *choices)
                 self.layout.roles["steps"] = kept
@@ -126,7 +142,9 @@ class Steps(Examination):
     def unnamed_model(self) -> None:
         layout = self.layout
         if layout.has("parameters") and not layout.names_models:
-            choices = [Choice("model", name, "") for name in ("3PL", "2PL", "1PL", "GR", "GPC")]
+            choices = [
+                Choice("model", name, f"the columns are {order}") for name, order in _ORDERS.items()
+            ]
             width = len(layout.headers("parameters"))
             choices.sort(key=lambda choice: choice.value != (f"{width}PL" if width < 4 else "GR"))
             self.doubts.setting(self.file, "no column names the items' model", *choices)
@@ -137,11 +155,8 @@ class Steps(Examination):
             rises = np.diff(steps, axis=1)
             ordered = not ((rises < 0).any() and (rises > 0).any())
             ordered &= not (layout.filled("b") & self.stepped()).any()
-            readings = {"GR": "graded response", "GPC": "generalised partial credit"}
-            names = list(readings)[:: 1 if ordered else -1] if layout.has(*SLOPES) else ["PC"]
-            choices = [
-                Choice("model", name, readings.get(name, "partial credit")) for name in names
-            ]
+            names = ["GR", "GPC"][:: 1 if ordered else -1] if layout.has(*SLOPES) else ["PC"]
+            choices = [Choice("model", name, _STEPPED[name]) for name in names]
             self.doubts.setting(self.file, "items have steps but no model", *choices)
 
 
