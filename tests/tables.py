@@ -26,12 +26,13 @@ def printed(items, **settings):
 
 
 def pasted(items, *choose, **settings):
-    """Those as settings. In each group, the line in force begins with one of `choose`, or leads."""
-    plain, *groups = re.split(r"(?m)^## .*\n", "\n".join(printed(items, **settings)))
-    lines, wanted = plain.splitlines(), tuple(f"# {start}" for start in choose if start)
-    assert all(any(start in group for group in groups) for start in wanted)
+    """Those as settings, with each group's first line in force, or the first to begin as chosen."""
+    offered = printed(items, **settings)
+    wanted = [next(x for x in offered if x.startswith(f"# {start}")) for start in choose if start]
+    plain, *groups = re.split(r"(?m)^## .*\n", "\n".join(offered))
+    lines = plain.splitlines()
     for group in map(str.splitlines, groups):
-        chosen = [line for line in group if line.startswith(wanted)] or group[:1]
+        chosen = [line for line in group if line in wanted] or group[:1]
         lines += [line.removeprefix("# ") for line in chosen]
         lines += [line for line in group if not line.startswith("#")]
     return tomllib.loads("\n".join(["[pool]", *lines]))

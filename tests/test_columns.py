@@ -88,6 +88,16 @@ UNCLEAR = [
     ("model,par.1,par.2,par.3\n1PLM,1,0.5,0", "1PL items fill", None, right(T - 0.5)),
     ("a1,a2,b\n1.2,0.3,0.5", "b is ambiguous", None, right(1.2 * T + 0.3 * U - 0.5)),
     ("a_verbal,a_variance,d\n1.2,0.1,-0.6", "a_variance", None, right(Z)),
+    ("model,a,item_mean,b1,b2\nGPC,1.2,0.5,-1,1", "item_mean may be", None, credit(*STEPS)),
+    ("a_probit,b_probit\n1.2,0.5", "normal metric", None, right(1.702 * Z)),
+    ("a,b,type\n1.2,0.5,Normal ogive", "normal metric", None, right(1.702 * Z)),
+    ("-b\n-0.5", "-b can be read", "d =", right(T - 0.5)),
+    ("b,A_pct\n0.5,0.31", "A_pct", "attributes", right(T - 0.5)),
+    ("loading,threshold\n1.2,0.6", "threshold can be read", "minus_d", right(Z)),
+    ("a,c,g\n1.2,-0.6,0.2", "c may or may not", None, right(Z, 0.2)),
+    ("a1,b1,c1\n1.2,0.5,0.2", "c1", "c =", right(Z, 0.2)),
+    ("model,a,t1,t2\nGR,1.2,-0.5,1.5", "t1, t2 are its steps", None, graded(*STEPS)),
+    ("model,a,b,b2\nGR,1.2,-0.5,1.5", "skip a number", 'steps = ["b"', graded(*STEPS)),
     ("a,b1,b2\n1.2,-0.5,1.5", "steps but no model", None, graded(*STEPS)),
     ("a,b1,b2\n1.2,-0.5,1.5", "steps but no model", 'model = "GPC"', credit(*STEPS)),
     ("model,a,b1,b2,b3,b4\nGPC,1.2,-0.5,1.5,0,0", "ends in a 0", None, credit(*STEPS)),
@@ -110,6 +120,32 @@ def test_pasting_without_choosing_between_readings_is_refused_again(text):
         assert printed(table(text), **tomllib.loads("\n".join(["[pool]", *lines]))) == lines
     else:
         assert text.startswith("model,par.1")  # which has one reading
+
+
+def test_alpha_may_be_the_intercept_and_beta_the_slope():
+    items = table("alpha,beta\n0.6,1.2")
+    settings = pasted(items, 'a = "beta"', 'minus_d = "alpha"')
+    assert_curves(Model(items, length=1, **settings).pool, [right(Z)])
+
+
+def test_difficulties_that_words_tell_apart_are_offered_as_steps():
+    items = table("model,a,b_easy,b_hard\nGR,1.2,-0.5,1.5")
+    assert_curves(Model(items, length=1, **pasted(items, "steps")).pool, [graded(*STEPS)])
+
+
+def test_a_statistics_name_does_not_explain_numbers_that_it_cannot_have():
+    items = table("b,discrimination_index\n0.5,1.2\n0,0.8")
+    assert_curves(Model(items, length=1, **pasted(items, "a =")).pool, [right(Z), right(0.8 * T)])
+    classical = table("b,discrimination_index,mean\n0.5,0.4,1.2\n0,-0.1,-99")
+    assert_curves(Model(classical, length=1).pool, [right(T - 0.5), right(T)])
+    with pytest.raises(InputError, match="level may be a location"):
+        Model(table("model,a,level,b1,b2\nGPC,1.2,-0.5,0,2"), length=1)
+
+
+@pytest.mark.parametrize(("header", "ids"), [("b,seq,uin", "31524"), ("seq,uin,b", "71524")])
+def test_a_few_items_are_not_numbered_beside_numbers_that_may_be_their_ids(header, ids):
+    items = pd.DataFrame({"b": 0.5, "seq": range(1, 6), "uin": list(ids)})[header.split(",")]
+    assert Model(items, length=1, **pasted(items)).pool.ids == tuple(ids)
 
 
 def test_a_zero_that_pads_other_rows_is_not_taken_for_a_step():
@@ -167,6 +203,11 @@ def test_a_setting_that_names_no_column_is_refused():
         Model(table("a,beta\n1,0.5"), length=1, pool={"columns": {"b": "betta"}})
     with pytest.raises(InputError, match=r"no setting pool\.columns\.stpes"):
         Model(table("a,b\n1,0.5"), length=1, pool={"columns": {"stpes": "b"}})
+
+
+def test_a_column_cannot_be_two_parameters():
+    with pytest.raises(InputError, match="names 'beta' as both a and b"):
+        Model(table("alpha,beta\n1,0.5"), length=1, pool={"columns": {"a": "beta", "b": "beta"}})
 
 
 def test_two_scaling_constants_are_not_multiplied_or_chosen_between():

@@ -86,8 +86,14 @@ def likely_ids(table: Table, headers: Sequence[str], rows: Sequence[object] = ()
         ):
             continue
         named = not _NAMING.isdisjoint(words_of(header)) or squeezed(header).endswith("id")
-        leading = at == 0 and table.headers.index(header) <= (row_names(table) is not None)
-        enough = count >= (2 if named or leading else _SOME if numbers is None else _MANY)
+        place = table.headers.index(header)
+        leading = at == 0 and place <= (row_names(table) is not None)
+        leading |= place == 1 and count >= _SOME and _counts(_cells(table, table.headers[0]))
+        # Answers under such ids would be taken for those of other rows, with no sign of it.
+        shuffled = numbers is not None and numbers.max(initial=0) <= count
+        enough = count >= (
+            2 if named or leading else _SOME if numbers is None or shuffled else _MANY
+        )
         if enough and not (_counts(cells) and cells[0] == "1"):
             found.append((not named, not leading, max(map(len, cells)), header))
     return [header for *_, header in sorted(found)]

@@ -17,7 +17,7 @@ from shadowcat.files.doubts import Choice, Doubts
 from shadowcat.files.ids import attribute_ids, id_header, settle_ids
 from shadowcat.files.item_models import MODELS
 from shadowcat.files.items import MOST_DIMENSIONS, ItemRows, bank_of
-from shadowcat.files.layout import LOCATIONS, SLOPES, Layout
+from shadowcat.files.layout import LOCATIONS, PARAMETERS, SLOPES, Layout
 from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.roles import find_layout
 from shadowcat.files.standard_errors import aligned, error_headers, read_uncertainty
@@ -208,6 +208,12 @@ def _check_tables(
         for name in (name for name in names if column_key(name) not in headers):
             cause = f"{section}.columns.{role} names {name!r}, and there is no such column"
             problems.add(cause, suggest(name, headers.values()), tables[0].name)
+    roles: dict[str, str] = {}
+    for role in PARAMETERS:
+        for name in settings.columns.given.get(role, ()):
+            if (first := roles.setdefault(column_key(name), role)) != role:
+                cause = f"{section}.columns names {name!r} as both {first} and {role}"
+                problems.add(cause, "keep the one that is true", tables[0].name)
     problems.raise_any()
 
 

@@ -182,6 +182,7 @@ def name_of(header: str) -> Name | None:
     word = max(meanings, key=len)
     meaning = meanings[word]
     sure = all(other.sure and other.role == meaning.role for other in meanings.values())
+    sure &= not header.startswith(("-", "−"))
     if meaning.role == "b":  # a Rasch difficulty is in logits
         rest = tuple(word for word in rest if word not in ("logit", "logits"))
     if number is None:

@@ -12,7 +12,7 @@ from shadowcat.errors import InputError, listing
 from shadowcat.files.doubts import Choice, Doubts, choices_of
 from shadowcat.files.item_models import find_model
 from shadowcat.files.layout import LOCATIONS, Layout, is_whole
-from shadowcat.files.names import Name, is_model, name_of, squeezed, words_of
+from shadowcat.files.names import OTHER_SUBJECTS, Name, is_model, name_of, squeezed, words_of
 from shadowcat.files.pool_settings import Columns, PoolSettings
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
@@ -57,6 +57,8 @@ _OF_ESTIMATE = re.compile(
     r"a[._ ]+(var(iance)?|ci.*|lo(w|wer)?|hi(gh)?|upper|p.?value|z|t)", re.IGNORECASE
 )
 _DIMENSION = re.compile(r"a[._ ]+(?!(\d+|old|new|log|logit)$).+", re.IGNORECASE)
+_NO_ABILITY = OTHER_SUBJECTS - {"speed", "time"}
+_LOADINGS = {"loading", "lambda"}
 _GAP = "..."
 """Among the words of a series that skips a number."""
 
@@ -142,8 +144,10 @@ def _names(layout: Layout) -> dict[str, Name]:
     names = {header: name_of(header) for header in layout.free}
     if "A" in layout.table and "LOGISTIC_A" in layout.table:  # as calibrate writes them
         names[layout.table.header("LOGISTIC_A")] = None
+    # Beside a factor loading, a threshold is subtracted from λ·θ, and not from θ.
+    factor = any(_LOADINGS.intersection(words_of(h)) for h in [*names, *layout.headers("a")])
     return {
-        header: name
+        header: name._replace(sure=False) if factor and "thr" in header.casefold() else name
         for header, name in names.items()
         if name and not name.is_error and holds_numbers(layout.table, header)
     }
@@ -202,6 +206,8 @@ def _with_dimensions(layout: Layout, candidates: list[_Candidate]) -> list[_Cand
     # a_motor_low may be a dimension of its own, or only say more about a_motor.
     stems = tuple(f"{header}{mark}" for header in named for mark in "._ ")
     headers = [h for h in named if not (h.startswith(stems) or _OF_ESTIMATE.fullmatch(h))]
+    if len(headers) == 1 and _NO_ABILITY.intersection(words_of(headers[0])):
+        headers = []  # such as A_pct, the share who chose option A
     groups = [(headers, True), ([header for header in named if header not in headers], False)]
     return [
         *(_Candidate(some, Name("a", None, (), sure, False)) for some, sure in groups if some),
@@ -225,15 +231,21 @@ def _settle(layout: Layout, role: str, rivals: list[_Candidate], doubts: Doubts)
         layout.roles[role] = [*layout.headers(role), *best.headers]
     else:
         choices = _readings(best)
+        if _GAP in best.name.rest and role == "steps" and layout.found("b"):
+            choices.insert(1, _as_steps([*layout.found("b"), *best.headers]))
+        if role in ("b", "steps") and others and all(len(each.headers) == 1 for each in rivals):
+            choices.insert(1, _as_steps([each.headers[0] for each in rivals]))
         layout.roles[choices[0].key] = best.headers
         fault = "skip a number" if _GAP in best.name.rest else "can be read in several ways"
         doubts.column(layout.table.name, f"{listing(best.headers)} {fault}", *choices)
     for other in others:
         if not _is_explained(layout, role, other):
             cause = f"{listing(other.headers)} may or may not be {_noun(role)}"
-            choices = choices_of(
-                other.headers, {key: MEANINGS[key] for key in ("attributes", role)}
-            )
+            keys = ["attributes", role]
+            if role == "c" and not layout.has(*LOCATIONS):  # IRTPRO's intercept, beside its g
+                keys.insert(0, "d")
+                layout.roles["d"] = other.headers
+            choices = choices_of(other.headers, {key: MEANINGS[key] for key in keys})
             doubts.column(layout.table.name, cause, *choices)
         layout.settled.update(set(other.headers) - set(layout.headers(role)))
 
@@ -276,7 +288,18 @@ def _readings(candidate: _Candidate) -> list[Choice]:
     roles = list(_READINGS[role])
     if words & {"log", "ln", "logit"}:
         roles.sort(key=lambda each: not each.startswith("log"))
-    return choices_of(candidate.headers, {key: MEANINGS[key] for key in [*roles, "attributes"]})
+    if words == {"beta"}:  # to some, the logit is alpha + beta·θ, or beta·θ − alpha
+        roles.append("a")
+    if words == {"alpha"}:
+        roles += ["d", "minus_d"]
+    meanings = {key: MEANINGS[key] for key in [*roles, "attributes"]}
+    if role == "a" and words & _LOADINGS:
+        meanings["a"] += "; not a standardised loading, whose slope is 1.702·λ/√(1 − λ²)"
+    return choices_of(candidate.headers, meanings)
+
+
+def _as_steps(headers: list[str]) -> Choice:
+    return Choice("steps", headers, f"together, in this order: {MEANINGS['steps']}")
 
 
 def _is_explained(layout: Layout, role: str, other: _Candidate) -> bool:

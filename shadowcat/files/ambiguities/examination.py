@@ -20,6 +20,16 @@ _STATISTICS = (OTHER_SUBJECTS - {"t", "z"}) | {
     *("ci", "level", "grade", "standard", "age"),
 }
 """Words in the names of columns that hold fractions, and no parameter."""
+_SIGNED = {
+    *("infit", "outfit", "fit", "dif", "cov", "ci", "lo", "hi", "lcl", "ucl", "time", "speed"),
+    *("rt", "option", "opt", "choice", "answer", "distractor", "foil"),
+}
+"""Those among them whose numbers may be of any size and sign."""
+_BOUNDED = {
+    *("cor", "corr", "r", "rit", "biserial", "pbis", "ptbis", "rpb", "index", "ctt", "classical"),
+    *("cronbach", "p", "pval", "pvalue", "prop"),
+}
+"""Those whose numbers lie from −1 to 1, or are percentages. The rest are never below 0."""
 
 
 class Examination:
@@ -51,11 +61,24 @@ class Examination:
             layout.stated.add(roles[0])
 
     def unexplained(self) -> list[str]:
-        """Columns of fractions whose names say nothing that is known."""
+        """Columns of fractions whose names say nothing that is known, or that they belie."""
+        return [header for header in self.fractions() if not self._is_statistic(header)]
+
+    def fractions(self) -> list[str]:
+        """The columns of fractions that have no role, nor a parameter's name."""
         layout = self.layout
-        unknown = [h for h in layout.free if _STATISTICS.isdisjoint(words_of(h)) and not name_of(h)]
-        numeric = [header for header in unknown if holds_numbers(layout.table, header)]
+        numeric = [h for h in layout.free if not name_of(h) and holds_numbers(layout.table, h)]
         return [header for header in numeric if not is_whole(layout.numbers([header]))]
+
+    def _is_statistic(self, header: str) -> bool:
+        words, numbers = _STATISTICS.intersection(words_of(header)), self.layout.numbers([header])
+        if not words or words & _SIGNED:
+            return bool(words)
+        if words & _BOUNDED and (np.abs(numbers) <= 1).all():
+            return True
+        # A code such as −99 for a missing statistic is a whole number.
+        is_signed = bool((numbers[numbers % 1 != 0] < 0).any())
+        return not is_signed and (not words <= _BOUNDED or numbers.max() > 6)
 
     def stepped(self) -> Bools:
         """The rows that have steps. Zeros beside a right-or-wrong item only fill the cells."""

@@ -10,12 +10,15 @@ from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, listing
 from shadowcat.files.ambiguities.examination import ROUNDING, Examination
 from shadowcat.files.doubts import Choice, choices_of
-from shadowcat.files.layout import LOCATIONS, PARAMETERS, SLOPES, is_whole
+from shadowcat.files.layout import LOCATIONS, PARAMETERS, SLOPES, is_whole, naturally
 from shadowcat.files.names import name_of, squeezed, words_of
 from shadowcat.files.roles import MEANINGS
 from shadowcat.irt.attributes import column_key
+from shadowcat.irt.families import Kind
 
 _NORMAL_METRIC = (1.7, 1.702)
+_NORMAL = "normal|probit|ogive"
+_NORMAL_LINKS = {"probit", "ogive", "normalogive", "normalmetric"}
 _ENOUGH = 5
 """Items. In fewer, the range of a column's numbers is no evidence."""
 _ALTERNATIVES = {"a": SLOPES, "c": ("c", "logit_c"), "u": ("u", "logit_u", "slip")}
@@ -62,7 +65,9 @@ class Parameters(Examination):
         if layout.stated & {difficulty, intercept}:
             layout.move(spare, None)
             return
-        others = ("u", "slip", "scaling") if spare == "d" else ()
+        others: tuple[str, ...] = ("u", "slip", "scaling") if spare == "d" else ()
+        if [squeezed(header) for header in layout.headers(spare)] == ["c1"]:
+            others = ("c",)
         self.ask(layout.headers(spare), cause, "attributes", spare, *others)
 
     def has_location(self) -> bool:
@@ -92,6 +97,9 @@ class Parameters(Examination):
             if numeric := [h for h in after if h in layout.free and len(layout.numbers([h]))]:
                 cause = f"no name says what the columns {listing(numeric)} hold"
                 self.ask(numeric, cause, "parameters", "attributes")
+        elif slopes and (series := _series(spare)):
+            cause = f"there is a slope, and no name says that {listing(series)} are its steps"
+            self.ask(series, cause, "steps", "intercepts")
         elif slopes and spare:
             cause = f"there is a slope, and no name says that {spare[0]} or another column is b"
             self.ask(spare[:1], cause, "b", "d", "minus_d")
@@ -190,19 +198,32 @@ class Parameters(Examination):
                 self.ask(
                     [header], f"{header} holds only scaling constants", "scaling", "attributes"
                 )
-        for header in (h for h in layout.free if squeezed(h) in ("metric", "link")):
-            cells = " ".join(set(layout.table.text(column_key(header)))).casefold()
-            if re.search("normal|probit|ogive", cells) and not layout.settings.has_scaling:
-                cause = f"{header} speaks of the normal metric, and pool.scaling is not set"
-                choices = (
-                    Choice("scaling", 1.702, "normal: the logit is 1.702·a·(θ − b)"),
-                    Choice("scaling", 1, "logistic: the logit is a·(θ − b)"),
-                )
-                self.doubts.setting(self.file, cause, *choices)
+        for header in () if layout.settings.has_scaling else self._on_normal_metric():
+            self.doubts.setting(
+                self.file,
+                f"{header} speaks of the normal metric, and pool.scaling is not set",
+                Choice("scaling", 1.702, "normal: the logit is 1.702·a·(θ − b)"),
+                Choice("scaling", 1, "logistic: the logit is a·(θ − b)"),
+            )
         if layout.table.unscaled and not layout.settings.has_scaling:
             self.doubts.setting(self.file, layout.table.unscaled[0], *(
                 Choice("scaling", *choice) for choice in layout.table.unscaled[1].items()
             ))  # fmt: skip
+
+    def _on_normal_metric(self) -> list[str]:
+        """The columns whose name or cells speak of it."""
+        layout = self.layout
+        ogives = all(model and model.kind == Kind.NORMAL_OGIVE for model in set(layout.models))
+        if ogives or layout.has("scaling"):
+            return []
+        found = [h for h in layout.found("a") if re.search(_NORMAL, squeezed(h))]
+        for header in layout.free:
+            cells = set(map(str.casefold, set(layout.table.text(column_key(header)))))
+            if squeezed(header) in ("metric", "link"):
+                found += [header] * any(re.search(_NORMAL, cell) for cell in cells)
+            elif len(cells) < _ENOUGH and not _NORMAL_LINKS.isdisjoint(map(squeezed, cells)):
+                found.append(header)
+        return found
 
     def unnamed_parameters(self) -> None:
         """Without a model's name, a slope or guessing that is passed over would go unnoticed."""
@@ -233,6 +254,14 @@ class Parameters(Examination):
                     choices = choices_of([header], meanings | {"attributes": "one ability for all"})
                     self.doubts.column(self.file, f"{header} may name several abilities", *choices)
                 del layout.roles["dimension"]
+
+
+def _series(headers: list[str]) -> list[str]:
+    """The first of these that differ only in a number at their end, in its order."""
+    stems: dict[str, list[str]] = {}
+    for header in sorted(headers, key=naturally):
+        stems.setdefault(header.rstrip("0123456789"), []).append(header)
+    return next((series for series in stems.values() if len(series) > 1), [])
 
 
 def _likeness(numbers: Floats) -> str:

@@ -38,8 +38,8 @@ class Steps(Examination):
             return
         spare = self.unexplained()
         signed = [header for header in spare if layout.numbers([header]).min() < 0]
-        if spare and (np.abs(np.nansum(steps, axis=1)) < ROUNDING).all():
-            header = (signed or spare)[0]
+        if self.fractions() and (np.abs(np.nansum(steps, axis=1)) < ROUNDING).all():
+            header = (signed or spare or self.fractions())[0]
             cause = f"each item's steps add up to 0, so {header} may be its location"
             self.ask([header], cause, "b", "attributes")
             signed = signed[1:]
