@@ -231,6 +231,13 @@ def test_init_writes_the_given_columns_once_beside_an_open_question(run):
     assert_curves(sc.load(".").pool, CURVES[:2])
 
 
+def test_repeats_that_differ_only_in_the_digits_a_workbook_keeps_are_one_item():
+    rows = "id,a,b\nA,1.2,-1.8890132459676727\nA,1.2,{}\n"
+    assert Model(table(rows.format("-1.88901324596767")), length=1).pool.ids == ("A",)
+    with pytest.raises(sc.InputError, match="with other parameters"):
+        Model(table(rows.format("-1.889013")), length=1)
+
+
 def test_assemble_says_when_it_has_no_objective(run):
     Path("bank.csv").write_text("id,area\nA,x\nB,y\n")
     run("init", ".", "--from", "bank.csv")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -112,7 +113,8 @@ class ItemTables:
             contents = [item for part in self._parts for item in part.items]
         elif self.layouts[0].has(*LOCATIONS):
             repeats = []  # rows that could not be read cannot be compared
-        for at in [at for at in repeats if contents[at] != contents[origins[at]]][:MOST_ALIKE]:
+        differing = [at for at in repeats if not _is_same(contents[at], contents[origins[at]])]
+        for at in differing[:MOST_ALIKE]:
             (file, line), name = places[origins[at]], self._row_ids[at]
             where = f"row {line}" + f" of {file}" * (file != places[at][0])
             self._problems.add(
@@ -161,7 +163,7 @@ class ItemTables:
         for row, item in enumerate(self.owners.tolist()):
             if not column.cells[chosen[item]]:
                 chosen[item] = row
-            elif column.cells[row] and values[row] != values[chosen[item]]:
+            elif column.cells[row] and not _is_same(values[row], values[chosen[item]]):
                 conflicts.append(item)
         chosen[conflicts] = -1
         names = tuple(dict.fromkeys(self.ids[item] for item in conflicts))
@@ -190,6 +192,15 @@ class ItemTables:
             self.left_out,
             len(self.owners) - len(self.firsts),
         )
+
+
+def _is_same(one: object, other: object) -> bool:
+    """But for a number's last digits, which a workbook keeps otherwise than a text file."""
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=1e-13, abs_tol=1e-13)
+    return one == other
 
 
 def _check_tables(
