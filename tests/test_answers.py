@@ -27,6 +27,7 @@ def score(tmp_path):
         "subject,item_id,score",
         "Student ID,Item ID,Correct",
         "user_id,question,value",
+        "PersonID,QuestionID,Score",
     ],
 )
 def test_a_long_table_under_the_usual_names(score, header):
@@ -41,6 +42,26 @@ def test_a_long_table_with_a_row_id_and_the_option_chosen(score):
         score("id,item,response,correct\nann,A,0,1\n")
     with pytest.raises(InputError, match="no column names the examinees"):
         score(",who,item,score\n1,ann,A,1\n2,ann,B,1\n")
+
+
+@pytest.mark.parametrize("header", ["scored_response", "is_right", "raw_score"])
+def test_the_option_chosen_is_not_taken_for_a_score_under_another_name(score, header):
+    with pytest.raises(InputError, match=f"any of answer, {header} could be the score"):
+        score(f"id,item,answer,{header}\nann,A,0,1\n")
+    rows = "ann lee,A,1,1\nann lee,B,0,1\nbob,A,1,1\nbob,B,1,1\n"
+    pd.testing.assert_frame_equal(score(f"id,item,resp,max_score\n{rows}"), CLEAN)
+
+
+def test_a_school_subject_is_not_taken_for_the_examinee(score):
+    rows = "subject,item,score\nann,maths,A,1\nbob,maths,B,0\n"
+    assert score(f"id,{rows}")["examinee"].tolist() == ["ann", "bob"]
+    with pytest.raises(InputError, match="no column names the examinees"):
+        score(f"ssid,{rows}")
+
+
+def test_a_long_table_under_other_names_is_not_told_to_join_its_rows(score):
+    with pytest.raises(InputError, match="call the column of the items' ids item"):
+        score("person,variable,value\nann,A,1\nann,B,0\n")
 
 
 @pytest.mark.parametrize("nothing", [",", "NA,NA"])

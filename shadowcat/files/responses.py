@@ -14,6 +14,7 @@ from scipy import sparse
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, counted, listing, nearest, suggest
 from shadowcat.files.ids import row_names
+from shadowcat.files.names import squeezed, words_of
 from shadowcat.files.reading import ROW_NAMES, Source, read_table
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key, plain_spaces
@@ -33,12 +34,18 @@ _ITEM_KEYS = (
     "ITEMID",
     "ITEM_NAME",
     "ITEM_CODE",
+    "ITEMNAME",
+    "ITEMCODE",
     "QUESTION_ID",
+    "QUESTIONID",
     "QUESTION",
     "QID",
 )
 _SCORE_KEYS = ("RESPONSE", "RESP", "CORRECT", "IS_CORRECT", "POINTS", "ANSWER", "VALUE", "OUTCOME")
 """Where no column is called score."""
+_SCORING = {"score", "scored", "correct", "right"}
+_OF_OTHERS = {"max", "maximum", "min", "total", "sum", "scale", "scaled", "test", "time", "mean"}
+"""Words by which a column may hold an answer's score, and those by which it does not."""
 ABOUT_PEOPLE = re.compile(r"(TRUE[._](THETA|SPEED)|PRIOR[._](MEAN|SD))([._].*)?")
 
 
@@ -127,7 +134,26 @@ class _Reader:
         keys = [key for key in dict.fromkeys(EXAMINEE_KEYS) if key in table]
         keys += [column_key(first)] if first and (self.is_long or not self._new_items) else []
         headers = {key: table.header(key) for key in keys}
-        return [k for k, h in headers.items() if self._in_pool(h) < 0 and not self._is_ignored(h)]
+        keys = [k for k, h in headers.items() if self._in_pool(h) < 0 and not self._is_ignored(h)]
+        return [key for key in keys if key != "SUBJECT" or not self._is_school_subject()]
+
+    def _is_school_subject(self) -> bool:
+        """Whether the column subject holds words, and another may tell people apart within them."""
+        table, subjects = self.table, self.table.text("SUBJECT")
+        if any(letter.isdigit() for subject in set(subjects) for letter in subject):
+            return False
+        rivals = [
+            table.text(column_key(header))
+            for header in table.headers
+            if squeezed(header).endswith(("id", "name"))
+            and column_key(header) not in _ITEM_KEYS
+            and self._in_pool(header) < 0
+        ]
+        return any(
+            len(set(zip(subjects, cells, strict=True))) > len(set(subjects))
+            and not all(cell == str(number) for number, cell in enumerate(cells, 1))
+            for cells in rivals
+        )
 
     def _is_ignored(self, name: str) -> bool:
         if name in self._left_out:
@@ -162,6 +188,7 @@ class _Reader:
         keys, problems = self._examinee_keys(), self.problems
         # Where the rows are known by their numbers, an empty one is someone who answered nothing.
         table = self.table = self.table if keys else self.table.with_gaps()
+        self._refuse_long_shape(keys)
         examinees = table.ids(keys[0] if keys else None, problems, "examinee")
         parts = []
         for at, (header, cells) in enumerate(zip(table.headers, table.columns, strict=True)):
@@ -183,6 +210,18 @@ class _Reader:
             problems.add("no column is an item", "head each column with an item's id", table.name)
             problems.raise_any()
         return examinees, table, _Answers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _refuse_long_shape(self, keys: Sequence[str]) -> None:
+        """A long table whose names are not known would be told that its examinees repeat."""
+        table = self.table
+        named = bool(self._item_key or table.find("SCORE", *_SCORE_KEYS))
+        repeats = bool(keys) and 2 * len(set(table.text(keys[0]))) <= len(table)
+        if named and repeats and all(self._in_pool(header) < 0 for header in table.headers):
+            raise InputError(
+                f"the table seems to have a row for each answer, under {listing(table.headers)}",
+                "call the column of the items' ids item, and that of their scores score",
+                table.name,
+            )
 
     def long(self) -> tuple[tuple[str, ...], Table, _Answers]:
         table = self.table
@@ -228,6 +267,16 @@ class _Reader:
         if key := table.find("SCORE", "ITEM_SCORE"):
             return key
         keys = [key for key in map(table.find, _SCORE_KEYS) if key]
+        for header in table.headers:
+            key, words = column_key(header), set(words_of(header))
+            is_rival = words & _SCORING and not words & _OF_OTHERS and not self._is_ignored(header)
+            if (
+                is_rival
+                and key not in (*keys, "SCORED")
+                and table.attribute(key).numbers is not None
+                and not np.isnan(table.values(key)).all()
+            ):
+                keys.append(key)
         numeric = (
             [key for key in keys if table.attribute(key).numbers is not None] if keys[1:] else []
         )
