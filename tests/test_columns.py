@@ -94,6 +94,8 @@ UNCLEAR = [
     ("-b\n-0.5", "-b can be read", "d =", right(T - 0.5)),
     ("b,A_pct\n0.5,0.31", "A_pct", "attributes", right(T - 0.5)),
     ("loading,threshold\n1.2,0.6", "threshold can be read", "minus_d", right(Z)),
+    ("model,a,b1,b2,b3\nGPC,1.2,-0.5,1.5,-99", "-99 among", None, credit(*STEPS)),
+    ("MODEL,PAR1,PAR2,PAR3,PAR4\nGR,1.2,-0.5,1.5,999", "999 among", None, graded(*STEPS)),
     ("a,c,g\n1.2,-0.6,0.2", "c may or may not", None, right(Z, 0.2)),
     ("a1,b1,c1\n1.2,0.5,0.2", "c1", "c =", right(Z, 0.2)),
     ("model,a,t1,t2\nGR,1.2,-0.5,1.5", "t1, t2 are its steps", None, graded(*STEPS)),

@@ -33,5 +33,6 @@ def examine(layout: Layout, doubts: Doubts) -> None:
     parameters.dimension()
     steps.offsets()
     steps.cumulative_intercepts()
+    steps.missing_codes()
     steps.padding()
     steps.unnamed_model()

@@ -11,6 +11,9 @@ from shadowcat.files.doubts import Choice
 from shadowcat.files.layout import SLOPES, naturally
 from shadowcat.files.names import words_of
 
+_CODES = (99, 999)
+_FAR = 30
+"""If no other step is larger than this, a code is not on their scale."""
 _STEPPED = {
     "GR": "graded response: a·(θ − bk) is the log odds of k or more, against less",
     "GPC": "generalised partial credit: a·(θ − bk) is the log odds of k, against k − 1",
@@ -117,6 +120,22 @@ class Steps(Examination):
                     "steps", headers, "step difficulties: a·(θ − d) is the log odds of each step"
                 ),
                 Choice("intercepts", headers, "mirt's: P(k) is proportional to exp(k·a·θ + dk)"),
+            )
+
+    def missing_codes(self) -> None:
+        """A later step such as −99, far from all the others, may stand for a blank."""
+        layout = self.layout
+        headers = layout.found("steps") or layout.found("intercepts") or layout.found("parameters")
+        values = layout.matrix(headers)[self.polytomous | self.stepped()]
+        coded = np.isin(np.abs(values), _CODES)
+        if layout.settings.padding is not None or (np.abs(values[~coded]) > _FAR).any():
+            return
+        if len(codes := values[:, 1:][coded[:, 1:]]):
+            self.doubts.setting(
+                self.file,
+                f"{codes[0]:g} among {listing(headers)} may stand for a blank",
+                Choice("padding", int(codes[0]), "it only fills the end of a row"),
+                Choice("padding", "none", "it is a step"),
             )
 
     def padding(self) -> None:
