@@ -224,7 +224,7 @@ def test_init_leaves_an_open_question_for_the_user_to_answer(run):
 
 def test_init_writes_the_given_columns_once_beside_an_open_question(run):
     Path("bank.csv").write_text("id,x,beta\nA,1.2,0.5\nB,0.8,-1\n")
-    run("init", ".", "--from", "bank.csv", "--set", "pool.columns.a=x")
+    assert "already in" in run("init", ".", "--from", "bank.csv", "--set", "pool.columns.a=x")
     assert "beta can be read in several ways" in run("check", ".", status=2)
     model = Path("model.toml")
     model.write_text(model.read_text().replace('# b = "beta"', 'b = "beta"'))

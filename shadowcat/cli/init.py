@@ -37,6 +37,7 @@ def command(
 
 
 def _draft(folder: Path, banks: tuple[str, ...], overrides: tuple[str, ...]) -> None:
+    from shadowcat.files.doubts import lines_to_paste
     from shadowcat.files.settings import parse_override
     from shadowcat.model.drafting import draft_model, write_draft
     from shadowcat.model.sources import MODEL_FILE
@@ -47,6 +48,8 @@ def _draft(folder: Path, banks: tuple[str, ...], overrides: tuple[str, ...]) -> 
     common.show(f"Wrote {folder / MODEL_FILE}", facts)
     if draft.problems:
         click.echo(f"It will load once this is settled:\n{InputError.of(draft.problems)}")
+    if any(map(lines_to_paste, draft.problems)):
+        click.echo(f"These lines are already in {folder / MODEL_FILE}, so only choose there.")
     click.echo(f"Next: shadowcat check {folder}")
 
 
