@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +26,7 @@ from shadowcat.solver.feasibility import any_test
 from shadowcat.solver.forcing import forced_columns
 from shadowcat.solver.openings import Openings
 from shadowcat.solver.programme import Programme
+from shadowcat.solver.reshaping import with_fixed
 from shadowcat.solver.trials import any_solution
 
 _SHARED_PATTERNS = 200
@@ -116,11 +116,9 @@ class Design:
     def _with_start(self, programme: Programme) -> tuple[Programme, Floats]:
         """The programme after the fixed start, and a solution of it."""
         required, barred = start_bounds(self.blueprint, self.first_items.tolist())
-        lower, upper = programme.lower.copy(), programme.upper.copy()
-        lower[np.flatnonzero(required)] = 1
-        upper[np.flatnonzero(barred)] = 0
-        started, x = replace(programme, lower=lower, upper=upper), None
-        if (lower <= upper).all() and len(set(self.first_items.tolist())) == len(self.first_items):
+        started, x = with_fixed(programme, required, barred), None
+        distinct = len(set(self.first_items.tolist())) == len(self.first_items)
+        if (started.lower <= started.upper).all() and distinct:
             x = any_solution(started, math.inf).x
         if x is None:
             raise InfeasibleError(

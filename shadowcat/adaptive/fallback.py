@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.audit import missed_by_plan
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.solver.concession import eased, fewest_missed
+from shadowcat.solver.reshaping import with_fixed
 from shadowcat.solver.solution import Status
 from shadowcat.solver.trials import any_solution
 
@@ -136,10 +136,7 @@ class Fallbacks:
         if not formulation.length_bounds(length, length):
             return None
         programme = formulation.at_length(formulation.programme, length)
-        lower, upper = programme.lower.copy(), programme.upper.copy()
-        lower[: len(required)] = np.maximum(lower[: len(required)], required)
-        upper[: len(allowed)] *= allowed
-        return any_solution(replace(programme, lower=lower, upper=upper), math.inf).x
+        return any_solution(with_fixed(programme, required, ~allowed), math.inf).x
 
     def formulation(self, chosen: Bools) -> Formulation:
         """That of the blueprint, widened just enough for a test of these columns."""

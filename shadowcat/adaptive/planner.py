@@ -310,14 +310,16 @@ class Planner:
     def state(self) -> dict[str, Any]:
         size = len(self._design.pool)
         items = [] if self.shadow.x is None else np.flatnonzero(self.x[:size]).tolist()
-        fallback = {"first_items": list(self.first_items), "withdrawn": sorted(self._withdrawn)}
+        fallback = None
+        if self._fell_back:
+            fallback = {"first_items": list(self.first_items), "withdrawn": sorted(self._withdrawn)}
         return {
             "shadow": items,
             "gains": self._gains[self._kept_gains(items)].tolist(),
             "planned_at": self.theta.tolist(),
             "refreshed_after": self.refreshed_after,
             "provisional": self._provisional,
-            "fallback": fallback if self._fell_back else None,
+            "fallback": fallback,
             "timeouts": self.search.timeouts,
         }
 

@@ -86,11 +86,7 @@ def audit(blueprint: Blueprint, tests: Sequence[Sequence[int]]) -> Audit:
 
 def missed_by_plan(blueprint: Blueprint, given: Sequence[int], chosen: Bools) -> tuple[str, ...]:
     """The hard rules missed by a test of these columns, of which some items have been `given`."""
-    missed = [
-        clause.origin.name
-        for clause in blueprint.clauses
-        if clause.weight is None and clause.shortfall(clause.measure(chosen[:, None])).any()
-    ]
+    missed = [clause.origin.name for clause in blueprint.clauses if clause.is_broken_by(chosen)]
     return tuple(dict.fromkeys(_delivery_faults(blueprint, given) + missed))
 
 

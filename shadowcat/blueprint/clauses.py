@@ -62,6 +62,10 @@ class Clause(ABC):
         outside = np.fmax(np.fmax(self.lower - measured, measured - self.upper), 0)
         return np.where(outside > 10 * TOLERANCE * np.fmax(np.abs(measured), 1), outside, 0.0)
 
+    def is_broken_by(self, columns: Bools) -> bool:
+        """Whether the clause is hard, and the one test of these columns lies outside its bounds."""
+        return self.weight is None and bool(self.shortfall(self.measure(columns[:, None])).any())
+
     @property
     def bounds(self) -> str:
         if self.lower == self.upper:

@@ -172,8 +172,7 @@ class Catalogue:
                 fix = f"write {near!r} if you meant that" if near else "check its id"
                 raise Refusal(Code.NOT_FOUND, f"no pool of {test} has the item {item!r}", fix)
         with self.database.writing() as connection:
-            for item in items:
-                withdrawals.add(connection, test, item)
+            withdrawals.add(connection, test, items)
         return self._warning(in_use)
 
     def restore(self, test: str, items: Sequence[str]) -> str | None:

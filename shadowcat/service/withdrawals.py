@@ -55,18 +55,17 @@ def positions(withdrawn: Withdrawals, version: Version, test: str) -> frozenset[
     return frozenset(version.positions[item] for item in items if item in version.positions)
 
 
-def add(connection: Connection, test: str, item: str) -> None:
-    if item not in as_made(connection).get(test, ()):
-        values = {"test": test, "item": item, "withdrawn": time.time()}
-        connection.execute(withdrawals.insert(), values)
+def add(connection: Connection, test: str, items: Iterable[str]) -> None:
+    if new := set(items).difference(as_made(connection).get(test, ())):
+        rows = [{"test": test, "item": item, "withdrawn": time.time()} for item in sorted(new)]
+        connection.execute(withdrawals.insert(), rows)
 
 
 def hand_down(connection: Connection, test: str) -> None:
     """Before a calendar goes, make what it shares with its pools their own."""
     reached = in_force(connection)
     for name in family(connection, test) - {test}:
-        for item in reached.get(name, ()):
-            add(connection, name, item)
+        add(connection, name, reached.get(name, ()))
 
 
 def remove(connection: Connection, test: str, item: str) -> None:

@@ -99,7 +99,7 @@ def eased(blueprint: Blueprint, chosen: Bools) -> tuple[Blueprint, tuple[float, 
     """The blueprint with hard rules widened just enough for these columns, and a key for it."""
     clauses, key = list(blueprint.clauses), []
     for at, clause in enumerate(clauses):
-        if clause.weight is None and clause.shortfall(clause.measure(chosen[:, None])).any():
+        if clause.is_broken_by(chosen):
             rows = tuple(_widened(row, chosen) for row in clause.rows())
             origin, subject = clause.origin, clause.subject
             clauses[at] = _Eased(origin=origin, subject=subject, clause=clause, widened=rows)

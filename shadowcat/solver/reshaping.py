@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from shadowcat.arrays import Floats, Ints
+from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.solver.programme import Programme
 
 Bounds = tuple[ArrayLike, ArrayLike]
@@ -57,6 +57,14 @@ def with_columns(
         upper=np.append(programme.upper, upper),
         costs=np.append(programme.costs, costs),
     )
+
+
+def with_fixed(programme: Programme, required: Bools, barred: Bools) -> Programme:
+    """The programme with some of its first columns held at 1, and some at 0."""
+    lower, upper = programme.lower.copy(), programme.upper.copy()
+    lower[np.flatnonzero(required)] = 1
+    upper[np.flatnonzero(barred)] = 0
+    return replace(programme, lower=lower, upper=upper)
 
 
 def restricted(programme: Programme, columns: Ints) -> Programme:
