@@ -22,7 +22,7 @@ from shadowcat.calibration.abilities import Sample
 from shadowcat.calibration.diagnostics import diagnose
 from shadowcat.calibration.item_priors import ItemPriors
 from shadowcat.calibration.sampler import Schedule, sample_items
-from shadowcat.model.calibrating import calibrate
+from shadowcat.model.calibrate import calibrate
 
 MCMCIRT1D = """
 suppressMessages(library(MCMCpack))

@@ -30,7 +30,7 @@ def sit(model, count, seed, together):
     tests = [[step.item for step in session.steps] for session in sessions]
     assert model.audit(tests).failures == 0
     counts = Counter(item for test in tests for item in test)
-    forced = {model.design.ids[column] for column in model.design.forced}
+    forced = {model.design.columns.ids[column] for column in model.design.forced}
     top = max(times for item, times in counts.items() if item not in forced)
     variance = np.mean([session.estimate.se**2 for session in sessions])
     return top, variance, 1000 * spent / counts.total()

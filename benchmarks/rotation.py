@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.batches import peak_megabytes, peer_model, testdesign, tight_model
 from shadowcat.assembly.parallel import spread
-from shadowcat.assembly.rotation.measuring import TrueMeasure
+from shadowcat.rotation.best_tests import TrueMeasure
 
 SPLIT = """
 config <- createStaticTestConfig(MIP = list(solver = "Rsymphony", time_limit = 20),

@@ -198,7 +198,7 @@ def main():
         return serve_bare(options.database)
     with ExitStack() as stack:
         if options.postgresql:
-            from tests.service.processes import Postgres
+            from tests.support.processes import Postgres
 
             cluster = Postgres(fsync=True)
             stack.callback(cluster.remove)

@@ -15,7 +15,7 @@ import numpy as np
 import shadowcat as sc
 from benchmarks import problems
 from benchmarks.timing import PEER_DATA, run_r, step_time
-from shadowcat.adaptive.delivery import Delivery
+from shadowcat.blueprint.delivery import Delivery
 
 # Examinees for shadowcat, for the plain baseline and for TestDesign.
 EFFORT = {

@@ -27,7 +27,7 @@ def step_time(model: sc.Model, examinees: int) -> float:
         for seed, theta in enumerate(design.scorer.prior.draw(rng, examinees)):
             scores = model.pool.bank.draw_scores(theta, rng.random(len(model.pool))).tolist()
             times = design.timing and design.timing.draw_seconds(rng.normal(0, 0.3), rng).tolist()
-            scores += [0] * (len(design.ids) - len(scores))
+            scores += [0] * (len(design.columns) - len(scores))
             started = time.process_time()
             session = model.start(seed)
             while item := session.item:

@@ -9,18 +9,18 @@ if TYPE_CHECKING:
     from shadowcat.errors import *  # noqa: F403
     from shadowcat.irt.priors import Mixture as Mixture
     from shadowcat.irt.priors import Prior as Prior
-    from shadowcat.model.calibrating import calibrate as calibrate
+    from shadowcat.model.calibrate import calibrate as calibrate
     from shadowcat.model.core import Model as Model
     from shadowcat.model.core import load as load
-    from shadowcat.model.saving import save as save
+    from shadowcat.report.saving import save as save
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "model.core": "load Model",
-    "model.saving": "save",
+    "report.saving": "save",
     "adaptive.session": "Session",
     "irt.priors": "Mixture Prior",
-    "model.calibrating": "calibrate",
+    "model.calibrate": "calibrate",
     "blueprint.rules": "AllOrNone Average Count Enemies Exclude Include Order PerStimulus Share"
     " Linear Sum",
     "errors": "InfeasibleError InputError ScoringError ShadowcatError SolverError TimeLimitError",

@@ -1,6 +1,7 @@
 """The base of every section of the model file, and checks that settings share."""
 
 import secrets
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Annotated, Any
 
@@ -46,3 +47,8 @@ def checked_seed(seed: int | None) -> int:
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
         raise InputError(f"the seed is {seed!r}", "give a whole number from 0")
     return secrets.randbelow(10**9) if seed is None else int(seed)
+
+
+def as_names(given: str | Iterable[str]) -> list[str]:
+    """An argument that is one name or several, as a list with each once."""
+    return [given] if isinstance(given, str) else list(dict.fromkeys(given))

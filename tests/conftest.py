@@ -6,14 +6,13 @@ from click.testing import CliRunner
 
 from shadowcat.cli import main
 
-MODELS = Path(__file__).parents[1] / "models"
-
 
 @pytest.fixture(scope="session")
 def peer():
     """The folder of other people's pools and other packages' results."""
     if "SHADOWCAT_PEER_DATA" not in os.environ:
-        pytest.skip("SHADOWCAT_PEER_DATA does not name a folder of peer data")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("SHADOWCAT_PEER_DATA does not name a folder of peer data")
     return Path(os.environ["SHADOWCAT_PEER_DATA"])
 
 

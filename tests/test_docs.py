@@ -5,14 +5,13 @@ import runpy
 import shlex
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from shadowcat.cli import main
-from shadowcat.files.settings import fields
+from shadowcat.model.settings import fields
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEEDS_A_SERVER = {"client.py"}  # run by the service's tests

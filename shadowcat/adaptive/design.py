@@ -2,53 +2,50 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from shadowcat.adaptive.criteria import make_criterion
-from shadowcat.adaptive.delivery import start_bounds
-from shadowcat.adaptive.exposure import Exposure
-from shadowcat.adaptive.fallback import Fallbacks
-from shadowcat.adaptive.field_test import FieldItems, Seeding
-from shadowcat.adaptive.formulation import Formulation
-from shadowcat.adaptive.lifting import LIFTS
+from shadowcat.adaptive.exposure.control import Exposure
+from shadowcat.adaptive.exposure.progressive import LIFTS
+from shadowcat.adaptive.field_test.placement import FieldItems, FieldTestPlan
 from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.adaptive.shadow.fallback import Fallbacks
+from shadowcat.adaptive.shadow.formulation import Formulation
 from shadowcat.adaptive.stopping import Stopping
 from shadowcat.adaptive.timing import Timing
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.columns import ColumnMap
 from shadowcat.blueprint.conditions import Scope
+from shadowcat.blueprint.delivery import start_bounds
+from shadowcat.diagnosis.feasibility import any_test
+from shadowcat.diagnosis.feasibility_checks import any_solution
+from shadowcat.diagnosis.forced_items import forced_columns
 from shadowcat.errors import InfeasibleError, Problems, listing
 from shadowcat.irt.belief import Belief, Scorer
-from shadowcat.solver.feasibility import any_test
-from shadowcat.solver.forcing import forced_columns
-from shadowcat.solver.openings import Openings
-from shadowcat.solver.programme import Programme
+from shadowcat.solver.programme import LENGTH, Programme
 from shadowcat.solver.reshaping import with_fixed
-from shadowcat.solver.trials import any_solution
+from shadowcat.solver.shadow.openings import Openings
 
 _SHARED_PATTERNS = 200
 
 
 class Design:
-    """A blueprint and its settings, compiled and proven feasible. It never changes.
-
-    `probabilities` are Sympson and Hetter's, segments × columns.
-    """
+    """A blueprint and its settings, compiled and proven feasible. It never changes."""
 
     def __init__(
         self,
         blueprint: Blueprint,
         settings: AdaptiveSettings,
         field_items: FieldItems | None = None,
-        probabilities: Floats | None = None,
     ) -> None:
         self.blueprint, self.pool, self.settings = blueprint, blueprint.pool, settings
-        self.ids = blueprint.ids + (field_items.ids if field_items else ())
-        """The id of each count in a ledger's `given`."""
-        tops = self.pool.bank.top_scores.tolist() + [0] * (len(blueprint.ids) - len(self.pool))
+        field_ids = field_items.ids if field_items else ()
+        self.columns = ColumnMap(self.pool, blueprint.has_passages, field_ids)
+        tops = self.pool.bank.top_scores.tolist() + [0] * (len(blueprint.columns) - len(self.pool))
         self.top_scores: list[int] = tops + (field_items.top_scores.tolist() if field_items else [])
         self.scorer = Scorer(self.pool.bank, settings.ability)
         self.weights = settings.selection.composite(self.pool)
@@ -67,14 +64,13 @@ class Design:
         self.forced = forced_columns(programme, x)
         """The columns that every test holds."""
         self.programme = self.at_length(programme, shortest=self.stopping.varies)
-        length = int(self.programme.row_lower[0])
+        length = _length(self.programme)
         self.lengths = length, blueprint.lengths[1] if self.stopping.varies else length
         """The length of the first shadow test, and of the longest there can be."""
         first_items = self.first_items.tolist()
         self.fallbacks = Fallbacks(blueprint, self.formulation, seconds, self.lengths, first_items)
         self.openings = Openings(self._shared_steps())
-        on_trial = len(self.ids) - len(blueprint.ids)
-        self.exposure = Exposure(blueprint, settings.exposure, self.forced, on_trial, probabilities)
+        self.exposure = self._exposure(None)
 
     def _read_settings(self, field_items: FieldItems | None) -> None:
         pool, settings, problems = self.pool, self.settings, Problems()
@@ -88,9 +84,9 @@ class Design:
             if self.timing:
                 self.timing.check_limit(self.blueprint.lengths[0])
         with problems.gather():
-            self.seeding: Seeding | None = None
+            self.seeding: FieldTestPlan | None = None
             if field_items:
-                self.seeding = Seeding(field_items, settings.field_test, self.blueprint)
+                self.seeding = FieldTestPlan(field_items, settings.field_test, self.blueprint)
         with problems.gather("selection.first_items"):
             self.first_items = pool.positions(selection.first_items)
         with problems.gather("selection.rotate"):
@@ -139,16 +135,24 @@ class Design:
                 break
         return fixed
 
-    def column(self, item: str) -> int:
-        """Where an item, of the pool or on trial, stands among `ids`."""
-        known = self.pool.position.get(item)
-        return self.ids.index(item, len(self.blueprint.ids)) if known is None else known
+    @property
+    def notes(self) -> list[str]:
+        """What the user may not expect of these settings."""
+        notes = self.settings.idle(self.blueprint)
+        low, high = (_length(self.at_length(self.programme, end)) for end in (True, False))
+        if (low, high) != self.blueprint.lengths:
+            notes.append(f"The rules allow no test shorter than {low} items or longer than {high}.")
+        return notes
 
-    def columns(self, items: Sequence[str]) -> Ints:
-        """The same for several, any unknown ones being named."""
-        on_trial = set(self.ids[len(self.blueprint.ids) :]).intersection(items)
-        in_pool = self.pool.positions(item for item in items if item not in on_trial)
-        return np.append(in_pool, np.fromiter(map(self.column, on_trial), np.intp))
+    def with_probabilities(self, probabilities: Floats) -> Design:
+        """The same design with these Sympson-Hetter parameters, segments × columns."""
+        design = copy.copy(self)
+        design.exposure = self._exposure(probabilities)
+        return design
+
+    def _exposure(self, probabilities: Floats | None) -> Exposure:
+        extra = len(self.columns) - len(self.blueprint.columns)
+        return Exposure(self.blueprint, self.settings.exposure, self.forced, extra, probabilities)
 
     def gains(self, belief: Belief) -> Floats:
         """What each item is worth now."""
@@ -156,3 +160,7 @@ class Design:
         for lift in self.lifts:
             gains = lift(gains, belief, min(len(belief.items) / self.lengths[0], 1.0))
         return gains
+
+
+def _length(programme: Programme) -> int:
+    return int(programme.row_bounds(LENGTH)[0])

@@ -11,10 +11,10 @@ import numpy as np
 
 from shadowcat.adaptive.answers import Step, check_score, check_seconds
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.field_test import Seeder
-from shadowcat.adaptive.guard import Guard
-from shadowcat.adaptive.ledger import Ledger, Reservation
-from shadowcat.adaptive.planner import Planner
+from shadowcat.adaptive.exposure.eligibility import Eligibility
+from shadowcat.adaptive.exposure.ledger import Ledger, Reservation
+from shadowcat.adaptive.field_test.placement import FieldTestPlacement
+from shadowcat.adaptive.shadow.shadow_test import ShadowTest
 from shadowcat.adaptive.timing import Clock
 from shadowcat.arrays import Floats
 from shadowcat.errors import InfeasibleError, InputError
@@ -52,7 +52,7 @@ class Session:
     ) -> None:
         seed = secrets.randbits(63) if seed is None else seed
         names = [exclude] if isinstance(exclude, str) else [str(item) for item in exclude]
-        guard = Guard(design, f"{seed}-{ledger.opened}", names, seen)
+        guard = Eligibility(design, f"{seed}-{ledger.opened}", names, seen)
         self._prepare(design, ledger, seed, prior, guard)
         ledger.opened += 1
         if design.exposure.active:
@@ -65,7 +65,7 @@ class Session:
             )
 
     def _prepare(
-        self, design: Design, ledger: Ledger, seed: int, prior: Prior | None, guard: Guard
+        self, design: Design, ledger: Ledger, seed: int, prior: Prior | None, guard: Eligibility
     ) -> None:
         self.design, self.ledger, self.seed, self.prior = design, ledger, seed, prior
         self.belief = self._first_belief()
@@ -79,10 +79,12 @@ class Session:
         self.pending = -1
         """The position of `item` among the design's ids."""
         self._guard = guard
-        self._planner = Planner(design, shared_start=prior is None)
-        self._seeder: Seeder | None = None
+        self._planner = ShadowTest(design, shared_start=prior is None)
+        self._seeder: FieldTestPlacement | None = None
         if design.seeding:
-            self._seeder = Seeder(design.seeding, self._random(_FIELD), guard.unwanted_on_trial)
+            self._seeder = FieldTestPlacement(
+                design.seeding, self._random(_FIELD), guard.unwanted_on_trial
+            )
         self._reported: Belief | None = None
         self._closes: list[bool] = []
         """Whether each item shown was to be the last of its passage."""
@@ -105,7 +107,7 @@ class Session:
     @property
     def item(self) -> str | None:
         """The id of the item to show now; None when the test is over."""
-        return None if self.reason else self.design.ids[self.pending]
+        return None if self.reason else self.design.columns.ids[self.pending]
 
     @property
     def position(self) -> int:
@@ -200,7 +202,7 @@ class Session:
     def _check(self, item: str | None, score: object, seconds: object) -> None:
         if self.reason:
             raise InputError("the test is over", "check session.done before answering")
-        if str(item) != self.design.ids[self.pending]:
+        if str(item) != self.design.columns.ids[self.pending]:
             raise InputError(f"the answer is to {item!r}", f"answer {self.item!r}, which is shown")
         lowest = self.design.settings.scoring.lowest_score
         check_score(score, str(item), self.design.top_scores[self.pending], lowest)
@@ -217,7 +219,7 @@ class Session:
         if scored:
             self.belief.add(column, score - design.settings.scoring.lowest_score)
         estimate = stored or self.belief.estimate
-        self.steps.append(Step(design.ids[column], score, estimate, seconds, scored))
+        self.steps.append(Step(design.columns.ids[column], score, estimate, seconds, scored))
 
     def _advance(self) -> None:
         """Show the next item, or end the test."""
@@ -250,7 +252,7 @@ class Session:
         reason = stopping.reason(self, self._reporting()) if stopping.varies else None
         return reason or ("length" if len(self.belief.items) == self.design.lengths[1] else None)
 
-    def _field_item(self, seeder: Seeder, all_given: bool) -> int | None:
+    def _field_item(self, seeder: FieldTestPlacement, all_given: bool) -> int | None:
         """The column of a field-test item, if one is due."""
         planner, blueprint = self._planner, self.design.blueprint
         passage, ending = planner.delivery.open, bool(self._own_end)
@@ -258,10 +260,10 @@ class Session:
         unsettled = planner.shadow.x is None or planner.is_in_the_way
         if not all_given and (unsettled or may_shrink):
             self._plan(all_given=False)
-        homes = blueprint.passage_of[planner.delivery.free(planner.x)]
+        homes = blueprint.columns.passage_of[planner.delivery.free(planner.x)]
         is_open = passage >= 0 and passage in homes and not ending
         item = seeder.choose(self.ledger, self.position, self._passage, is_open, planner.x, ending)
-        return None if item is None else len(blueprint.ids) + item
+        return None if item is None else len(blueprint.columns) + item
 
     def _plan(self, all_given: bool) -> str | None:
         """Bring the shadow test up to date. Returns a reason if the test cannot go on."""
@@ -311,11 +313,11 @@ class Session:
         self._closes.append(closes)
         exposed = self._guard.show(column, len(self.belief.items) + 1)
         if column < len(design.pool.ids):
-            self._passage = design.blueprint.passage_of.item(column)
+            self._passage = design.blueprint.columns.passage_of.item(column)
             self._planner.give(column, exposed, closes)
             return
         assert self._seeder and design.seeding
-        item, items = column - len(design.blueprint.ids), design.seeding.items
+        item, items = column - len(design.blueprint.columns), design.seeding.items
         self._seeder.shown.append(item)
         self._passage = items.passage_of.item(item)
         self._planner.interrupt(items.pool_enemies[item], leaves_passage=self._passage < 0)
@@ -332,7 +334,7 @@ class Session:
                 [item, score, seconds, estimate.vector.tolist(), estimate.covariance.tolist()]
                 for item, score, estimate, seconds, _ in self.steps
             ],
-            "item": self.design.ids[self.pending],
+            "item": self.design.columns.ids[self.pending],
             "closes": list(self._closes),
             "losers": self._guard.lottery,
             "budget": self.clock.budget,
@@ -367,12 +369,12 @@ class Session:
     def _restore(self, design: Design, ledger: Ledger, state: dict[str, Any]) -> None:
         """Format 1 has no `token`, `late` or `own_end`."""
         prior, seed = state["prior"] and Prior(**state["prior"]), state["seed"]
-        guard = Guard(design, state.get("token", str(seed)), state["exclude"], seen=True)
+        guard = Eligibility(design, state.get("token", str(seed)), state["exclude"], seen=True)
         self._prepare(design, ledger, seed, prior, guard)
         guard.lottery = state["losers"]
         steps = [*state["steps"], [state["item"]]]
         for at, ((item, *answer), closes) in enumerate(zip(steps, state["closes"], strict=False)):
-            self._place(design.column(item), closes)
+            self._place(design.columns.of_item(item), closes)
             if answer:
                 score, seconds, vector, covariance = answer
                 late = state.get("late", False) and at + 1 == len(state["steps"])

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.errors import InputError, counted, suggest
+from shadowcat.files.pool_settings import Columns
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.settings import AbilitySettings
 from shadowcat.section import Keyword, Listed, Names, Numbers, Section, TableOf
@@ -103,6 +104,11 @@ class ExposureSettings(Section):
     strata: int = Field(4, ge=1, le=100)
     acceleration: float = Field(1.0, gt=0, le=10)
 
+    @property
+    def cap(self) -> float | None:
+        """The cap in force: `max_rate`, unless exposure is not controlled."""
+        return None if "none" in self.method else self.max_rate
+
 
 class StopSettings(Section):
     se: Annotated[tuple[PositiveFloat, ...], Listed] = ()
@@ -127,6 +133,7 @@ class FieldTestSettings(Section):
     items: Annotated[str | None, TableOf("ID", "ITEM", "ITEM_ID")] = None
     count: int = Field(3, ge=1, le=200)
     positions: tuple[PositiveInt, PositiveInt] | None = None
+    columns: Columns = Columns()
 
 
 class ScoringSettings(Section):

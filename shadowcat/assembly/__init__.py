@@ -1,1 +1,1 @@
-"""Fixed and parallel forms, and rotating pools."""
+"""Fixed and parallel forms."""

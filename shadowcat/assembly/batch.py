@@ -10,13 +10,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from shadowcat.arrays import Bools, Floats, Ints
-from shadowcat.assembly.goals import Brief, named_items
 from shadowcat.assembly.objectives import Objective
+from shadowcat.assembly.specification import Specification, named_items
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Together
+from shadowcat.diagnosis.feasibility_checks import exactly
 from shadowcat.errors import InputError
 from shadowcat.solver.programme import Programme, compile_programme
-from shadowcat.solver.trials import exactly
 
 MOST_CELLS = 20_000_000
 """Forms × items."""
@@ -38,9 +38,9 @@ class Batch:
     use_every_item: bool = False
 
     @classmethod
-    def of(cls, blueprint: Blueprint, brief: Brief) -> Batch:
+    def of(cls, blueprint: Blueprint, brief: Specification) -> Batch:
         settings, objective = brief.settings, brief.objective()
-        if settings.forms * len(blueprint.ids) > MOST_CELLS:
+        if settings.forms * len(blueprint.columns) > MOST_CELLS:
             raise InputError(
                 f"{settings.forms} forms from {len(blueprint.pool):,} items are too many at once",
                 f"keep forms × items under {MOST_CELLS:,}",
@@ -51,7 +51,7 @@ class Batch:
         programme = compile_programme(blueprint)
         exempt = _exempt(blueprint, programme)
         if brief.name == "reference":
-            taken = np.flatnonzero(blueprint.chosen([brief.reference])[:, 0] & ~exempt)
+            taken = np.flatnonzero(blueprint.columns.chosen([brief.reference])[:, 0] & ~exempt)
             subject = "items and passages of the reference form"
             blueprint = with_count(blueprint, "assembly.reference", subject, taken, 0)
             programme = compile_programme(blueprint)
@@ -97,7 +97,7 @@ class Batch:
     @cached_property
     def units(self) -> Ints:
         """For each column, the column of its passage, or else its own."""
-        units, passages = np.arange(self.programme.integers), self.blueprint.passage_of
+        units, passages = np.arange(self.programme.integers), self.blueprint.columns.passage_of
         units[: len(passages)] = np.where(passages >= 0, passages, units[: len(passages)])
         return units
 
@@ -173,7 +173,7 @@ def linked(blueprint: Blueprint, passages: bool = True) -> Ints:
     groups = [c.columns for c in blueprint.clauses if isinstance(c, Together) and not c.weight]
     links = [(group[0], other) for group in groups for other in group[1:]]
     if passages:
-        links += [link for link in enumerate(blueprint.passage_of.tolist()) if link[1] >= 0]
+        links += [link for link in enumerate(blueprint.columns.passage_of.tolist()) if link[1] >= 0]
     one, other = np.array(links, dtype=np.intp).reshape(-1, 2).T
-    graph = sparse.coo_array((np.ones(len(one)), (one, other)), shape=(len(blueprint.ids),) * 2)
+    graph = sparse.coo_array((np.ones(len(one)), (one, other)), shape=(len(blueprint.columns),) * 2)
     return connected_components(graph.tocsr(), directed=False)[1]

@@ -8,10 +8,10 @@ import numpy as np
 
 from shadowcat.arrays import Floats
 from shadowcat.assembly.batch import Batch
-from shadowcat.assembly.goals import Brief
+from shadowcat.assembly.budget import Budget
+from shadowcat.assembly.initial_forms import guide
 from shadowcat.assembly.objectives import least_of, nearest_to
-from shadowcat.assembly.starting import guide
-from shadowcat.assembly.watch import Watch
+from shadowcat.assembly.specification import Specification
 
 _YIELDED = 0.06
 """How far the common curves lie from the best mean form's, on the way to the worst's. Only one set
@@ -25,7 +25,7 @@ def spread(values: Floats) -> Floats:
     return np.asarray((most - values.min(axis=0)) / np.maximum(most, 1e-12))
 
 
-def with_common_curves(batch: Batch, brief: Brief, watch: Watch) -> Batch:
+def with_common_curves(batch: Batch, brief: Specification, watch: Budget) -> Batch:
     """The batch whose target is about the mean form that is best by its present objective.
 
     A miss counts as a share: of the information there, or of the highest score.

@@ -15,8 +15,8 @@ from dataclasses import replace
 import numpy as np
 
 from shadowcat.arrays import Floats, Ints
-from shadowcat.solver.fractions import Fractions
 from shadowcat.solver.highs import solve_integer
+from shadowcat.solver.linear_relaxation import LinearRelaxation
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.solution import Solution, Status
 
@@ -36,7 +36,7 @@ class PassageTree:
     def __init__(self, programme: Programme, passages: Ints, start: Floats, gap: float) -> None:
         self._programme, self._passages, self._best = programme, passages, start
         self._loss = int(programme.costs.argmin())
-        self._gap, self._fractions = max(gap, 1e-7), Fractions(programme)
+        self._gap, self._fractions = max(gap, 1e-7), LinearRelaxation(programme)
         lower, upper = programme.lower[passages], programme.upper[passages]
         self._nodes: list[tuple[float, int, Ints]] = []
         self._ages = itertools.count(0, -1)

@@ -1,14 +1,13 @@
-"""The [assembly] and [rotation] sections of the model file."""
+"""The [assembly] section of the model file."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from shadowcat.irt.priors import FARTHEST
-from shadowcat.section import Keyword, Listed, Names, Numbers, Section, TableOf
+from shadowcat.section import Keyword, Listed, Names, Numbers, Section
 
 MOST_FORMS = 500
-MOST_POOLS = 50
 MOST_ABILITIES = 100
 
 Goal = Literal[
@@ -47,19 +46,3 @@ class AssemblySettings(Section):
     @classmethod
     def _either_spelling(cls, name: Any) -> Any:
         return name.lower().replace("mize", "mise") if isinstance(name, str) else name
-
-
-class RotationSettings(Section):
-    pools: int | None = Field(None, ge=1, le=MOST_POOLS)
-    theta: Abilities | None = None
-    size: int | None = Field(None, ge=1)
-    max_item_use: int = Field(1, ge=1)
-    max_spread: float = Field(0.005, ge=0, lt=1)
-    windows: Annotated[str | None, TableOf("WINDOW", "SITE", "EXAMINEES")] = None
-    rest: int = Field(1, ge=0)
-    share_across_sites: bool = False
-    retire_after: int | None = Field(None, ge=1)
-    history: Annotated[str | None, TableOf("ITEM", "EXPOSURES", "RETIRED")] = None
-    retired: Names = ()
-    previous: Annotated[str | None, TableOf("POOL", "ITEM")] = None
-    new_items: int = Field(20, ge=0, le=500)

@@ -1,1 +1,1 @@
-"""Rules, their condition language, and the audit of finished tests."""
+"""Rules, their condition language, the order of delivery, and the audit of finished tests."""

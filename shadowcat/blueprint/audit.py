@@ -68,7 +68,7 @@ def joined_spread(parts: Sequence[Floats]) -> Floats:
 
 def audit(blueprint: Blueprint, tests: Sequence[Sequence[int]]) -> Audit:
     """Check tests, each given as item positions in the order of delivery."""
-    chosen = blueprint.chosen(tests)
+    chosen = blueprint.columns.chosen(tests)
     broken = [_delivery_faults(blueprint, test) for test in tests]
     spread = np.empty((len(blueprint.clauses), len(_SPREAD)))
     for at, clause in enumerate(blueprint.clauses):
@@ -95,7 +95,7 @@ def _delivery_faults(blueprint: Blueprint, test: Sequence[int]) -> list[str]:
     faults = [] if len(set(test)) == len(test) else ["no item twice"]
     if not (blueprint.has_passages or blueprint.item_order):
         return faults
-    passages = blueprint.passage_of[list(test)].tolist()
+    passages = blueprint.columns.passage_of[list(test)].tolist()
     owners = [
         passage if passage >= 0 else item for item, passage in zip(test, passages, strict=True)
     ]
@@ -103,7 +103,7 @@ def _delivery_faults(blueprint: Blueprint, test: Sequence[int]) -> list[str]:
     if len(blocks) > len(set(owners)) and not faults:
         faults.append("passages stay together")
     keys: list[tuple[int, ...]] = [()] * len(test)
-    for ordering in filter(None, [blueprint.stimulus_order, blueprint.item_order]):
+    for ordering in filter(None, [blueprint.passage_order, blueprint.item_order]):
         ranks = ordering.ranks[list(test)].tolist()
         keys = [(*key, rank) for key, rank in zip(keys, ranks, strict=True)]
         runs = [*blocks, [block[0] for block in blocks]]

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from shadowcat.arrays import Bools, Ints
+from shadowcat.arrays import Ints
 from shadowcat.blueprint.clauses import Clause, Mean, Origin, Total
+from shadowcat.blueprint.columns import ColumnMap
 from shadowcat.blueprint.conditions import Scope, numbers_of
 from shadowcat.blueprint.ordering import Ordering, ordering
 from shadowcat.blueprint.rules import (
@@ -35,51 +36,36 @@ _NEGATIVE = "items with a negative slope"
 
 @dataclass(frozen=True, eq=False)
 class Blueprint:
-    """What every test must meet. Columns number the items first, then any passages."""
+    """What every test must meet."""
 
     pool: Pool
     clauses: tuple[Clause, ...]
     """The first is the test's length."""
     has_passages: bool = False
-    stimulus_order: Ordering | None = None
+    passage_order: Ordering | None = None
     item_order: Ordering | None = None
     notes: tuple[str, ...] = ()
     """What looked odd without being wrong."""
 
     @property
+    def length(self) -> Clause:
+        return self.clauses[0]
+
+    @property
     def lengths(self) -> tuple[int, int]:
-        return int(self.clauses[0].lower), int(self.clauses[0].upper)
+        return int(self.length.lower), int(self.length.upper)
 
     @cached_property
-    def ids(self) -> tuple[str, ...]:
-        """The id of each column."""
-        return self.pool.ids + (self.pool.stimuli.ids if self.has_passages else ())
-
-    @cached_property
-    def passage_of(self) -> Ints:
-        """The column of each item's passage, or -1."""
-        stimulus = self.pool.stimuli.of_item
-        return np.where(self.has_passages & (stimulus >= 0), stimulus + len(self.pool), -1)
-
-    def members(self, passage: int) -> Ints:
-        """The items of the passage in this column."""
-        return self.pool.stimuli.members[passage - len(self.pool)]
+    def columns(self) -> ColumnMap:
+        return ColumnMap(self.pool, self.has_passages)
 
     @cached_property
     def ranks(self) -> Ints:
         """Each item's place under the Order rules, the stimulus order counting first."""
         ranks = np.zeros(len(self.pool), dtype=np.intp)
-        for order in filter(None, [self.stimulus_order, self.item_order]):
+        for order in filter(None, [self.passage_order, self.item_order]):
             ranks = ranks * (order.ranks.max() + 1) + order.ranks
         return ranks
-
-    def chosen(self, tests: Sequence[Sequence[int] | Ints]) -> Bools:
-        """Columns × tests: which items each test holds, and so which passages."""
-        items = np.concatenate([np.zeros(0), *tests]).astype(np.intp)
-        owners = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
-        table = np.zeros((len(self.ids) + 1, len(tests)), dtype=bool)
-        table[items, owners] = table[self.passage_of[items], owners] = True
-        return table[:-1]
 
 
 def resolve(
@@ -110,7 +96,7 @@ def resolve(
     resolver.notes += _negative_notes(pool, select_negative)
     if (
         together
-        and pool.stimuli.declared
+        and pool.passages.declared
         and not any(isinstance(rule, PerStimulus) for rule in named)
     ):
         resolver.add_sizes_from_stimuli()
@@ -121,7 +107,7 @@ def resolve(
     return Blueprint(
         pool,
         tuple(resolver.with_stimulus_means()),
-        bool(len(pool.stimuli)) and together,
+        bool(len(pool.passages)) and together,
         resolver.orders.get("stimulus"),
         resolver.orders.get("item"),
         tuple(dict.fromkeys(resolver.notes + odd)),
@@ -129,8 +115,8 @@ def resolve(
 
 
 def _check_stimuli(pool: Pool, rules: list[Rule], together: bool) -> None:
-    rule = next((rule for rule in rules if rule.about_stimuli), None)
-    if rule and not len(pool.stimuli):
+    rule = next((rule for rule in rules if rule.about_passages), None)
+    if rule and not len(pool.passages):
         cause = f"{rule.name} is about stimuli, but no item belongs to one"
         fix = "give the items a STID column that names their stimulus"
         raise InputError(cause, fix, rule.file, rule.row)
@@ -153,8 +139,8 @@ def _with_tags(pool: Pool, names: set[str]) -> Pool:
     def marked(columns: Mapping[str, Attribute]) -> dict[str, Attribute]:
         return {key: each.as_tags if each.name in names else each for key, each in columns.items()}
 
-    stimuli = replace(pool.stimuli, attributes=marked(pool.stimuli.attributes))
-    return replace(pool, attributes=marked(pool.attributes), stimuli=stimuli)
+    stimuli = replace(pool.passages, attributes=marked(pool.passages.attributes))
+    return replace(pool, attributes=marked(pool.attributes), passages=stimuli)
 
 
 def _named(rules: list[Rule]) -> list[Rule]:
@@ -189,7 +175,7 @@ class _Resolver:
             return Context(pool, Scope(unit, len(pool), pool.attributes, pool.partial), 0)
         if unit != "stimulus":
             raise InputError(f"a rule cannot be about {unit!r}", "use 'item' or 'stimulus'")
-        scope = Scope(unit, len(pool.stimuli), pool.stimuli.attributes, pool.partial)
+        scope = Scope(unit, len(pool.passages), pool.passages.attributes, pool.partial)
         return Context(pool, scope, len(pool))
 
     def add(self, rule: Rule) -> None:
@@ -211,7 +197,7 @@ class _Resolver:
         self.resolved.append((Exclude(""), replace(total, upper=0, adjustable=False)))
 
     def add_sizes_from_stimuli(self) -> None:
-        stimuli = self.pool.stimuli
+        stimuli = self.pool.passages
         with self.problems.gather("the stimulus table"):
             sides = [
                 numbers_of(stimuli.attributes[side]).tolist()

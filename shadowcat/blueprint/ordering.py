@@ -21,7 +21,7 @@ class Ordering:
 def ordering(rule: Order, context: Context) -> Ordering:
     """An attribute that both items and passages have puts them on one scale."""
     pool, attribute = context.pool, context.scope.attribute(rule.attribute)
-    key, stimuli = column_key(rule.attribute.strip("`")), pool.stimuli
+    key, stimuli = column_key(rule.attribute.strip("`")), pool.passages
     alone, on_items = stimuli.of_item < 0, rule.unit == "item"
     own, shared = pool.attributes.get(key), stimuli.attributes.get(key)
     if own is not None and shared is not None and not own.is_id and _filled(own)[alone].any():

@@ -41,7 +41,7 @@ class Context:
         return np.flatnonzero(matches) + self.first_column
 
     def ids(self, columns: Ints) -> list[str]:
-        ids = self.pool.stimuli.ids if self.scope.unit == "stimulus" else self.pool.ids
+        ids = self.pool.passages.ids if self.scope.unit == "stimulus" else self.pool.ids
         return [ids[at] for at in columns - self.first_column]
 
     def values(self, attribute: str, columns: Ints) -> Floats:
@@ -91,7 +91,7 @@ class Rule(ABC):
         return Origin(self.name, self.file, self.row)
 
     @property
-    def about_stimuli(self) -> bool:
+    def about_passages(self) -> bool:
         """Whether the rule makes items come in passages."""
         return self.unit == "stimulus"
 
@@ -238,15 +238,15 @@ class Linear(Rule):
     stimuli: Mapping[str, float] = field(default_factory=dict)
 
     @property
-    def about_stimuli(self) -> bool:
+    def about_passages(self) -> bool:
         return bool(self.stimuli)
 
     def clauses(self, context: Context) -> Iterator[Clause]:
         pool, terms = context.pool, [*self.items.items(), *self.stimuli.items()]
-        if unknown := [name for name in self.stimuli if name not in pool.stimuli.ids]:
+        if unknown := [name for name in self.stimuli if name not in pool.passages.ids]:
             cause = f"the pool has no stimulus {unknown[0]!r}"
-            raise InputError(cause, suggest(str(unknown[0]), pool.stimuli.ids))
-        stimuli = [len(pool) + pool.stimuli.ids.index(name) for name in self.stimuli]
+            raise InputError(cause, suggest(str(unknown[0]), pool.passages.ids))
+        stimuli = [len(pool) + pool.passages.ids.index(name) for name in self.stimuli]
         columns = np.append(pool.positions(self.items), stimuli).astype(np.intp)
         values = np.array([value for _, value in terms], dtype=float)
         if not (np.abs(values) <= _LARGEST).all():
@@ -264,17 +264,17 @@ class PerStimulus(Rule):
     upper: float | None = None
 
     @property
-    def about_stimuli(self) -> bool:
+    def about_passages(self) -> bool:
         return True
 
     def clauses(self, context: Context) -> Iterator[Clause]:
-        for stimulus in range(len(context.pool.stimuli)):
+        for stimulus in range(len(context.pool.passages)):
             yield self.clause(context.pool, stimulus)
 
     def clause(self, pool: Pool, stimulus: int) -> Size:
-        common = self._common(f"items from {pool.stimuli.ids[stimulus]}, if chosen")
+        common = self._common(f"items from {pool.passages.ids[stimulus]}, if chosen")
         common |= _whole_bounds(self.lower, self.upper)
-        return Size(stimulus=len(pool) + stimulus, items=pool.stimuli.members[stimulus], **common)
+        return Size(stimulus=len(pool) + stimulus, items=pool.passages.members[stimulus], **common)
 
 
 @dataclass(frozen=True)

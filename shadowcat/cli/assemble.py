@@ -22,7 +22,7 @@ def command(
     out: Path | None,
 ) -> None:
     """Build fixed or parallel forms."""
-    from shadowcat.assembly.forms import TABLES
+    from shadowcat.assembly.result import TABLES
 
     model = common.load_model(path, overrides)
     folder = common.out_folder(out, model.name, "assembly", [*TABLES, "forms.xlsx"])

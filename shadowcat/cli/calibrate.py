@@ -29,7 +29,7 @@ def command(
 
     RESPONSES has a column for each item, or the columns examinee, item and score.
     """
-    from shadowcat.model.calibrating import calibrate
+    from shadowcat.model.calibrate import calibrate
 
     if overrides and not fixed:
         raise click.UsageError("--set changes the model of --fixed, and there is none.")

@@ -14,7 +14,7 @@ import click
 if TYPE_CHECKING:
     from shadowcat.files.table import Table
     from shadowcat.model.core import Model
-    from shadowcat.model.saving import Result
+    from shadowcat.report.saving import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -73,8 +73,8 @@ def examinee_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def load_model(path: str, overrides: Iterable[str]) -> Model:
-    from shadowcat.files.settings import parse_override
     from shadowcat.model.core import load
+    from shadowcat.model.settings import parse_override
 
     return load(path, dict(map(parse_override, overrides)))
 
@@ -137,8 +137,8 @@ def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: 
 
 def finish(result: Result, folder: Path, format: str = "csv") -> None:
     """Write a result, and print its headline."""
-    from shadowcat.model.saving import write
     from shadowcat.report.page import page_of
+    from shadowcat.report.saving import write
 
     page = page_of(result)
     report = write(result, page, folder, format)

@@ -23,7 +23,7 @@ def command(
     **options: Any,
 ) -> None:
     """Simulate several designs on the same examinees."""
-    from shadowcat.files.settings import parse_override
+    from shadowcat.model.settings import parse_override
 
     values: dict[str, list[Any]] = {}
     for text in vary:

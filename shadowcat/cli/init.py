@@ -38,8 +38,8 @@ def command(
 
 def _draft(folder: Path, banks: tuple[str, ...], overrides: tuple[str, ...]) -> None:
     from shadowcat.files.doubts import lines_to_paste
-    from shadowcat.files.settings import parse_override
     from shadowcat.model.drafting import draft_model, write_draft
+    from shadowcat.model.settings import parse_override
     from shadowcat.model.sources import MODEL_FILE
 
     draft = draft_model(banks, folder, dict(map(parse_override, overrides)))

@@ -28,7 +28,7 @@ def command(
     out: Path | None,
 ) -> None:
     """Split a master pool into equally good pools, and plan their use."""
-    from shadowcat.simulation.rotation import TABLES
+    from shadowcat.rotation.result import TABLES
 
     model = common.load_model(path, overrides)
     folder = common.out_folder(out, model.name, "rotation", TABLES, reads=model.sources.tables)

@@ -1,1 +1,1 @@
-"""Tables and model files in, results out."""
+"""Readers and writers that several jobs share."""

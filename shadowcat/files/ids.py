@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from shadowcat.files.doubts import Doubts, choices_of
 from shadowcat.files.layout import PARAMETERS, Layout, is_whole
 from shadowcat.files.names import ID_SPELLINGS, is_row_names, squeezed, words_of
-from shadowcat.files.pool_settings import ID_KEYS, STIMULUS_KEYS
+from shadowcat.files.pool_settings import ID_KEYS, PASSAGE_KEYS
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
 
@@ -113,7 +113,7 @@ def settle_ids(layout: Layout, doubts: Doubts) -> None:
     if "id" in layout.stated or (own and not (is_row_names(own[0]) and _counts(layout.text("id")))):
         return
     columns = [_cells(table, header) for header in layout.headers(*PARAMETERS)]
-    passage = table.find(*STIMULUS_KEYS)
+    passage = table.find(*PASSAGE_KEYS)
     others = [header for header in layout.free if column_key(header) != passage]
     likely = likely_ids(table, others, list(zip(*columns, strict=True)))
     # TestDesign's tables, and those without parameters, begin with their ids.

@@ -10,10 +10,10 @@ import numpy as np
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, listing, suggest
 from shadowcat.files.ids import attribute_ids
 from shadowcat.files.item_tables import ItemTables, as_set, identity
-from shadowcat.files.pool_settings import STIMULUS_KEYS, PoolSettings
+from shadowcat.files.pool_settings import PASSAGE_KEYS, PoolSettings
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import Attribute, column_key
-from shadowcat.irt.pool import Pool, Stimuli
+from shadowcat.irt.pool import Passages, Pool
 
 
 class PoolTables(NamedTuple):
@@ -77,7 +77,7 @@ def _passage_ids(table: Table, key: str | None, settings: PoolSettings) -> Seque
 
 
 def _owners(items: ItemTables, joined: Table | None, settings: PoolSettings) -> _Owners:
-    keys = list(map(column_key, settings.columns.stimulus)) or STIMULUS_KEYS
+    keys = list(map(column_key, settings.columns.stimulus)) or PASSAGE_KEYS
     tables = [layout.table for layout in items.layouts]
     tables = [joined] if joined is not None and joined.find(*keys) else tables
     cells = [cell for t in tables for cell in _passage_ids(t, t.find(*keys), settings)]
@@ -109,7 +109,7 @@ def _stimulus_attributes(table: Table, problems: Problems) -> dict[str, Attribut
 
 def _stimuli(
     owners: _Owners, table: Table | None, settings: PoolSettings, problems: Problems
-) -> Stimuli:
+) -> Passages:
     named = ids = tuple(name for name in dict.fromkeys(owners.names) if name not in MISSING)
     attributes = {}
     if table is not None:
@@ -120,7 +120,7 @@ def _stimuli(
                 owners.places[0][0],
             )
         stated = table.find(*map(column_key, settings.columns.stimulus))
-        key = stated or table.require(*STIMULUS_KEYS, "ID")
+        key = stated or table.require(*PASSAGE_KEYS, "ID")
         table.ids(key, problems)
         ids = tuple(_passage_ids(table, key, settings))
         if not ids:
@@ -135,4 +135,4 @@ def _stimuli(
         problems.add(cause, fix, *owners.places[owners.names.index(name)])
     of_item = np.array([position.get(name, -1) for name in owners.names])
     attributes |= _identity("STID", "STINDEX", ids) if ids else {}
-    return Stimuli(ids, of_item, attributes, declared=table is not None)
+    return Passages(ids, of_item, attributes, declared=table is not None)

@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from shadowcat.adaptive.settings import FieldTestSettings
 from shadowcat.files.item_models import MODELS, find_model
 from shadowcat.section import Keyword, Names, Section, TableOf
 
 ID_KEYS = ("ID", "ITEM_ID", "ITEMID", "ITEM")
-STIMULUS_KEYS = ("STID", "STIMULUS_ID", "PASSAGE_ID", "STIMULUS", "PASSAGE")
+PASSAGE_KEYS = ("STID", "STIMULUS_ID", "PASSAGE_ID", "STIMULUS", "PASSAGE")
 
 
 class Columns(Section):
@@ -50,8 +49,8 @@ def _one_or_more(value: Any) -> Any:
 
 class PoolSettings(Section):
     items: Annotated[str | tuple[str, ...], BeforeValidator(_one_or_more), TableOf()]
-    attributes: Annotated[str | None, TableOf(*ID_KEYS, *STIMULUS_KEYS)] = None
-    stimuli: Annotated[str | None, TableOf("ID", *STIMULUS_KEYS)] = None
+    attributes: Annotated[str | None, TableOf(*ID_KEYS, *PASSAGE_KEYS)] = None
+    stimuli: Annotated[str | None, TableOf("ID", *PASSAGE_KEYS)] = None
     standard_errors: Annotated[str | None, TableOf()] = None
     scaling: float = Field(1.0, gt=0, le=100)
     model: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
@@ -78,9 +77,3 @@ class PoolSettings(Section):
     def has_scaling(self) -> bool:
         """Whether the model states the scaling constant, and does not leave it to the default."""
         return "scaling" in self.model_fields_set
-
-
-class TrialSettings(FieldTestSettings):
-    """The field test, with what reading its table needs."""
-
-    columns: Columns = Columns()

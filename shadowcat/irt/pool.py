@@ -16,7 +16,7 @@ from shadowcat.irt.reading import Reading
 
 
 @dataclass(frozen=True, eq=False)
-class Stimuli:
+class Passages:
     """Passages, and which of them each item belongs to."""
 
     ids: tuple[str, ...]
@@ -43,7 +43,7 @@ class Pool:
     ids: tuple[str, ...]
     parameters: Bank | None
     attributes: Mapping[str, Attribute]
-    stimuli: Stimuli
+    passages: Passages
     dimensions: tuple[str, ...] = ("1",)
     partial: bool = False
     """Whether this is part of a larger pool, so that rules may name what is not here."""

@@ -1,1 +1,1 @@
-"""A model, and the jobs that can be done with it."""
+"""`Model`, the library's way into every job, and the sources that it is read from."""

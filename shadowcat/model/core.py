@@ -1,53 +1,57 @@
-"""The Model: the library's way in. What needs pandas is imported on first use."""
+"""The Model: the library's way in. Each job is imported on first use, as most need pandas."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.field_test import FieldItems
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.exposure.ledger import Ledger
+from shadowcat.adaptive.exposure.sympson_hetter import read_probabilities
 from shadowcat.adaptive.session import Session
+from shadowcat.arrays import Bools
+from shadowcat.assembly.budget import DEFAULT_TIME_LIMIT, TracePoint
 from shadowcat.blueprint.audit import Audit, audit
-from shadowcat.blueprint.blueprint import resolve
 from shadowcat.blueprint.rules import Rule
-from shadowcat.errors import InputError, Problems
-from shadowcat.files.field_items import Trial
-from shadowcat.files.people import read_people
-from shadowcat.files.priors import read_regression
-from shadowcat.files.rules import read_rules
-from shadowcat.files.settings import flattened
+from shadowcat.diagnosis.check import Check, check
+from shadowcat.errors import InputError
+from shadowcat.files.reading import Source
 from shadowcat.irt.priors import Prior
-from shadowcat.model import assembling, checking, comparing, predicting, rotating
-from shadowcat.model.measuring import read_pool, with_prior_table
+from shadowcat.model.resolved import ResolvedModel
+from shadowcat.model.settings import flattened
 from shadowcat.model.sources import Sources
+from shadowcat.model.subpools import subpool
 from shadowcat.model.upgrading import earlier_pool
-from shadowcat.model.vetting import vet
-from shadowcat.section import checked_seed
+from shadowcat.section import as_names, checked_seed
 from shadowcat.simulation.people import People, draw_people
+from shadowcat.simulation.people_tables import read_people
+from shadowcat.simulation.workers import Progress, Workers
+from shadowcat.solver.pulp_rules import rule_of, variables
 
 if TYPE_CHECKING:
-    from shadowcat.files.reading import Source
-    from shadowcat.simulation.results import Simulation
+    from shadowcat.assembly.result import Assembly
+    from shadowcat.calibration.latent_regression.fit import PriorFit
+    from shadowcat.calibration.prediction.trees import Prediction
+    from shadowcat.rotation.result import Rotation
+    from shadowcat.simulation.comparison import Comparison
+    from shadowcat.simulation.result import Simulation
     from shadowcat.simulation.scores import Scores
-    from shadowcat.simulation.workers import Progress, Workers
 
 DEFAULT_EXAMINEES = 1000
 
 
 def load(path: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Model:
     """The model in this file or folder, with any `settings` such as {"exposure.max_rate": 0.2}."""
-    if earlier := earlier_pool(Path(path), Model.of):
+    if earlier := earlier_pool(Path(path)):
         return Model.of(earlier.changed(settings or {}))
     return Model.of(Sources.read(path, settings or {}))
 
 
-class Model:
+class Model(ResolvedModel):
     """A pool, its blueprint and the settings of a test.
 
     Tables are DataFrames or paths. `blueprint` may instead be a list of rule objects. Other
@@ -71,38 +75,13 @@ class Model:
             "pool.stimuli": stimuli,
             "blueprint": None if isinstance(blueprint, list | tuple) else blueprint,
         }
-        self._build(replace(Sources.of(tables | flattened(settings)), rules=rules))
+        super().__init__(replace(Sources.of(tables | flattened(settings)), rules=rules))
 
     @classmethod
     def of(cls, sources: Sources) -> Model:
         model = cls.__new__(cls)
-        model._build(sources)
+        ResolvedModel.__init__(model, sources)
         return model
-
-    def _build(self, sources: Sources) -> None:
-        tables, problems, pool = sources.tables, Problems(), sources.settings.pool
-        rules: list[Rule] = []
-        with problems.gather():
-            if "blueprint" in tables:
-                rules = read_rules(tables["blueprint"], problems)
-        unread = bool(problems.found)
-        with problems.gather():
-            sources = with_prior_table(sources)
-        self.sources, self.settings, self.name = sources, sources.settings, sources.settings.name
-        with problems.gather():
-            self.pool = read_pool(sources, problems)
-            vet(self.pool, sources, problems)
-            with problems.gather():
-                saved = tables.get("ability.regression")
-                self.regression = None if saved is None else read_regression(saved, self.pool)
-            self.rules = (*rules, *sources.rules)
-            table, trial = tables.get("field_test.items"), self.settings.trial_pool
-            self._trial = None if table is None else Trial(table, self.pool, trial, problems)
-            rules = self._trial.separate(self.rules, problems) if self._trial else list(self.rules)
-            self.blueprint = resolve(
-                self.pool, rules, self.settings.length, unread, pool.passages, pool.select_negative
-            )
-        problems.raise_any()
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: {len(self.pool):,} items, {len(self.rules):,} rules>"
@@ -115,19 +94,37 @@ class Model:
         """A copy with more rules, and exposure counts of its own."""
         return Model.of(replace(self.sources, rules=self.sources.rules + rules))
 
-    @cached_property
-    def field_items(self) -> FieldItems | None:
-        return self._trial.field_items(self.blueprint) if self._trial else None
+    def with_items(self, items: Bools, name: str) -> Model:
+        """A model of just these items of the pool, and their passages."""
+        return Model.of(subpool(self.sources, self.blueprint.pool, items, name))
+
+    def variables(self, unit: str = "item") -> dict[str, Any]:
+        """A PuLP variable for each item by id, 1 if the test holds it; or for each "stimulus"."""
+        return variables(self.pool, unit)
+
+    def constrain(self, expression: Any, name: str = "", weight: float | None = None) -> Model:
+        """A copy with one more rule: a PuLP constraint over `variables`, soft with a `weight`."""
+        return self.with_rules(rule_of(expression, self.pool, name, weight))
 
     @cached_property
     def design(self) -> Design:
         """The adaptive test, compiled and proven feasible."""
-        probabilities = None
-        if "sympson-hetter" in self.settings.exposure.method:
-            from shadowcat.model import sympson_hetter
+        design = Design(self.blueprint, self.settings, self.field_items)
+        table = self.sources.tables.get("exposure.parameters")
+        if table is None or not design.exposure.needs_fitting:
+            return design
+        segments = design.exposure.segments
+        return design.with_probabilities(read_probabilities(table, self.blueprint, segments))
 
-            probabilities = sympson_hetter.probabilities(self.blueprint, self.sources)
-        return Design(self.blueprint, self.settings, self.field_items, probabilities)
+    def fitted_design(self) -> Design:
+        """The design that tests begin from. If it lacks Sympson-Hetter parameters, the first call
+        fits them by simulating some thousands of examinees.
+        """
+        if self.design.exposure.needs_fitting:
+            from shadowcat.simulation.sympson_hetter import fit_probabilities
+
+            self.design = self.design.with_probabilities(fit_probabilities(self.design))
+        return self.design
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -139,14 +136,7 @@ class Model:
         if self.regression is None or covariates is None:
             return None
         self.regression.check_names(covariates.keys())
-        return self.regression.prior(
-            covariates, self.settings.ability.prior(len(self.pool.dimensions))
-        )
-
-    @property
-    def on_trial(self) -> tuple[str, ...]:
-        """The ids of the field-test items."""
-        return self._trial.items.ids if self._trial else ()
+        return self.regression.prior(covariates, self.population)
 
     def start(
         self,
@@ -163,14 +153,15 @@ class Model:
                 "set ability.regression to the table that fit-prior writes, or leave them out",
             )
         seed = None if seed is None else checked_seed(seed)
-        return Session(self.design, self.ledger, seed, prior or self.prior_for(covariates), exclude)
+        prior = prior or self.prior_for(covariates)
+        return Session(self.fitted_design(), self.ledger, seed, prior, exclude)
 
     def withdraw(self, item: str) -> tuple[str, ...]:
         """Keep an item out of this model's sessions, running ones too, whatever the blueprint.
 
         Returns the names of the rules that a new test can no longer meet.
         """
-        self.ledger.withdrawn |= set(self.design.columns([str(item)]).tolist())
+        self.ledger.withdrawn |= set(self.design.columns.of_items([str(item)]).tolist())
         return self.design.fallbacks.lost_rules(self.ledger.withdrawn)
 
     def simulate(
@@ -188,7 +179,7 @@ class Model:
 
         seed = checked_seed(seed)
         people = self.people(n, seed, examinees, responses)
-        return simulate(self.name, self.design, people, seed, workers, progress)
+        return simulate(self.name, self.fitted_design(), people, seed, workers, progress)
 
     def people(
         self, n: int | None, seed: int, examinees: Source | None, responses: Source | None
@@ -200,10 +191,15 @@ class Model:
         return draw_people(self.design.scorer.prior, count, seed, people)
 
     def _read_people(self, examinees: Source | None, responses: Source | None) -> People:
-        population = self.settings.ability.prior(len(self.pool.dimensions))
         lowest = self.settings.scoring.stated_lowest
         return read_people(
-            self.pool, population, examinees, responses, self.on_trial, self.regression, lowest
+            self.pool,
+            self.population,
+            examinees,
+            responses,
+            self.field_ids,
+            self.regression,
+            lowest,
         )
 
     def score(
@@ -219,14 +215,120 @@ class Model:
         people = self._read_people(examinees, responses)
         return score(self.name, self.blueprint, self.settings, people, progress)
 
-    fit_prior = predicting.fit_prior
-    predict_items = predicting.predict_items
-    assemble = assembling.assemble
-    compare = comparing.compare
-    rotate = rotating.rotate
-    check = checking.check
-    variables = checking.variables
-    constrain = checking.constrain
+    def check(self) -> Check:
+        """Prove that the blueprint can be met, and find what it forces and what it runs short of.
+
+        Raises InfeasibleError, which names the rules in conflict, if it cannot be met.
+        """
+        if self.pool.parameters is None:
+            return check(self.name, self.blueprint)
+        design, cap = self.design, self.settings.exposure.cap
+        first_items = design.first_items.tolist()
+        return check(self.name, self.blueprint, design.forced, first_items, cap, design.notes)
+
+    def compare(
+        self,
+        vary: Mapping[str, Sequence[Any]] | None = None,
+        n: int | None = None,
+        *,
+        designs: Mapping[str, Mapping[str, Any]] | None = None,
+        seed: int | None = None,
+        examinees: Source | None = None,
+        responses: Source | None = None,
+        workers: Workers = None,
+        progress: Progress | None = None,
+    ) -> Comparison:
+        """Simulate every combination of the values in `vary`, and any named `designs`."""
+        from shadowcat.simulation.compare import compare
+
+        seed = checked_seed(seed)
+        return compare(
+            self, vary or {}, designs or {}, n, seed, examinees, responses, workers, progress
+        )
+
+    def assemble(
+        self,
+        *,
+        time_limit: float = DEFAULT_TIME_LIMIT,
+        seed: int | None = None,
+        solver: str | None = None,
+        export: str | os.PathLike[str] | None = None,
+        progress: Callable[[TracePoint], None] | None = None,
+    ) -> Assembly:
+        """Build the forms that the [assembly] settings ask for, within `time_limit` seconds.
+
+        `export` names an .lp or .mps file for the joint model of all the forms. `solver` names one
+        that PuLP finds, to solve that model in place of the built-in search.
+        """
+        from shadowcat.assembly.assemble import assemble
+        from shadowcat.assembly.specification import Specification
+
+        seed = checked_seed(seed)
+        asked = Specification(self.pool, self.settings.assembly, self.settings)
+        return assemble(
+            self.name, self.blueprint, asked, time_limit, seed, solver, export, progress
+        )
+
+    def rotate(
+        self,
+        *,
+        time_limit: float = DEFAULT_TIME_LIMIT,
+        n: int | None = None,
+        examinees: Source | None = None,
+        seed: int | None = None,
+        workers: Workers = None,
+        progress: Callable[[TracePoint], None] | None = None,
+        testing: Progress | None = None,
+    ) -> Rotation:
+        """Split the pool as the [rotation] settings ask, and test the same examinees on each pool.
+
+        The search takes up to 70% of `time_limit` seconds, and a short limit lowers the default
+        `n`. `progress` follows the search and `testing` the simulations.
+        """
+        from shadowcat.rotation.rotate import Planning
+
+        settings, tables = self.settings.rotation, self.sources.tables
+        planning = Planning(
+            self, settings, tables, checked_seed(seed), time_limit, workers, testing
+        )
+        return planning.run(n, examinees, progress)
+
+    def fit_prior(
+        self,
+        responses: Source,
+        covariates: str | Sequence[str] = (),
+        *,
+        categorical: str | Sequence[str] = (),
+        examinees: Source | None = None,
+        ignore: Sequence[str] = (),
+        progress: Progress | None = None,
+    ) -> PriorFit:
+        """Regress ability on columns of the `responses` or of the `examinees`.
+
+        A covariate is categorical if it holds only text, or is named in `categorical`.
+        """
+        from shadowcat.calibration.latent_regression.fit import fit_regression
+        from shadowcat.calibration.latent_regression.inputs import read_sample
+
+        names, factors = as_names(covariates), as_names(categorical)
+        skipped = [*as_names(ignore), *self.field_ids]
+        lowest = self.settings.scoring.stated_lowest
+        sample = read_sample(self.pool, responses, examinees, names, factors, skipped, lowest)
+        return fit_regression(self.name, self.pool, self.population, *sample, progress)
+
+    def predict_items(
+        self, items: Source, features: str | Sequence[str] = (), *, seed: int | None = None
+    ) -> Prediction:
+        """Provisional parameters for new `items`, by trees grown on the pool's right-or-wrong ones.
+
+        The `features` are by default the columns that the new items share with the pool.
+        """
+        from shadowcat.calibration.prediction.predict import predict_items
+
+        ids = self.settings.pool.columns.id
+        return predict_items(
+            self.name, self.pool, ids, items, as_names(features), checked_seed(seed)
+        )
 
     def audit(self, tests: Iterable[Iterable[str]]) -> Audit:
         """Check tests, each a list of item ids in the order of delivery, against the blueprint."""

@@ -13,10 +13,10 @@ import tomli_w
 from shadowcat.arrays import plain
 from shadowcat.errors import InputError, Problem, Problems, listing
 from shadowcat.files.doubts import lines_to_paste
-from shadowcat.files.settings import flattened, nested
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
-from shadowcat.model.measuring import read_pool
+from shadowcat.model.resolved import read_pool
+from shadowcat.model.settings import flattened, nested
 from shadowcat.model.sources import Sources
 from shadowcat.model.vetting import vet
 

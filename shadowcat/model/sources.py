@@ -16,7 +16,8 @@ from shadowcat.errors import InputError, Problems
 from shadowcat.files.names import ItemHeaders
 from shadowcat.files.programs.winsteps import combined
 from shadowcat.files.reading import parse_table, read_table, read_text
-from shadowcat.files.settings import (
+from shadowcat.files.table import Table
+from shadowcat.model.settings import (
     TABLE_KEYS,
     Settings,
     flattened,
@@ -24,7 +25,6 @@ from shadowcat.files.settings import (
     parse_model_file,
     validated,
 )
-from shadowcat.files.table import Table
 
 MODEL_FILE = "model.toml"
 _ITEMS = "pool.items"

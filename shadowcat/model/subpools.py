@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from shadowcat.arrays import Bools
-from shadowcat.blueprint.rules import Linear, Order, Rule
-from shadowcat.errors import Problems
+from shadowcat.blueprint.rules import Linear, Rule
 from shadowcat.files.ids import attribute_ids
 from shadowcat.files.layout import PARAMETERS
 from shadowcat.files.pool_settings import Columns
@@ -19,23 +17,6 @@ from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
 from shadowcat.model.sources import Sources
-
-_ROW_NUMBER = re.compile(r"""(?<![\w."'])(STIMULUS\.)?(ST)?INDEX(?![\w."'])""", re.IGNORECASE)
-
-
-def check_rules(rules: tuple[Rule, ...]) -> None:
-    """Refuse rules that would mean something else in a part of the pool."""
-    problems = Problems()
-    for rule in rules:
-        text = f"{getattr(rule, 'where', '')} {getattr(rule, 'attribute', '')}"
-        if not isinstance(rule, Order) and _ROW_NUMBER.search(text):
-            problems.add(
-                "the rule picks by row number, and each pool will number its rows anew",
-                "name the items or stimuli by their ids",
-                rule.file or f"rule {rule.name}".strip(),
-                rule.row,
-            )
-    problems.raise_any()
 
 
 def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
@@ -50,10 +31,10 @@ def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
     rows = np.flatnonzero(items).tolist()
     ids = [pool.ids[at] for at in rows]
     given |= _item_tables(sources, pool, set(ids)) | _beside(sources, pool, ids)
-    used = sorted(set(pool.stimuli.of_item[rows].tolist()) - {-1})
+    used = sorted(set(pool.passages.of_item[rows].tolist()) - {-1})
     if "pool.stimuli" in sources.tables:
         given["pool.stimuli"] = sources.tables["pool.stimuli"].take(used) if used else None
-    stimuli = {pool.stimuli.ids[at] for at in used}
+    stimuli = {pool.passages.ids[at] for at in used}
     rules = tuple(_within(rule, set(ids), stimuli) for rule in sources.rules)
     given |= _as_read(sources, pool) | {"name": name, "pool.partial": True}
     return replace(Sources.of(given, sources.folder), rules=rules)

@@ -5,47 +5,44 @@ from __future__ import annotations
 import json
 import logging
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shadowcat.errors import InputError
 from shadowcat.files.folders import SUMMARY
-from shadowcat.files.pinning import POOL_KEYS, pinned
 from shadowcat.irt.uncertainty import UncertainBank, parameter_rows
+from shadowcat.model.pinning import POOL_KEYS, pinned
+from shadowcat.model.resolved import ResolvedModel
 from shadowcat.model.sources import MODEL_FILE, Sources
-
-if TYPE_CHECKING:
-    from shadowcat.model.core import Model
 
 log = logging.getLogger("shadowcat")
 
 
-def upgraded(files: Mapping[str, str], build: Callable[[Sources], Model]) -> dict[str, str]:
+def upgraded(files: Mapping[str, str]) -> dict[str, str]:
     """The files as they are if they still mean what they did, and else with that spelt out."""
     explicit = pinned(files)
     with suppress(InputError):
         sources = replace(Sources.from_files(explicit), stored=True)
         explicit = sources.files()
         today = replace(Sources.from_files(files), stored=True)
-        if _meaning(build(today)) == _meaning(build(sources)):
+        if _meaning(ResolvedModel(today)) == _meaning(ResolvedModel(sources)):
             return dict(files)
     return explicit
 
 
-def _meaning(model: Model) -> list[object]:
+def _meaning(model: ResolvedModel) -> list[object]:
     """All that a way of reading can change, in a form that can be compared."""
     blueprint, bank, trial = model.blueprint, model.pool.parameters, model.field_items
-    arrays: list[object] = [blueprint.passage_of, blueprint.ranks]
+    arrays: list[object] = [blueprint.columns.passage_of, blueprint.ranks]
     for each in filter(None, [bank, trial.bank if trial else None]):
         arrays += [each.kinds, parameter_rows(each)]
     arrays += [bank.uncertainty.moves] if isinstance(bank, UncertainBank) else []
     arrays += [part for clause in blueprint.clauses for row in clause.rows() for part in row]
-    names: list[object] = [blueprint.ids, model.pool.dimensions, model.on_trial]
+    names: list[object] = [blueprint.columns.ids, model.pool.dimensions, model.field_ids]
     names += [(clause.origin.name, clause.weight) for clause in blueprint.clauses]
     if trial:
         arrays += [trial.passage_of, trial.top_scores, *trial.pool_enemies]
@@ -53,7 +50,7 @@ def _meaning(model: Model) -> list[object]:
     return [*names, *(np.asarray(array, dtype=float).tobytes() for array in arrays)]
 
 
-def earlier_pool(path: Path, build: Callable[[Sources], Model]) -> Sources | None:
+def earlier_pool(path: Path) -> Sources | None:
     """The sources of a pool that `rotate` wrote in release 0.1, or None for any other model."""
     folder = (path.parent if path.name == MODEL_FILE else path).absolute()
     try:
@@ -64,7 +61,7 @@ def earlier_pool(path: Path, build: Callable[[Sources], Model]) -> Sources | Non
         # Since that release, every pool of a rotation states pool.passages.
         if not POOL_KEYS.issuperset(tomllib.loads(files[MODEL_FILE])["pool"]):
             return None
-        explicit = upgraded(files, build)
+        explicit = upgraded(files)
         sources = Sources.from_files(explicit)
     except (OSError, ValueError, LookupError, TypeError):
         return None

@@ -1,1 +1,1 @@
-"""Figures and the HTML page."""
+"""The page, figures and result folder that every report uses."""

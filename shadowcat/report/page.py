@@ -45,8 +45,8 @@ class Page:
 
 
 def page_of(result: Any) -> Page:
-    """The page made by the module of this package that the result's `report` names."""
-    page: Page = import_module(f"shadowcat.report.{result.report}").page(result)
+    """The page made by the module that the result's `report` names."""
+    page: Page = import_module(result.report).page(result)
     return page
 
 

@@ -73,7 +73,7 @@ def _model(beside: Path, number: float | None, cell: str) -> Model:
             "keep the table with the folders pool-1, pool-2, ... that shadowcat rotate wrote",
         )
     model = load(folder)
-    _ = model.design
+    model.fitted_design()
     return model
 
 

@@ -226,7 +226,7 @@ def _is_news(files_digest: str, alike: set[int], origin: Origin, rows: Sequence[
 def _build(files: Mapping[str, str], stored: bool) -> Model:
     model = Model.of(replace(Sources.from_files(files), stored=stored))
     problems, names = Problems(), TypeAdapter(Name)
-    for item in model.design.ids:
+    for item in model.fitted_design().columns.ids:
         try:
             names.validate_python(item)
         except ValidationError:

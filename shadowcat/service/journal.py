@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, exc, select
 
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.session import Session
 from shadowcat.service import ledgers, records, withdrawals
 from shadowcat.service.database import Database

@@ -14,7 +14,7 @@ import numpy as np
 from sqlalchemy import Connection, Row, bindparam, select
 
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.session import Session
 from shadowcat.arrays import Floats, Ints
 from shadowcat.service.schema import FORMAT, SAT, check_format, ledgers, sessions, versions
@@ -47,8 +47,11 @@ class Counts(NamedTuple):
 
 def _ids(design: Design) -> list[str]:
     """A passage may have the id of an item, so each says which it is."""
-    passages = range(len(design.pool), len(design.blueprint.ids))
-    return [f"{'passage' if at in passages else 'item'} {id}" for at, id in enumerate(design.ids)]
+    passages = range(len(design.pool), len(design.blueprint.columns))
+    return [
+        f"{'passage' if at in passages else 'item'} {id}"
+        for at, id in enumerate(design.columns.ids)
+    ]
 
 
 def _places(design: Design, ids: list[str]) -> Ints:
@@ -87,7 +90,7 @@ def create(connection: Connection, version_id: int, design: Design, last: Versio
         ids=json.dumps(_ids(design)),
         learned=_packed(learned),
     )
-    connection.execute(insert, _values(0, np.zeros((len(_COUNTS), len(design.ids)))))
+    connection.execute(insert, _values(0, np.zeros((len(_COUNTS), len(design.columns)))))
 
 
 def read(connection: Connection, version: Version) -> Counts:
@@ -101,7 +104,7 @@ def read(connection: Connection, version: Version) -> Counts:
 def _others(connection: Connection, version: Version) -> Floats:
     """The sum of the other versions' counts, with a last row of their examinees."""
     design = version.model.design
-    total = np.zeros((len(_COUNTS) + 1, len(design.ids)))
+    total = np.zeros((len(_COUNTS) + 1, len(design.columns)))
     stamps = connection.execute(_STAMPS, {"test": version.test, "wanted": version.id})
     for other, stamp in stamps.all():
         known = version.others.get(other)
@@ -125,7 +128,7 @@ def write(connection: Connection, version: Version, counts: Counts, learned: boo
 def reservations(connection: Connection, version: Version) -> Floats:
     """The rows `reserved` and `waiting`, worked out from the version's open sessions."""
     design = version.model.design
-    counts, ledger = np.zeros((2, len(design.ids))), design.exposure.new_ledger()
+    counts, ledger = np.zeros((2, len(design.columns))), design.exposure.new_ledger()
     query = select(sessions.c.format, sessions.c.state)
     query = query.where(sessions.c.version_id == version.id, sessions.c.reason.is_(None))
     for row in connection.execute(query):
@@ -146,10 +149,12 @@ def upgrade(connection: Connection, version: Version) -> None:
     if row.format != 1:
         return
     query = select(sessions.c.item).where(sessions.c.version_id == version.id, ~SAT)
-    first_items = [design.column(item) for item in connection.scalars(query)]
-    passages = design.blueprint.passage_of[[at for at in first_items if at < len(design.pool)]]
+    first_items = [design.columns.of_item(item) for item in connection.scalars(query)]
+    passages = design.blueprint.columns.passage_of[
+        [at for at in first_items if at < len(design.pool)]
+    ]
     unsat = np.append(np.array(first_items, dtype=np.intp), passages[passages >= 0])
-    given = np.frombuffer(row.given, "<f8") - np.bincount(unsat, minlength=len(design.ids))
+    given = np.frombuffer(row.given, "<f8") - np.bincount(unsat, minlength=len(design.columns))
     counts = np.vstack([given, reservations(connection, version)])
     values = _values(row.examinees - len(first_items), counts)
     values |= {"format": FORMAT, "ids": json.dumps(_ids(design))}

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import pandas as pd
 from sqlalchemy import Connection, func, select
 
-from shadowcat.report import operations
 from shadowcat.report.page import render
 from shadowcat.service import calendar, ledgers, results, schema, withdrawals
+from shadowcat.service import report as operations
 from shadowcat.service.catalogue import Catalogue, history, served_names
 from shadowcat.service.database import Database
 from shadowcat.service.messages import Published, Sitting, Test
@@ -53,13 +53,13 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> operat
     counted = select(sessions.c.reason, func.count()).where(ours).group_by(sessions.c.reason)
     reasons = {reason or results.OPEN: count for reason, count in connection.execute(counted)}
     latest = results.SESSIONS.where(ours).order_by(sessions.c.started.desc()).limit(_LATEST)
-    rows, scores, items, on_trial = results.frame(connection, latest), [], [], []
+    rows, scores, items, field_ids = results.frame(connection, latest), [], [], []
     for version in map(catalogue.version, sorted(set(rows["version_id"].tolist()))):
         ledger, source = ledgers.read(connection, version).ledger, version.columns
         own = rows[rows["version_id"] == version.id]
         scores.append(results.score_table(version, own).assign(**source))
         items.append(results.whole_item_table(version, ledger).assign(**source))
-        on_trial.append(results.field_table(version, ledger.given).assign(**source))
+        field_ids.append(results.field_table(version, ledger.given).assign(**source))
     examinees = results.joined(scores, "examinees")
     return operations.Activity(
         test,
@@ -67,7 +67,7 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> operat
         examinees,
         examinees[examinees["complete"].astype(bool)],
         results.joined(items, "items"),
-        results.joined(on_trial, "field_items"),
+        results.joined(field_ids, "field_items"),
         _withdrawn(connection, test),
         all_versions=True,
     )

@@ -14,7 +14,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.session import Session
 from shadowcat.service import calendar, records, withdrawals
 from shadowcat.service.catalogue import Catalogue
@@ -37,7 +37,7 @@ Outcome = Record | Future[Change | None]
 
 def _size(live: Live) -> int:
     """About the bytes that a session takes: its steps, arrays as long as the pool, any solver."""
-    return 100_000 + 200 * len(live.version.model.design.ids) + 800_000 * live.has_solver
+    return 100_000 + 200 * len(live.version.model.design.columns) + 800_000 * live.has_solver
 
 
 class Proctor:
@@ -141,7 +141,7 @@ class Proctor:
         prior = model.prior_for(start.covariates)
         exclude = sorted(seen.union(start.exclude or ()) & version.positions.keys())
         before = self._journal.ledger(version, test)
-        session = Session(model.design, before.copy(), None, prior, exclude)
+        session = Session(model.fitted_design(), before.copy(), None, prior, exclude)
         blank = Record(
             id=secrets.token_hex(16),
             test=test,

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.audit import Audit, joined_spread
 from shadowcat.files.output import to_csv
@@ -96,7 +96,7 @@ def score_table(
 
 def item_table(version: Version, counts: Floats, examinees: Floats | float) -> pd.DataFrame:
     design = version.model.design
-    cap = design.settings.exposure.max_rate if design.exposure.active else np.nan
+    cap = design.settings.exposure.cap or np.nan
     return tables.exposure_table(design, counts, examinees).assign(cap=cap)
 
 
@@ -106,7 +106,7 @@ def whole_item_table(version: Version, ledger: Ledger) -> pd.DataFrame:
 
 
 def field_table(version: Version, counts: Floats) -> pd.DataFrame:
-    ids, first = version.model.design.ids, len(version.model.blueprint.ids)
+    ids, first = version.model.design.columns.ids, len(version.model.blueprint.columns)
     return pd.DataFrame({"item": ids[first:], "count": counts[first:].astype(int)})
 
 
@@ -218,7 +218,7 @@ class _Cohort:
         """An item counts once it is shown, answered or not, in a session that has an answer."""
         pending = self.connection.scalars(select(sessions.c.item).where(self.wanted, SAT))
         shown = self.answered + Counter(pending)
-        counts = np.zeros(len(self.version.model.design.ids))
+        counts = np.zeros(len(self.version.model.design.columns))
         for item, at in self.version.positions.items():
             counts[at] = shown[item]
         return counts
@@ -254,7 +254,8 @@ class Results:
     cohorts: list[_Cohort]
     replayed: bool
 
-    report = "operations"
+    kind = "operations"
+    report = "shadowcat.service.report"
     private = True
 
     def _joined(self, name: str) -> pd.DataFrame:

@@ -30,5 +30,5 @@ class Version:
     @cached_property
     def positions(self) -> dict[str, int]:
         """Where each item, of the pool or on trial, stands in a ledger."""
-        ids, first = self.model.design.ids, len(self.model.blueprint.ids)
+        ids, first = self.model.design.columns.ids, len(self.model.blueprint.columns)
         return self.model.pool.position | {ids[at]: at for at in range(first, len(ids))}

@@ -98,8 +98,8 @@ def _cost(version: Version, withdrawn: frozenset[int]) -> str:
             " and are marked in missed_rules. Publish a model that can do without those items."
         )
     if dropped := [at for at in design.first_items.tolist() if at not in fallback.first_items]:
+        names = listing(design.columns.ids[at] for at in dropped)
         sentences.append(
-            f"Tests of {version} no longer begin with {listing(design.ids[at] for at in dropped)},"
-            " which selection.first_items names."
+            f"Tests of {version} no longer begin with {names}, which selection.first_items names."
         )
     return " ".join(sentences)

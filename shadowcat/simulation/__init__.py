@@ -1,1 +1,1 @@
-"""Simulated examinees, parallel runs and their statistics."""
+"""Simulated examinees, parallel runs, comparisons, and the tables of any tests' results."""

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shadowcat.adaptive.ceiling import SPARE
+from shadowcat.adaptive.exposure.ceiling import SPARE
 from shadowcat.adaptive.session import TIME_OUT
-from shadowcat.simulation.results import Simulation
+from shadowcat.simulation.result import Simulation
 from shadowcat.simulation.tables import scales
 
 
@@ -22,7 +22,8 @@ class Comparison:
     name: str
     simulations: dict[str, Simulation]
 
-    report = "comparison"
+    kind = "comparison"
+    report = "shadowcat.simulation.comparison_report"
 
     def __repr__(self) -> str:
         return f"<Comparison of {len(self.simulations)} designs of {self.name}>"

@@ -23,7 +23,7 @@ class Record:
     def __init__(self, design: Design) -> None:
         self.examinees: list[Columns] = []
         """For each sitting."""
-        self.counts = np.zeros(len(design.ids), dtype=int)
+        self.counts = np.zeros(len(design.columns), dtype=int)
         """How often each item was shown."""
         self.spread: Floats | None = None
         self.timeouts = 0

@@ -7,20 +7,38 @@ workers there are.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol, Self
 
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.errors import InputError
+from shadowcat.files.reading import Source
+from shadowcat.irt.pool import Pool
 from shadowcat.simulation.people import People
 from shadowcat.simulation.record import Record
-from shadowcat.simulation.results import Simulation
+from shadowcat.simulation.result import Simulation
 from shadowcat.simulation.sitting import sit
 from shadowcat.simulation.workers import Progress, Workers, crew, worker_count
 
 _SMALLEST_GROUP, _LARGEST_GROUP = 50, 250
 _WORTH_A_PROCESS = 12_000
 """Steps. Fewer take less time than starting a worker does."""
+
+
+class AdaptiveModel(Protocol):
+    """What the jobs that simulate several designs need of a `Model`."""
+
+    name: str
+    pool: Pool
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self: ...
+
+    def fitted_design(self) -> Design: ...
+
+    def people(
+        self, n: int | None, seed: int, examinees: Source | None, responses: Source | None
+    ) -> People: ...
 
 
 def batches(count: int) -> Iterator[list[slice]]:

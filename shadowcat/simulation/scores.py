@@ -26,7 +26,8 @@ class Scores:
     reading: Mapping[str, str]
     """How the items were read."""
 
-    report = "scores"
+    kind = "scores"
+    report = "shadowcat.simulation.scores_report"
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

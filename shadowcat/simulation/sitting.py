@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from shadowcat.adaptive.answers import Step
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.ledger import Ledger
+from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.session import Session
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.audit import audit
@@ -79,7 +79,7 @@ def _outcome(session: Session) -> dict[str, Any]:
 def _step_columns(design: Design, steps: list[Step]) -> Columns:
     items, scores, estimates, seconds, scored = zip(*steps, strict=True)
     return {
-        "item": np.fromiter(map(design.column, items), np.int32),
+        "item": np.fromiter(map(design.columns.of_item, items), np.int32),
         "score": np.array(scores, np.int8),
         "scored": np.array(scored),
         "theta": np.array([estimate.vector for estimate in estimates]),
@@ -98,7 +98,7 @@ def take_test(
     own_seed, speed = int(rng.integers(1 << 62)), rng.normal(0, design.settings.time.speed_sd)
     speed = speed if people.true_speed is None else people.true_speed.item(row)
     theta = None if people.true_theta is None else people.true_theta[row]
-    scores = np.full(len(design.ids), -1)
+    scores = np.full(len(design.columns), -1)
     if theta is not None:
         scores[: len(pool)] = pool.bank.draw_scores(theta, rng.random(len(pool)))
     if people.responses is not None:
@@ -108,7 +108,7 @@ def take_test(
     seconds = design.timing.draw_seconds(speed, rng) if design.timing else None
     if design.seeding:
         ability = design.scorer.prior.mean if theta is None else theta
-        scores[len(design.blueprint.ids) :] = _field_scores(design, ability, rng)
+        scores[len(design.blueprint.columns) :] = _field_scores(design, ability, rng)
     session = Session(design, ledger, own_seed, people.prior(row), exclude, seen=False)
     while item := session.item:
         score = scores.item(session.pending)

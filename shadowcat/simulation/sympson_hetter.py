@@ -1,22 +1,25 @@
-"""Sympson and Hetter's (1985) control parameters, as a table."""
-
-from __future__ import annotations
-
-import numpy as np
-import pandas as pd
+"""Sympson and Hetter's (1985) control parameters, fitted by simulation."""
 
 from shadowcat.adaptive.design import Design
+from shadowcat.arrays import Floats
+from shadowcat.simulation import runner
+from shadowcat.simulation.people import draw_people
+
+_EXAMINEES = 1500
+"""For each segment of ability, up to four."""
 
 
-def column_names(segments: int) -> list[str]:
-    return [f"probability_{at + 1}" for at in range(segments)] if segments > 1 else ["probability"]
+def fit_probabilities(design: Design) -> Floats:
+    """Sympson and Hetter's update, made after every simulated examinee and not after a round.
 
-
-def table(design: Design) -> dict[str, pd.DataFrame]:
-    """The design's parameters under the name that they are saved by; nothing if it has none."""
-    fixed, blueprint = design.exposure.fixed, design.blueprint
-    if fixed is None:
-        return {}
-    units = np.where(np.arange(len(blueprint.ids)) < len(design.pool), "item", "stimulus")
-    columns = dict(zip(column_names(len(fixed)), fixed, strict=True))
-    return {"sympson_hetter": pd.DataFrame({"item": blueprint.ids, "what": units, **columns})}
+    That is the eligibility lottery, whose probabilities settle at the same fixed point.
+    """
+    exposure = design.settings.exposure
+    methods = tuple("eligibility" if m == "sympson-hetter" else m for m in exposure.method)
+    lottery = exposure.model_copy(update={"method": methods, "ceiling": False})
+    learning = Design(design.blueprint, design.settings.model_copy(update={"exposure": lottery}))
+    count = _EXAMINEES * min(learning.exposure.segments, 4)
+    people = draw_people(learning.scorer.prior, count, seed=0)
+    ledger = learning.exposure.new_ledger()
+    runner.record(learning, ledger, people, seed=0, workers=1)
+    return learning.exposure.probabilities(ledger)

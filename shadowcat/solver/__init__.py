@@ -1,1 +1,1 @@
-"""Rules compiled to a 0-1 programme, and the search for its best solution."""
+"""Rules compiled to a 0-1 programme, and the solvers that take it."""

@@ -84,7 +84,7 @@ class Entries(NamedTuple):
     values: Floats
 
 
-class Linear:
+class LinearProgramme:
     """A linear programme that is changed in place and solved again from its last basis."""
 
     _spare: ClassVar[list[Any]] = []

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import TOLERANCE, Clause, Row
 from shadowcat.solver.cliques import merge_cliques
 
+LENGTH = "length"
+"""The name of the row that counts a test's items."""
 _LARGEST_ENEMY_SET = 40
 
 
@@ -23,7 +25,7 @@ class Programme:
     """Maximise costs · x with row_lower ≤ matrix · x ≤ row_upper and lower ≤ x ≤ upper.
 
     Columns are the items, then the passages, then the shortfalls of soft rules. The first
-    `integers` of them are 0 or 1. Row 0 is the test's length. Every bound is finite, so that any
+    `integers` of them are 0 or 1. Every bound is finite, so that any
     prices on the rows give a finite bound on the objective.
     """
 
@@ -38,8 +40,8 @@ class Programme:
     integers: int
     local: Bools
     """Rows about a few columns that hold when those are 0: enemies and passages."""
-    placed: tuple[int, ...] = ()
-    """The rows of the `extra` rows it was compiled with."""
+    named_rows: Mapping[str, int] = field(default_factory=dict)
+    """The rows whose bounds may be changed: `LENGTH`, and any `extra` it was compiled with."""
     origins: tuple[Clause | None, ...] = ()
     """The clause behind each compiled row; None for `extra`, passage and merged enemy rows."""
 
@@ -52,6 +54,15 @@ class Programme:
         """The matrix transposed."""
         return sparse.csr_array(self.matrix.T)
 
+    def row_bounds(self, name: str) -> tuple[float, float]:
+        row = self.named_rows[name]
+        return self.row_lower.item(row), self.row_upper.item(row)
+
+    def shortfall(self, name: str, x: Floats) -> float:
+        """By how much the solution `x` misses a soft row."""
+        columns = self.matrix[[self.named_rows[name]]].indices
+        return float(x[columns[columns >= self.integers]].sum())
+
     def holds(self, x: Floats) -> bool:
         """Whether `x` keeps every row and bound."""
         activity, slack = self.matrix @ x, 10 * TOLERANCE
@@ -62,17 +73,18 @@ class Programme:
 def compile_programme(
     blueprint: Blueprint,
     clauses: Iterable[Clause] | None = None,
-    extra: Sequence[tuple[Row, float | None]] = (),
+    extra: Mapping[str, tuple[Row, float | None]] | None = None,
 ) -> Programme:
     """The programme of the blueprint, or of its length with just these `clauses`.
 
     `extra` rows, each with its weight if it is soft, are kept as they are, so that their bounds
-    can be changed later.
+    can be changed later by their names.
     """
     length, *others = blueprint.clauses
-    builder = _Builder(len(blueprint.ids))
-    builder.keep(next(length.rows()), origin=length)
-    placed = tuple(builder.keep(builder.softened(row, weight)) for row, weight in extra)
+    builder = _Builder(len(blueprint.columns))
+    named_rows = {LENGTH: builder.keep(next(length.rows()), origin=length)}
+    for name, (row, weight) in (extra or {}).items():
+        named_rows[name] = builder.keep(builder.softened(row, weight))
     for clause in others if clauses is None else clauses:
         for row in clause.rows():
             builder.add(builder.softened(row, clause.weight), clause)
@@ -80,13 +92,13 @@ def compile_programme(
         builder.add(row)
     for clique in merge_cliques(builder.enemies):
         builder.keep(Row(np.array(clique), np.ones(len(clique)), upper=1), local=True)
-    return builder.programme(len(blueprint.pool), placed)
+    return builder.programme(len(blueprint.pool), named_rows)
 
 
 def _passage_rows(blueprint: Blueprint) -> Iterator[Row]:
     """A passage is chosen exactly when one of its items is. A row an item keeps this tight."""
-    for passage in range(len(blueprint.pool), len(blueprint.ids)):
-        items = blueprint.members(passage)
+    for passage in range(len(blueprint.pool), len(blueprint.columns)):
+        items = blueprint.columns.members(passage)
         yield Row(np.append(items, passage), np.append(np.ones(len(items)), -1), lower=0)
         for item in items:
             yield Row(np.array([item, passage]), np.array([1.0, -1.0]), upper=0)
@@ -141,7 +153,7 @@ class _Builder:
             local = lower <= 0 <= upper and len(columns) <= _LARGEST_ENEMY_SET and least < 0
             self.keep(Row(columns, values, lower, upper), local, origin)
 
-    def programme(self, items: int, placed: tuple[int, ...]) -> Programme:
+    def programme(self, items: int, named_rows: Mapping[str, int]) -> Programme:
         weights, reaches = np.array(self.shortfalls).reshape(-1, 2).T
         upper = np.append(self.upper, reaches)
         columns: Ints = np.concatenate([row.columns for row in self.rows]).astype(np.int32)
@@ -161,6 +173,6 @@ class _Builder:
             items,
             self.integers,
             np.array(self.local),
-            placed,
+            named_rows,
             tuple(self.origins),
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -65,6 +65,15 @@ def with_fixed(programme: Programme, required: Bools, barred: Bools) -> Programm
     lower[np.flatnonzero(required)] = 1
     upper[np.flatnonzero(barred)] = 0
     return replace(programme, lower=lower, upper=upper)
+
+
+def with_row_bounds(programme: Programme, bounds: Mapping[str, tuple[float, float]]) -> Programme:
+    """The programme with other bounds on some of its named rows."""
+    lower, upper = programme.row_lower.copy(), programme.row_upper.copy()
+    for name, (least, most) in bounds.items():
+        lower[programme.named_rows[name]] = least
+        upper[programme.named_rows[name]] = most
+    return replace(programme, row_lower=lower, row_upper=upper)
 
 
 def restricted(programme: Programme, columns: Ints) -> Programme:

@@ -8,7 +8,7 @@ import pytest
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.database import Database
 from shadowcat.service.results import reading_results
-from tests.service.processes import Postgres, Server, start_forking
+from tests.support.processes import Postgres, Server, start_forking
 
 BLUEPRINT = "CONSTRAINT_ID,TYPE,WHAT,CONDITION,LB,UB\nalgebra,Number,Item,topic == 'algebra',2,3\n"
 

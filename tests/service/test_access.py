@@ -14,7 +14,7 @@ import pytest
 import shadowcat
 from shadowcat.service import authentication
 from tests.service.conftest import publish, small_files, write_model
-from tests.service.processes import KEY, eventually
+from tests.support.processes import KEY, eventually
 
 
 def bearer(key):

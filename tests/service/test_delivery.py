@@ -13,9 +13,9 @@ import shadowcat
 from shadowcat.adaptive.session import Session
 from shadowcat.service.faults import WANTED
 from shadowcat.service.messages import Request
-from tests.conftest import MODELS
 from tests.service.conftest import check_replay, publish, small_files, table, write_model
-from tests.service.processes import eventually
+from tests.support.paths import MODELS
+from tests.support.processes import eventually
 
 UNCAPPED = '[exposure]\nmethod = "none"\n[solver]\ngap = 0\n'
 

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 import shadowcat
-from tests.conftest import MODELS
 from tests.service.conftest import check_replay, table
-from tests.service.crowd import Crowd
+from tests.support.crowd import Crowd
+from tests.support.paths import MODELS
 
 SCIENCE = MODELS / "science"
 needs_prlimit = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="it needs Linux")

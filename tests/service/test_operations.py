@@ -15,7 +15,7 @@ import shadowcat
 from shadowcat.service import results
 from shadowcat.service.database import Database
 from tests.service.conftest import check_replay, publish, small_files, table, write_model
-from tests.service.processes import KEY, need
+from tests.support.processes import KEY, need
 
 
 def test_an_export_has_the_simulators_columns_and_scores_alike(

@@ -10,10 +10,10 @@ import pytest
 from shadowcat.service.catalogue import Catalogue, find
 from shadowcat.service.database import Database
 from shadowcat.service.keys import digest
-from tests.earlier_models import meaning
+from tests.model.test_upgrading import STORED
 from tests.service.conftest import check_replay, publish, small_files, table, write_model
 from tests.service.test_stored_database import restored
-from tests.test_upgrading import STORED
+from tests.support.earlier_models import meaning
 
 SWAPPED, PLAIN = STORED["swapped"]["files"], STORED["plain"]["files"]
 

@@ -18,12 +18,12 @@ from shadowcat.service.database import Database
 from shadowcat.service.messages import Answer, Start
 from shadowcat.service.parts import Service
 from shadowcat.service.schema import sessions
-from tests.halls import Day
 from tests.service.conftest import BLUEPRINT, check_replay, publish, small_files, table, write_model
-from tests.service.crowd import Crowd
 from tests.service.test_access import bearer
 from tests.service.test_delivery import UNCAPPED, together
 from tests.service.test_versions import named, put_calendar, withdraw
+from tests.support.crowd import Crowd
+from tests.support.halls import Day
 
 
 class Servers:

@@ -1,6 +1,6 @@
 """What a release stored must open whole, and its sessions go on, in every later release.
 
-`tests.service.programme_year` writes such a database, with generated items and examinees.
+`tests.support.programme_year` writes such a database, with generated items and examinees.
 """
 
 import io
@@ -19,7 +19,7 @@ from shadowcat import Session
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.database import SCHEMA_TABLE, Database
 from tests.service.conftest import check_replay, table
-from tests.service.processes import KEY
+from tests.support.processes import KEY
 
 STORED = Path(__file__).with_name("stored")
 PROGRAMMES = sorted(path.stem for path in STORED.glob("*.json"))

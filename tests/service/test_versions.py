@@ -10,8 +10,8 @@ import pytest
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.database import Database
 from tests.service.conftest import BLUEPRINT, check_replay, publish, small_files, table, write_model
-from tests.service.processes import eventually
 from tests.service.test_delivery import UNCAPPED
+from tests.support.processes import eventually
 
 
 def named(letter):

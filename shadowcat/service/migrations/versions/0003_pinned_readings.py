@@ -8,7 +8,6 @@ import json
 import sqlalchemy as sa
 from alembic import op
 
-from shadowcat.model.core import Model
 from shadowcat.model.upgrading import upgraded
 
 revision = "0003"
@@ -22,7 +21,7 @@ def upgrade() -> None:
     for version in connection.scalars(sa.text("SELECT id FROM versions WHERE format = 1")).all():
         query = sa.text("SELECT files FROM versions WHERE id = :id")
         files = json.loads(connection.scalars(query, {"id": version}).one())
-        if (explicit := upgraded(files, Model.of)) != files:
+        if (explicit := upgraded(files)) != files:
             connection.execute(
                 sa.text("UPDATE versions SET files = :files WHERE id = :id"),
                 {"files": json.dumps(explicit, sort_keys=True), "id": version},

@@ -1,0 +1,1 @@
+"""Exposure control: the caps, the lottery, the ceiling and the counts behind them."""

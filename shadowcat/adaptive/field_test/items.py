@@ -1,0 +1,126 @@
+"""Field-test items from their table, and the enemy rules that reach across to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from shadowcat.adaptive.field_test.placement import FieldItems
+from shadowcat.arrays import Ints
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.clauses import Clause, Pairs, Total
+from shadowcat.blueprint.conditions import Scope
+from shadowcat.blueprint.rules import Context, Enemies, Rule
+from shadowcat.errors import InputError, Problems, listing
+from shadowcat.files.item_models import HIGHEST_SCORE
+from shadowcat.files.pool import PoolTables, build_pool
+from shadowcat.files.pool_settings import PoolSettings
+from shadowcat.files.table import Table
+from shadowcat.irt.attributes import stacked
+from shadowcat.irt.pool import Pool
+
+
+@dataclass(frozen=True)
+class _Resolved(Rule):
+    """An enemy rule, as far as it is about the pool."""
+
+    parts: tuple[Clause, ...]
+
+    def clauses(self, context: Context) -> Iterator[Clause]:
+        return iter(self.parts)
+
+
+class FieldTestTable:
+    """The items on trial beside a pool. Enemy rules see both as one table."""
+
+    def __init__(
+        self, table: Table, pool: Pool, settings: PoolSettings, problems: Problems
+    ) -> None:
+        self.items = build_pool(PoolTables([table]), settings, problems, "field_test")
+        self._table, self._size = table, len(pool)
+        if clashes := sorted(set(self.items.ids) & {*pool.ids, *pool.passages.ids}):
+            raise InputError(
+                f"the pool already has {listing(clashes)}",
+                "give field-test items ids of their own, in a column id",
+                table.name,
+            )
+        attributes = stacked([pool.attributes, self.items.attributes], [len(pool), len(self.items)])
+        both = replace(pool, ids=pool.ids + self.items.ids, attributes=attributes)
+        self._context = Context(both, Scope("item", len(both), attributes, pool.partial), 0)
+        self._pairs: set[tuple[int, int]] = set()
+        if "ENEMIES" in self.items.attributes:
+            with problems.gather(table.name):
+                self._split(Enemies("ENEMIES"))
+
+    def separate(self, rules: Sequence[Rule], problems: Problems) -> list[Rule]:
+        """The rules for the pool alone. What enemy rules say of field-test items is kept here."""
+        kept = []
+        for at, rule in enumerate(rules, 1):
+            if not (isinstance(rule, Enemies) and rule.unit == "item"):
+                kept.append(rule)
+                continue
+            with problems.gather(rule.file or f"rule {rule.name or at}", rule.row):
+                name = rule.name or f"C{at}"
+                parts = self._split(replace(rule, name=name))
+                kept.append(_Resolved(parts, name=name, file=rule.file, row=rule.row))
+        return kept
+
+    def _split(self, rule: Enemies) -> tuple[Clause, ...]:
+        parts: list[Clause] = []
+        for clause in rule.clauses(self._context):
+            if isinstance(clause, Pairs):
+                crossing = clause.pairs.max(axis=1) >= self._size
+                self._pairs.update(map(tuple, clause.pairs[crossing].tolist()))
+                parts.append(replace(clause, pairs=clause.pairs[~crossing]))
+            elif isinstance(clause, Total):
+                own = clause.columns < self._size
+                pairs = () if own.all() else combinations(clause.columns.tolist(), 2)
+                self._pairs.update(pair for pair in pairs if max(pair) >= self._size)
+                parts.append(
+                    replace(clause, columns=clause.columns[own], values=clause.values[own])
+                )
+        return tuple(parts)
+
+    def field_items(self, blueprint: Blueprint) -> FieldItems:
+        items, size = self.items, self._size
+        enemies: list[set[int]] = [set() for _ in items.ids]
+        for pair in self._pairs:
+            for one, other in (pair, pair[::-1]):
+                if one >= size:
+                    enemies[one - size].add(other)
+        columns = {name: size + at for at, name in enumerate(blueprint.columns.ids[size:])}
+        homes = np.array([*(columns.get(name, -1) for name in items.passages.ids), -1])
+        passage_of = homes[items.passages.of_item]
+        new = [tuple(items.passages.members[at].tolist()) for at in np.flatnonzero(homes[:-1] < 0)]
+        single = np.flatnonzero((items.passages.of_item < 0) | (passage_of >= 0)).tolist()
+        if items.parameters is not None and items.dimensions != blueprint.pool.dimensions:
+            raise InputError(
+                "the field-test items' slopes are not on the pool's dimensions",
+                "name the slope columns as the pool does, or leave the parameters out",
+                self._table.name,
+            )
+        return FieldItems(
+            items.ids,
+            passage_of,
+            (*new, *((item,) for item in single)),
+            tuple(np.array(sorted(e for e in some if e < size), np.intp) for some in enemies),
+            tuple(frozenset(e - size for e in some if e >= size) for some in enemies),
+            self._top_scores(),
+            items.parameters,
+        )
+
+    def _top_scores(self) -> Ints:
+        """From the parameters, or else the column max_score, or else 1."""
+        if self.items.parameters is not None:
+            return self.items.parameters.top_scores
+        table, problems = self._table, Problems()
+        tops = np.nan_to_num(table.numbers(table.find("MAX_SCORE"), problems), nan=1)
+        wrong = ~np.isin(tops, range(1, HIGHEST_SCORE + 1))
+        fix = f"give a whole number from 1 to {HIGHEST_SCORE}"
+        table.complain(wrong, lambda at: f"max_score is {tops[at]:g}", fix, problems)
+        problems.raise_any()
+        by_id = dict(zip(self.items.reading.tables[0].rows.values(), tops.tolist(), strict=True))
+        return np.array([by_id[name] for name in self.items.ids], dtype=int)

@@ -1,0 +1,1 @@
+"""The selector that takes each item from a shadow test."""

@@ -1,0 +1,128 @@
+"""The solves behind one examinee's shadow tests. Those of one step share one time limit."""
+
+from __future__ import annotations
+
+import math
+import time
+
+import numpy as np
+
+from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.exposure.eligibility import Penalties
+from shadowcat.adaptive.shadow.formulation import TIME, Formulation
+from shadowcat.arrays import Floats, Ints
+from shadowcat.solver.shadow.search import Search
+from shadowcat.solver.solution import Solution, Status
+
+
+class StepSearch:
+    """A search under exposure control's penalties, which want of time never takes past the cap."""
+
+    def __init__(self, design: Design, shared_start: bool) -> None:
+        self._settings = design.settings.solver
+        self.formulation = design.formulation
+        openings = design.openings if shared_start else None
+        self._search = Search(design.programme, self._settings.gap, openings=openings)
+        self.penalties: Penalties | None = None
+        self._budget: float | None = None
+        self._deadline = math.inf
+        self._timed_out = False
+        self.timeouts = 0
+        """How many steps have reached the time limit."""
+
+    def start_over(self, formulation: Formulation) -> None:
+        """Search another programme, under the same penalties and pace."""
+        self.formulation = formulation
+        self._search = Search(formulation.programme, self._settings.gap)
+        if self._budget is not None:
+            self.pace(self._budget)
+        self.forget_penalty()
+
+    def begin_step(self) -> None:
+        self._deadline = time.monotonic() + self._settings.time_limit
+        self._timed_out = False
+
+    def has_time(self) -> bool:
+        """Whether the step may make a solve that it could do without."""
+        self.count_timeout(time.monotonic() > self._deadline)
+        return not self._timed_out
+
+    def count_timeout(self, late: bool) -> None:
+        self.timeouts += late and not self._timed_out
+        self._timed_out |= late
+
+    def require(self, columns: list[int]) -> None:
+        for column in columns:
+            self._search.require(column)
+            if self.penalties is not None:
+                self.penalties.weights[column] = 0
+
+    def forbid(self, columns: Ints) -> None:
+        self._search.forbid(columns)
+
+    def suggest(self, x: Floats) -> None:
+        self._search.suggest(x)
+
+    def rest(self) -> None:
+        self._search.rest()
+
+    def pace(self, budget: float) -> None:
+        """Hold shadow tests to this many expected seconds, as far as the rules allow."""
+        self._budget = budget
+        self._search.bound_row(TIME, -1.0, budget)
+
+    def bound_length(self, shortest: int, longest: int) -> None:
+        for name, bounds in self.formulation.length_bounds(shortest, longest).items():
+            self._search.bound_row(name, *bounds)
+
+    def avoid(self, penalties: Penalties) -> bool:
+        """Returns whether these are news."""
+        last = self.penalties
+        if last is None and not penalties.weights.any():
+            return False
+        self.penalties = penalties
+        if last is not None and np.array_equal(penalties.weights, last.weights):
+            return False
+        self._search.avoid(penalties.weights)
+        return True
+
+    def forget_penalty(self) -> None:
+        """Undo any penalty that the search has settled for, for a test that was not taken."""
+        if self.penalties is not None:
+            self._search.avoid(self.penalties.weights)
+
+    def worst_penalty(self, x: Floats) -> float:
+        """The highest on what a test has yet to show."""
+        if self.penalties is None:
+            return 0.0
+        weights = self.penalties.weights
+        return float((weights * x[: len(weights)]).max())
+
+    def passes_ceiling(self, x: Floats) -> bool:
+        return self.penalties is not None and self.worst_penalty(x) >= self.penalties.ceiling
+
+    def best(self, gains: Floats, strict: bool) -> Solution:
+        """Unless it is `strict`, the search goes on past the time limit until it has a test."""
+        search, penalties = self._search, self.penalties
+        search.set_deadline(self._deadline, strict)
+        found = search.best(gains)
+        if found.status in (Status.OPTIMAL, Status.INFEASIBLE):
+            return found
+        self.count_timeout(True)
+        if not strict and penalties and found.x is not None and self.passes_ceiling(found.x):
+            # Any test under the ceiling is better, whatever lesser penalties it has.
+            search.avoid(penalties.weights * (penalties.weights >= penalties.ceiling))
+            found = search.best(gains)._replace(status=Status.FEASIBLE)
+            self.forget_penalty()
+        return found
+
+    def best_or(self, last: Floats, gains: Floats) -> Solution:
+        """At the time limit the `last` test will do, if none has been found that avoids as much."""
+        found = self.best(gains, strict=True)
+        if found.status in (Status.OPTIMAL, Status.INFEASIBLE):
+            return found
+        if found.x is not None and self.worst_penalty(found.x) <= self.worst_penalty(last):
+            return found
+        self.forget_penalty()
+        self._search.suggest(last)
+        return Solution(Status.FEASIBLE, last, float(gains @ last[: len(gains)]))

@@ -1,0 +1,1 @@
+"""Each examinee's prior, fitted from what is known of them."""

@@ -1,0 +1,1 @@
+"""New items' parameters, predicted from their features."""

@@ -1,0 +1,66 @@
+"""A pool and some new items, as the numbers that regression trees take."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shadowcat.arrays import Floats
+from shadowcat.calibration.prediction.trees import LEAF_SIZE, Feature
+from shadowcat.calibration.result import LOGISTIC_METRIC
+from shadowcat.errors import InputError, Problems, counted, listing
+from shadowcat.files.table import Table
+from shadowcat.irt.attributes import Attribute
+from shadowcat.irt.families import Kind
+from shadowcat.irt.pool import Pool
+
+_LARGEST = 1e30
+"""Trees work in single precision."""
+
+
+def targets(pool: Pool) -> dict[str, Floats]:
+    """a, b and, if most items have it, c, on the normal metric; NaN for items of no use."""
+    bank = pool.bank
+    usable = (bank.top_scores == 1) & (bank.dimensions == 1)
+    if usable.sum() < 2 * LEAF_SIZE:
+        raise InputError(
+            f"the pool has {counted(usable.sum(), 'item')} scored right or wrong on one dimension",
+            f"trees need at least {2 * LEAF_SIZE}, and some hundreds to be of use",
+        )
+    slopes = np.where(usable, bank.slopes[:, 0], np.nan)
+    metric = np.where(bank.kinds == Kind.NORMAL_OGIVE, 1, LOGISTIC_METRIC)
+    values = {"a": slopes / metric, "b": -bank.intercepts[:, 0] / slopes}
+    if 2 * (bank.lower[usable] > 0).sum() > usable.sum():
+        values["c"] = np.where(usable, bank.lower, np.nan)
+    return values
+
+
+def encoded(pool: Pool, table: Table, keys: list[str]) -> tuple[list[Feature], Floats, Floats]:
+    """The features, with their values for the pool and for the new items. Tags count singly."""
+    described, old, new, problems = [], [], [], Problems()
+    for key in keys:
+        attribute, name = pool.attributes[key], table.header(key)
+        if attribute.numbers is not None:
+            described.append(Feature(name))
+            old.append(attribute.numbers.clip(-_LARGEST, _LARGEST))
+            new.append(table.numbers_within(key, -_LARGEST, _LARGEST, problems))
+            continue
+        cells = attribute.cells + tuple(table.text(key))
+        common = [level for level, at in attribute.by_tag.items() if len(at) >= LEAF_SIZE]
+        both = Attribute(key, cells, tagged=attribute.has_tags or attribute.tagged).by_spelling
+        familiar = [at for places in both.values() if min(places) < len(pool) for at in places]
+        known = np.isin(np.arange(len(pool), len(cells)), familiar)
+        for level in sorted(common):
+            has = np.isin(np.arange(len(cells)), both.get(attribute.spelling(level), [])).astype(
+                float
+            )
+            described.append(Feature(name, level or "blank"))
+            old.append(has[: len(pool)])
+            new.append(np.where(known, has[len(pool) :], np.nan))
+    if not described:
+        problems.add(
+            f"the new items have no feature that {LEAF_SIZE} items of the pool share",
+            f"give them columns of the pool: {listing(map(str.lower, pool.attributes), 20)}",
+            table.name,
+        )
+    problems.raise_any()
+    return described, np.array(old, float).T, np.array(new, float).T

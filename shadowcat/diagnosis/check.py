@@ -1,0 +1,160 @@
+"""What `shadowcat check` says of a blueprint that can be met."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shadowcat.arrays import Ints
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.diagnosis.feasibility import any_test
+from shadowcat.diagnosis.feasibility_checks import exactly
+from shadowcat.diagnosis.forced_items import forced_columns, forcing_rules
+from shadowcat.diagnosis.scarce_content import Supply, lowest_cap, supplies
+from shadowcat.errors import counted, listing
+from shadowcat.solver.programme import compile_programme
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+_MOST_NOTES = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """What is known of a model that can be met."""
+
+    name: str
+    blueprint: Blueprint
+    forced: dict[str, tuple[str, ...]]
+    """The items in every test, each with the rules that put it there."""
+    forced_stimuli: dict[str, tuple[str, ...]]
+    lowest_cap: float
+    """No exposure cap below this can hold for all that is not forced."""
+    limiting_rules: tuple[str, ...]
+    """The rules that set the lowest cap."""
+    cap: float | None
+    """The model's exposure cap, if it has one."""
+    _supplies: list[Supply]
+    _other_notes: Sequence[str]
+
+    @property
+    def supply(self) -> pd.DataFrame:
+        """For each rule with a minimum, scarcest first: what it needs and what the pool has."""
+        import pandas as pd
+
+        rows = [
+            (s.clause.origin.name, s.clause.subject, *s[1:], s.exposure, s.lacking(self.cap or 1))
+            for s in self._supplies
+        ]
+        columns = ["rule", "subject", "needed", "available", "mean_exposure", "lacking"]
+        return pd.DataFrame(rows, columns=columns)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}: the blueprint can be met"
+
+    @property
+    def facts(self) -> dict[str, str]:
+        blueprint, pool = self.blueprint, self.blueprint.pool
+        size, names = len(pool.dimensions), listing(pool.dimensions, 30)
+        held = [counted(len(pool), "item")]
+        held += [counted(len(pool.passages), "stimulus")] if blueprint.has_passages else []
+        held += [f"{counted(size, 'dimension')} ({names})"] if size > 1 else []
+        held += ["no IRT parameters"] if pool.parameters is None else []
+        cause = f", set by {listing(self.limiting_rules)}" if self.limiting_rules else ""
+        facts = {
+            "Pool": ", ".join(held),
+            **pool.reading.facts,
+            "Length": blueprint.length.bounds.removeprefix("exactly "),
+            "In every test": listing([*self.forced, *self.forced_stimuli]) or "nothing",
+            "Lowest exposure cap": f"{_rounded_up(self.lowest_cap)}{cause}",
+        }
+        return facts | ({"Scarcest": _words(self._supplies[0])} if self._supplies else {})
+
+    @property
+    def notes(self) -> list[str]:
+        by_reason: dict[tuple[str, ...], list[str]] = {}
+        for name, rules in [*self.forced.items(), *self.forced_stimuli.items()]:
+            by_reason.setdefault(rules, []).append(name)
+        notes = _cut([self._forced_note(names, rules) for rules, names in by_reason.items()])
+        notes += self._cap_notes(self.cap) if self.cap and self.lowest_cap > self.cap + 1e-6 else []
+        return [*notes, *self.blueprint.notes, *self._other_notes]
+
+    def _forced_note(self, names: list[str], rules: tuple[str, ...]) -> str:
+        cause = f", by {listing(rules)}" + " together" * (len(rules) > 1) if rules else ""
+        exposure = "; the exposure cap cannot apply there" if self.cap else ""
+        return f"Every test holds {listing(names)}{cause}{exposure}."
+
+    def _cap_notes(self, cap: float) -> list[str]:
+        scarce = [
+            f"Scarce: {_words(supply)}; the cap takes {supply.lacking(cap):,} more."
+            for supply in self._supplies
+            if supply.lacking(cap)
+        ]
+        return [
+            f"The exposure cap of {cap:g} cannot hold. Set exposure.max_rate to"
+            f" {_rounded_up(self.lowest_cap)} or more, loosen the rules, or add to the pool.",
+            *_cut(scarce),
+        ]
+
+    def __repr__(self) -> str:
+        facts = (f"  {label}: {fact}" for label, fact in self.facts.items())
+        return "\n".join([self.title, *facts, *self.notes])
+
+
+def _rounded_up(rate: float) -> str:
+    return f"{math.ceil(rate * 1000 - 1e-6) / 1000:g}"
+
+
+def _words(supply: Supply) -> str:
+    clause = supply.clause
+    subject = clause.subject.removeprefix("share of ")
+    words = f"{clause.origin.name} needs {supply.needed:,} of the {supply.available:,} {subject}"
+    return words + ", besides what every test holds" * (supply.needed < clause.lower)
+
+
+def _cut(notes: list[str]) -> list[str]:
+    rest = len(notes) - _MOST_NOTES
+    return notes[:_MOST_NOTES] + ([f"... and {rest:,} more like these."] if rest > 0 else [])
+
+
+def check(
+    name: str,
+    blueprint: Blueprint,
+    forced: Ints | None = None,
+    first_items: Sequence[int] = (),
+    cap: float | None = None,
+    notes: Sequence[str] = (),
+) -> Check:
+    """Prove that the blueprint can be met, and find what it forces and what it runs short of.
+
+    An adaptive test brings the columns that it has found `forced`, its fixed start, its exposure
+    cap and its own notes.
+    """
+    programme = compile_programme(blueprint)
+    if forced is None:
+        forced = forced_columns(programme, any_test(blueprint, programme), time_limit=10.0)
+    given = [exactly(1, np.array([item]), "selection.first_items") for item in first_items]
+    reasons = {
+        column: tuple(dict.fromkeys(rule.name for rule in rules))
+        for column, rules in forcing_rules(blueprint, forced, given).items()
+    }
+    lowest, clauses = lowest_cap(blueprint, programme, forced)
+    items, ids = len(blueprint.pool), blueprint.columns.ids
+    return Check(
+        name,
+        blueprint,
+        {ids[column]: rules for column, rules in reasons.items() if column < items},
+        {ids[column]: rules for column, rules in reasons.items() if column >= items},
+        lowest,
+        tuple(dict.fromkeys(clause.origin.name for clause in clauses)),
+        cap,
+        supplies(blueprint, programme, forced),
+        notes,
+    )

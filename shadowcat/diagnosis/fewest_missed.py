@@ -1,0 +1,112 @@
+"""The test that misses the fewest rules, when items that they need can no longer be given."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.clauses import Clause, Row, Size
+from shadowcat.diagnosis.elastic import Side, sides_of, stretched
+from shadowcat.diagnosis.feasibility_checks import HardRule, exactly, hard_rules
+from shadowcat.solver.highs import solve_integer
+from shadowcat.solver.programme import Programme, compile_programme
+from shadowcat.solver.reshaping import with_columns, with_rows
+from shadowcat.solver.solution import ANY_GAP, Solution
+
+# A missed rule costs 1. These decide, in this order, among tests that miss equally many.
+_CATEGORICAL = 0.02
+"""For missing a rule that has no bound to fall short of, as Exclude and Enemy have not."""
+_SHORTFALL = 0.002
+"""For each item by which a rule is missed."""
+_AVOIDED = 1e-4
+_ITEM = 2e-5
+
+
+def fewest_missed(
+    blueprint: Blueprint,
+    lengths: tuple[int, int],
+    bounds: tuple[Bools, Bools],
+    closed: Sequence[Ints],
+    avoided: Bools,
+    time_limit: float,
+) -> Solution:
+    """Its columns lie within the `bounds`. Taking from a `closed` set counts as missing a rule.
+
+    Past the time limit it is the best found, or else the first.
+    """
+    length = replace(blueprint.length, lower=lengths[0], upper=lengths[1])
+    base = compile_programme(replace(blueprint, clauses=(length,)))
+    costs = -_AVOIDED * avoided - _ITEM * (np.arange(base.width) < base.items)
+    lower, upper = np.array(bounds, dtype=float)
+    base = replace(base, lower=lower, upper=upper, costs=costs)
+    rules = hard_rules(blueprint)[1:]
+    rules += [HardRule((exactly(0, columns),)) for columns in closed if len(columns)]
+    programme = _missable(base, rules, lengths[1])
+    found = solve_integer(programme, programme.costs, absolute_gap=_ITEM / 2, time_limit=time_limit)
+    if found.x is None and found.bound > -math.inf:
+        found = solve_integer(programme, programme.costs, gap=ANY_GAP)._replace(status=found.status)
+    return found if found.x is None else found._replace(x=found.x[: base.width])
+
+
+def _missable(base: Programme, rules: Sequence[HardRule], length: int) -> Programme:
+    """After the base's columns come a 0 or 1 for missing each rule, and each side's shortfall."""
+    if not rules:
+        return base
+    sides, place = list(sides_of(rules)), {rule: base.width + at for at, rule in enumerate(rules)}
+    costs = np.array([-1 - _surcharge(rule.clauses[0]) for rule in rules])
+    marked = replace(with_columns(base, costs, (0, 1)), integers=base.width + len(rules))
+    each = np.arange(len(sides))
+    programme = stretched(marked, sides, each, np.full(len(sides), -_SHORTFALL))
+    values = np.array([(1.0, -_most_short(side, length)) for side in sides]).ravel()
+    columns = np.array([(marked.width + at, place[side.rule]) for at, side in enumerate(sides)])
+    entries = values, columns.ravel().astype(int), 2 * np.arange(len(sides) + 1)
+    return with_rows(
+        programme, sparse.csr_array(entries, (len(sides), programme.width)), (-np.inf, 0)
+    )
+
+
+def _surcharge(clause: Clause) -> float:
+    """A passage of the wrong size is also worse than a count that is off."""
+    return _CATEGORICAL * (1.0 if not clause.adjustable else 0.5 * isinstance(clause, Size))
+
+
+def _most_short(side: Side, length: int) -> float:
+    """By how much a test can miss this side. It holds at most `length` items, and passages."""
+    return max(side.row.lower - float(np.sort(side.row.values)[: 2 * length].clip(max=0).sum()), 0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Eased(Clause):
+    """A clause that is measured as it was, with some rows widened."""
+
+    clause: Clause
+    widened: tuple[Row, ...]
+
+    def rows(self) -> Iterator[Row]:
+        return iter(self.widened)
+
+    def measure(self, chosen: Bools) -> Floats:
+        return self.clause.measure(chosen)
+
+
+def eased(blueprint: Blueprint, chosen: Bools) -> tuple[Blueprint, tuple[float, ...]]:
+    """The blueprint with hard rules widened just enough for these columns, and a key for it."""
+    clauses, key = list(blueprint.clauses), []
+    for at, clause in enumerate(clauses):
+        if clause.is_broken_by(chosen):
+            rows = tuple(_widened(row, chosen) for row in clause.rows())
+            origin, subject = clause.origin, clause.subject
+            clauses[at] = _Eased(origin=origin, subject=subject, clause=clause, widened=rows)
+            key += [at, *(bound for row in rows for bound in (row.lower, row.upper))]
+    return replace(blueprint, clauses=tuple(clauses)), tuple(key)
+
+
+def _widened(row: Row, chosen: Bools) -> Row:
+    activity = float(row.values @ chosen[row.columns])
+    return row._replace(lower=min(row.lower, activity), upper=max(row.upper, activity))

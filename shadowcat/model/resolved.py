@@ -1,0 +1,90 @@
+"""A model's sources read into a pool, and its rules resolved against that."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+from shadowcat.adaptive.field_test.items import FieldTestTable
+from shadowcat.adaptive.field_test.placement import FieldItems
+from shadowcat.blueprint.blueprint import resolve
+from shadowcat.blueprint.rules import Rule
+from shadowcat.errors import Problems
+from shadowcat.files.pool import PoolTables, build_pool
+from shadowcat.files.priors import read_prior_table, read_regression
+from shadowcat.files.rules import read_rules
+from shadowcat.irt.pool import Pool
+from shadowcat.irt.priors import Prior
+from shadowcat.irt.uncertainty import UncertainBank, uncertain
+from shadowcat.model.sources import Sources
+from shadowcat.model.vetting import vet
+
+
+class ResolvedModel:
+    """It reports all that is wrong with the tables and rules at once."""
+
+    def __init__(self, sources: Sources) -> None:
+        tables = sources.tables
+        problems = Problems()
+        rules: list[Rule] = []
+        with problems.gather():
+            if "blueprint" in tables:
+                rules = read_rules(tables["blueprint"], problems)
+        unread = bool(problems.found)
+        with problems.gather():
+            sources = _with_prior_table(sources)
+        self.sources = sources
+        self.settings = settings = sources.settings
+        self.name = settings.name
+        self.rules = (*rules, *sources.rules)
+        with problems.gather():
+            self.pool = read_pool(sources, problems)
+            vet(self.pool, sources, problems)
+            with problems.gather():
+                saved = tables.get("ability.regression")
+                self.regression = None if saved is None else read_regression(saved, self.pool)
+            self._field_test = None
+            rules = list(self.rules)
+            if (table := tables.get("field_test.items")) is not None:
+                reading = settings.field_test_pool
+                self._field_test = FieldTestTable(table, self.pool, reading, problems)
+                rules = self._field_test.separate(rules, problems)
+            together, negative = settings.pool.passages, settings.pool.select_negative
+            self.blueprint = resolve(self.pool, rules, settings.length, unread, together, negative)
+        problems.raise_any()
+
+    @property
+    def population(self) -> Prior:
+        """The prior of an examinee of whom nothing is known."""
+        return self.settings.ability.prior(len(self.pool.dimensions))
+
+    @property
+    def field_ids(self) -> tuple[str, ...]:
+        """The ids of the field-test items."""
+        return self._field_test.items.ids if self._field_test else ()
+
+    @cached_property
+    def field_items(self) -> FieldItems | None:
+        return self._field_test.field_items(self.blueprint) if self._field_test else None
+
+
+def _with_prior_table(sources: Sources) -> Sources:
+    """The sources, with settings that give the prior of `ability.prior_table`."""
+    table, settings = sources.tables.get("ability.prior_table"), sources.settings
+    if table is None:
+        return sources
+    ability = settings.ability.with_table(read_prior_table(table))
+    return replace(sources, settings=settings.model_copy(update={"ability": ability}))
+
+
+def read_pool(sources: Sources, problems: Problems) -> Pool:
+    """The pool, with a bank that knows its standard errors if the tables give any."""
+    others = ("attributes", "stimuli", "standard_errors")
+    tables = PoolTables(sources.item_tables, *(sources.tables.get(f"pool.{k}") for k in others))
+    pool = build_pool(tables, sources.settings.pool, problems)
+    discount = sources.settings.ability.information_discount
+    if discount and pool.parameters is not None:
+        with problems.gather():
+            errors = uncertain(pool.bank, "ability.information_discount").uncertainty
+            return replace(pool, parameters=UncertainBank.of(errors, discount))
+    return pool

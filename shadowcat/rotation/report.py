@@ -1,0 +1,173 @@
+"""The report of a rotation, and the folder of each pool."""
+
+from __future__ import annotations
+
+from shadowcat.assembly.budget import Stop
+from shadowcat.assembly.search_report import stop_notes, trace_figure
+from shadowcat.errors import InputError, counted, listing
+from shadowcat.report.page import Page, Part
+from shadowcat.rotation import figures as drawn
+from shadowcat.rotation.result import Rotation
+
+
+def page(result: Rotation) -> Page:
+    notes = _notes(result)
+    files: dict[str, str | bytes] = {}
+    try:
+        for at, model in enumerate(result.models, 1):
+            files |= {f"pool-{at}/{name}": text for name, text in model.sources.files().items()}
+    except InputError as error:
+        notes.append(f"The pools have no folders: {error.problems[0].cause}.")
+    sections = _balance, _simulations, _calendar, _moves, _advice, _search
+    parts = [part for section in sections for part in section(result)]
+    title = f"{counted(result.split.pools, 'pool')} from {result.name}"
+    reading = result.master.blueprint.pool.reading.facts
+    return Page(title, _facts(result), parts, notes, files, reading=reading)
+
+
+def _facts(result: Rotation) -> dict[str, str]:
+    summary = result.summary
+    sizes = sorted({min(summary["sizes"]), max(summary["sizes"])})
+    facts = {
+        "Items in a pool": " to ".join(f"{size:,}" for size in sizes),
+        "Spread of the best tests": f"{summary['spread']:.2%}",
+        "Spread of depth": f"{summary['depth_spread']:.2%}",
+    }
+    if result.simulations:
+        facts["Spread of simulated errors"] = f"{summary['mean_se_spread']:.2%}"
+    capped = f" ({summary['most_pools_under_cap']} under the cap)" if result.master.cap < 1 else ""
+    facts["Pools it can carry, at most"] = f"{summary['most_pools']}{capped}"
+    counts = {"in_reserve": "Items in reserve", "retired": "Items retired"}
+    facts |= {label: f"{summary[key]:,}" for key, label in counts.items() if summary[key]}
+    if result.moves is not None:
+        facts["Items moved"] = f"{summary['moved']:,}"
+    if result.slots and result.settings.retire_after:
+        verb = "will" if result.simulations else "could"
+        facts[f"Items that {verb} reach the limit"] = f"{summary['retiring']:,}"
+    return facts | {"Search": f"{result.seconds:.1f} s, seed {result.seed}"}
+
+
+def _notes(result: Rotation) -> list[str]:
+    summary, master = result.summary, result.master
+    notes = [*stop_notes(result.outcome.stop), *result.notes, *master.blueprint.notes]
+    if result.outcome.stop is Stop.STALLED:
+        notes.append(f"No split was found with a spread within {result.settings.max_spread:.2%}.")
+    if summary["unproven_tests"]:
+        notes.append(
+            f"Time ran out before {summary['unproven_tests']} of the best tests were proven so."
+            " Those pools may be a little better there than is shown."
+        )
+    if summary["depth_rate"] > master.cap:
+        short = result.supply[result.supply["lacking_under_cap"] > 0]
+        lacks = zip(short["lacking_under_cap"], short["subject"], strict=True)
+        needs = listing([f"{count:,} more {subject}" for count, subject in lacks], 4)
+        notes.append(
+            f"The exposure cap of {master.cap:g} cannot hold in every pool: some item must reach"
+            f" {summary['depth_rate']:.3f}." + (f" The master needs {needs}." if needs else "")
+        )
+    if common := summary["in_every_pool"]:
+        notes.append(f"The blueprint puts {listing(common, 12)} in every pool, so they never rest.")
+    return notes + _calendar_notes(result)
+
+
+def _calendar_notes(result: Rotation) -> list[str]:
+    limit, notes = result.settings.retire_after, []
+    if result.slots is None or result.exposures is None:
+        unused = "Without rotation.windows, no exposures are projected against the limit."
+        return [unused] if limit else []
+    if result.split.use > 1:
+        notes.append("Pools overlap, so an item may be in use while one of its pools rests.")
+    worn = result.exposures[result.exposures["retires_in"] != ""]
+    needed = worn["item"].isin(result.summary["in_every_pool"])
+    if needed.any():
+        notes.append(
+            f"{listing(worn['item'][needed])} will reach {limit:,} exposures, but cannot retire"
+            " while the blueprint needs them in every pool."
+        )
+    if len(free := worn[~needed]):
+        first = min(free["retires_in"], key=result.slots.windows.index)
+        verb = "will reach" if result.simulations else "could each, if used up to the cap, reach"
+        notes.append(
+            f"{counted(len(free), 'item')} {verb} {limit:,} exposures, starting in the window"
+            f" {first}. Plan again then, with rotation.history and rotation.previous."
+        )
+    return notes
+
+
+def _balance(result: Rotation) -> list[Part]:
+    text = (
+        "The best test is the most informative one that meets the blueprint at an ability. The"
+        " bound is what the pools' best tests cannot pass on average. Depth is the mean information"
+        f" of tests at an ability if no item is in more than {result.depth[0]:.0%} of them."
+    )
+    return [
+        Part("What each pool can give", text, [drawn.balance_figure(result)]),
+        Part(
+            "Content",
+            "The usable items of each kind that the blueprint counts.",
+            table=result.content,
+        ),
+    ]
+
+
+def _simulations(result: Rotation) -> list[Part]:
+    if not result.simulations:
+        return []
+    text = f"The same {len(result.simulations[0].people):,} examinees took a test from each pool."
+    return [Part("Simulation", text, [drawn.simulation_figure(result)], result.simulated)]
+
+
+def _calendar(result: Rotation) -> list[Part]:
+    if (schedule := result.schedule) is None or result.exposures is None:
+        return []
+    rates = "simulated rates" if result.simulations else "the cap, which is the most they can be"
+    rest = f"A pool rests at least {counted(schedule.slots.rest, 'window')} between uses."
+    live = result.exposures[~result.exposures["retired"]].drop(columns="retired")
+    top = live.sort_values("total", ascending=False, kind="stable").head(15)
+    text = f"Exposures are projected from {rates}. The table has the most exposed items."
+    return [
+        Part("Calendar", rest, [drawn.calendar_figure(result, schedule)]),
+        Part("Exposures", text, [drawn.exposures_figure(result, schedule)], top),
+    ]
+
+
+def _moves(result: Rotation) -> list[Part]:
+    if result.moves is None:
+        return []
+    return [Part("Changes from the earlier plan", table=result.moves)]
+
+
+def _advice(result: Rotation) -> list[Part]:
+    advice = result.advice
+    supply = Part(
+        "How far the master goes",
+        "For each rule with a minimum: how many pools its items are enough for, and how many more"
+        f" items {counted(result.split.pools, 'pool')} need.",
+        [drawn.supply_figure(result)] if len(result.supply) else [],
+        result.supply,
+    )
+    if not len(advice):
+        return [supply]
+    text = (
+        f"If as informative as the master's upper quartile, these {advice['items'].sum()} would"
+        f" lower the mean standard error by about {advice['se_gain'].sum():.1%}. Theta is where an"
+        " item's information should peak, and like names an item with the same content. Relief is"
+        " the exposure over the cap that would go."
+    )
+    if result.simulations:
+        text += (
+            " The last column counts such items, within half a deviation of that ability, that were"
+            " at the cap in the simulation."
+        )
+    shown = advice.assign(
+        theta=advice["theta"].map("{:g}".format), se_gain=advice["se_gain"].map("{:.3%}".format)
+    ).dropna(axis="columns", how="all")
+    return [Part("What to write next", text, [drawn.advice_figure(result)], shown), supply]
+
+
+def _search(result: Rotation) -> list[Part]:
+    if len(result.trace) < 3:
+        return []
+    figure = trace_figure(result.trace, result.seconds, "spread of the best tests", bounded=False)
+    text = "The spread is estimated at first. It may step up when real tests take over."
+    return [Part("The search", text, [figure])]

@@ -1,0 +1,197 @@
+"""The operator's page of a running service, and the report of exported or replayed sessions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from shadowcat.errors import counted, listing
+from shadowcat.irt.reading import side_by_side
+from shadowcat.report import figures
+from shadowcat.report.page import Page, Part
+from shadowcat.simulation.scores_report import precision_part
+from shadowcat.simulation.tables import precision, scales
+
+_LISTED = 10
+_PERIODS = {"min": "minute", "h": "hour", "D": "day"}
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    """One test's sessions."""
+
+    name: str
+    reasons: Mapping[str, int]
+    """How many sessions have ended for each reason, or are open."""
+    examinees: pd.DataFrame
+    finished: pd.DataFrame
+    items: pd.DataFrame
+    field_items: pd.DataFrame
+    withdrawn: pd.DataFrame = field(default_factory=pd.DataFrame)
+    all_versions: bool = False
+    """Whether each version's `items` count their use in the test's other versions too."""
+
+
+def live_page(tests: Sequence[Activity], latencies: Sequence[float], now: str) -> Page:
+    reasons = sum((Counter(test.reasons) for test in tests), Counter[str]())
+    facts = {
+        "As of (UTC)": _clock(now),
+        "Sessions": f"{reasons.total():,}",
+        "Under way": f"{reasons['open']:,}",
+        "Expired": f"{reasons['expired']:,}",
+    }
+    rows = [
+        (test.name, reason, count)
+        for test in tests
+        for reason, count in sorted(({"open": 0} | dict(test.reasons)).items())
+    ]
+    table = pd.DataFrame(rows, columns=["test", "reason", "sessions"])
+    parts = [Part("Tests", "Sessions that are open, and why the others are over.", table=table)]
+    if latencies:
+        times = np.array(latencies) * 1000
+        median, slow = np.quantile(times, [0.5, 0.99])
+        facts["Answer, median (99%)"] = f"{median:,.1f} ({slow:,.0f}) ms"
+        text = f"The last {counted(len(times), 'answer')} on this server, from request to reply."
+        parts.append(Part("Latency", text, [figures.histogram_figure(times, "ms", "answers")]))
+    for test in tests:
+        parts += [replace(part, title=f"{test.name}: {part.title}") for part in _parts(test)]
+    return Page("Operations", facts, parts, [note for test in tests for note in _notes(test)])
+
+
+def page(result: Any) -> Page:
+    summary = result.summary
+    tables = result.examinees, result.finished, result.items, result.field_items
+    test = Activity(result.name, summary["stop_reasons"], *tables)
+    facts = {
+        "Sessions": f"{summary['examinees']:,}",
+        "Complete": f"{summary['finished']:,}",
+        "Not complete, and not audited": f"{summary['tests_not_audited']:,}",
+        "Answers": f"{summary['answers']:,}",
+        "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
+    }
+    if summary["tests_missing_rules"]:
+        facts["Complete, missing one by a withdrawal"] = f"{summary['tests_missing_rules']:,}"
+    notes = _notes(test)
+    if result.replayed:
+        facts["Scores that differ"] = f"{summary['scores_that_differ']:,}"
+        facts["Exposure counts that differ"] = f"{summary['counts_that_differ']:,}"
+    if not result.sound:
+        where = "the columns broken_rules and matches" if result.replayed else "broken_rules"
+        notes.append(f"Not every session passes: see {where} in the tables.")
+    parts = _parts(test)
+    if summary["finished"]:
+        text = (
+            f"The audit reads the answers of {counted(summary['finished'], 'complete test')}, and"
+            f" leaves out {summary['tests_not_audited']:,} that are open or were cut short."
+        )
+        parts.append(Part("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
+    title = f"{'Replay' if result.replayed else 'Results'} of {test.name}"
+    readings = {str(each.version): each.version.model.pool.reading for each in result.cohorts}
+    return Page(title, facts, parts, notes, reading=side_by_side(readings))
+
+
+def _clock(moment: str) -> str:
+    return moment[:19].replace("T", " ")
+
+
+def _notes(test: Activity) -> list[str]:
+    over = test.items.query("over_cap and not forced")["item"].unique() if len(test.items) else []
+    note = f"{test.name}: the blueprint left no way to keep {listing(over, 12)} under the cap."
+    notes = [note] if len(over) else []
+    if len(missing := _missing(test)):
+        rules = dict.fromkeys("; ".join(missing["missed_rules"]).split("; "))
+        notes.append(
+            f"{test.name}: for want of withdrawn items, {counted(len(missing), 'test')} could not"
+            f" meet {listing(rules, 12)}; complete so far: {missing['complete'].sum():,}."
+        )
+    if late := int(test.examinees["solver_timeouts"].sum()):
+        notes.append(f"{test.name}: {counted(late, 'step')} reached solver.time_limit.")
+    return notes
+
+
+def _missing(test: Activity) -> pd.DataFrame:
+    return test.examinees[test.examinees["missed_rules"] != ""]
+
+
+def _parts(test: Activity) -> list[Part]:
+    parts = []
+    if len(test.examinees):
+        parts += [_volume(test), *_exposure(test), *_precision(test.finished)]
+    if len(test.field_items):
+        text = "How often each has been shown. Their answers are in steps.csv, for calibration."
+        parts.append(Part("Field-test items", text, table=test.field_items))
+    if len(test.withdrawn):
+        text = "An item that was on a screen when it was withdrawn can still be answered."
+        parts.append(Part("Withdrawn items", text, table=test.withdrawn))
+    if len(missing := _missing(test)):
+        text = "They needed a withdrawn item. That costs them neither length nor result."
+        table = missing[["examinee", "session", "reason", "missed_rules"]]
+        parts.append(Part("Tests that miss a rule", text, table=table))
+    return parts
+
+
+def _volume(test: Activity) -> Part:
+    examinees = test.examinees
+    shown = scales(examinees)
+    shown = ["_composite"] if "_composite" in shown else shown[:2]
+    scores = [f"{name}{scale}" for scale in shown for name in ("theta", "se")]
+    latest = examinees.sort_values("started", ascending=False).head(_LISTED)
+    latest = latest[["examinee", "started", "reason", "complete", "length", *scores]]
+    return Part(
+        "Volume",
+        f"When {counted(len(examinees), 'session')} began, and how the last few stand.",
+        [_volume_figure(pd.to_datetime(examinees["started"]))],
+        latest.assign(started=latest["started"].map(_clock)),
+    )
+
+
+def _volume_figure(starts: pd.Series) -> Figure:
+    hours = (starts.max() - starts.min()).total_seconds() / 3600
+    period = "min" if hours < 3 else "h" if hours < 120 else "D"
+    counts, width = starts.dt.floor(period).value_counts(), pd.Timedelta(f"1{period}")
+    figure, (plot,) = figures.panels(height=2.4)
+    with rc_context({"date.converter": "concise"}):
+        plot.bar(counts.index, counts, 0.9 * width.to_numpy(), align="edge", color=figures.BLUE)
+    last = counts.index.max() + width
+    plot.set(xlim=(min(counts.index.min(), last - 20 * width), last + width / 2), xlabel="UTC")
+    plot.set_ylabel(f"starts per {_PERIODS[period]}")
+    plot.yaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def _exposure(test: Activity) -> list[Part]:
+    parts, scope = [], ", over every version that holds it," * test.all_versions
+    for (pool, version), table in test.items.groupby(["pool", "version"], sort=False):
+        cap = None if table["cap"].isna().all() else float(table["cap"].max())
+        rates, forced = table["exposure"].to_numpy(), table["forced"].to_numpy()
+        text = (
+            f"The top rate of a free item{scope} is {rates[~forced].max(initial=0):.3f}. The"
+            " ceiling allows a few examinees beyond the cap, so rates pass it while they are few."
+        )
+        top = table.nlargest(_LISTED, "count")[["item", "exposure", "count", "forced"]]
+        figure = figures.exposure_figure(rates, cap, forced)
+        parts.append(Part(f"Exposure in {pool}, version {version}", text, [figure], top))
+    return parts
+
+
+def _precision(finished: pd.DataFrame) -> list[Part]:
+    """Versions may differ in their dimensions, so the figure is of those like the latest."""
+    if not len(finished):
+        return []
+    alike = finished.filter(list(finished.iloc[-1].dropna().index))
+    errors = [f"se{scale}" for scale in scales(alike)]
+    alike = alike.loc[np.isfinite(alike[errors].to_numpy()).all(axis=1), :]
+    if not len(alike):
+        return []
+    part, means = precision_part(alike), precision(alike)
+    stated = listing(f"{means[f'mean_{name}']:.3f}" for name in errors)
+    text = f"The mean standard error of {counted(len(alike), 'complete test')} is {stated}."
+    return [replace(part, text=f"{text} {part.text}")]

@@ -1,0 +1,145 @@
+"""The report of a simulation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shadowcat.adaptive.exposure.ceiling import SPARE
+from shadowcat.adaptive.session import TIME_OUT
+from shadowcat.errors import counted, listing
+from shadowcat.report import figures
+from shadowcat.report.page import Page, Part
+from shadowcat.simulation.result import Simulation
+from shadowcat.simulation.scores_report import precision_facts, precision_part, unbounded_notes
+from shadowcat.simulation.tables import scales
+
+_COMPARED = 300
+_SPARE_TEXT = f"An item may be seen by the cap's share of the examinees so far, and {SPARE} more."
+
+
+def page(result: Simulation) -> Page:
+    summary, items = result.summary, result.items
+    cap = "none" if summary["max_rate"] is None else f"{summary['max_rate']:g}"
+    if result.design.exposure.has_ceiling:
+        cap += f", plus {SPARE} tests"
+    facts = precision_facts(result.examinees, summary) | {
+        "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
+        "Top exposure, free items": f"{summary['max_free_exposure']:.3f}",
+        "Exposure cap": cap,
+        "Items never used": f"{summary['unused_items']:,} of {len(items):,}",
+        "Test overlap": "n/a" if len(result.people) < 2 else f"{summary['overlap']:.1%}",
+        "Seed": str(result.seed),
+    }
+    exposure = figures.exposure_figure(
+        items["exposure"].to_numpy(), summary["max_rate"], items["forced"].to_numpy()
+    )
+    rules = Part(
+        "Rules",
+        "The band is what a rule allows, the line is the range over all tests, and the dot is the"
+        " mean. The audit reads the delivered tests, not the solver.",
+        [figures.rules_figure(result.rules)],
+        result.rules.dropna(axis="columns", how="all"),
+    )
+    segments = result.segments if result.design.settings.exposure.segments else None
+    parts = [
+        precision_part(result.examinees),
+        *_endings(result),
+        Part("Exposure", _SPARE_TEXT if summary["max_rate"] else "", [exposure], segments),
+        rules,
+    ]
+    if result.design.settings.time.limit:
+        facts["Tests out of time, not audited"] = f"{summary['stop_reasons'].get(TIME_OUT, 0):,}"
+    if "classified_correctly" in summary:
+        facts["Complete tests classified correctly"] = f"{summary['classified_correctly']:.1%}"
+    if result.design.seeding:
+        text = "They are not scored. Those without parameters were answered as a Rasch item at 0."
+        parts.append(Part("Field-test items", text, table=result.field_items))
+    return Page(
+        f"Simulation of {result.name}",
+        facts,
+        [*parts, *_overlap(result), _path(result)],
+        _notes(result),
+        reading=result.design.pool.reading.facts,
+    )
+
+
+def _notes(result: Simulation) -> list[str]:
+    summary = result.summary
+    notes = [
+        *unbounded_notes(summary),
+        *result.design.blueprint.notes,
+        *result.design.settings.idle(result.design.blueprint),
+    ]
+    if summary["forced_items"] and summary["max_rate"] is not None:
+        notes.append(
+            f"The blueprint{' or the fixed start' * bool(len(result.design.first_items))} forces"
+            f" {listing(summary['forced_items'], 12)} into every test, so the"
+            " cap cannot hold there."
+        )
+    if scarce := [
+        item for item in summary["items_over_cap"] if item not in summary["forced_items"]
+    ]:
+        notes.append(
+            f"The blueprint leaves too few alternatives to keep {listing(scarce, 12)} under the"
+            " cap. shadowcat check names the content that is scarce."
+        )
+    if late := summary["stop_reasons"].get(TIME_OUT):
+        notes.append(
+            f"{counted(late, 'test')} ran out of time. Each has the reason {TIME_OUT} and no"
+            " category, and the audit leaves it out. Pacing can only choose quicker"
+            " items where the rules and the cap leave some: raise time.limit, or shorten the test."
+        )
+    for rule in result.rules.query("weight > 0 and tests_outside > 0").head(10).itertuples():
+        notes.append(
+            f"The soft rule {rule.rule} ({rule.subject}) fell short in {rule.tests_outside} tests,"
+            f" by {rule.mean_shortfall:.3g} on average over all."
+        )
+    if summary["solver_timeouts"]:
+        notes.append(
+            f"{counted(summary['solver_timeouts'], 'step')} reached solver.time_limit and went on"
+            " with a valid shadow test that was not proven within the gap."
+        )
+    return notes
+
+
+def _endings(result: Simulation) -> list[Part]:
+    examinees, design = result.examinees, result.design
+    if not (design.stopping.varies or design.timing):
+        return []
+    drawn, limit = [], design.settings.time.limit
+    if design.stopping.varies:
+        drawn.append(
+            figures.histogram_figure(examinees["length"].to_numpy(), "length", "examinees")
+        )
+    if design.timing and limit:
+        minutes = examinees["seconds"].to_numpy() / 60
+        drawn.append(figures.histogram_figure(minutes, "minutes", "examinees"))
+        drawn[-1].axes[0].axvline(limit / 60, color=figures.RED, ls="--", label="limit")
+        drawn[-1].axes[0].legend(frameon=False)
+    reasons = examinees.groupby("reason")["length"].agg(examinees="size", mean_length="mean")
+    return [Part("How tests ended", figures=drawn, table=reasons.reset_index())]
+
+
+def _overlap(result: Simulation) -> list[Part]:
+    steps = result.first_steps(_COMPARED)
+    if steps["examinee"].nunique() < 2:
+        return []
+    rows, columns = steps["examinee"].factorize()[0], steps["item"].factorize()[0]
+    held = np.zeros((rows.max() + 1, columns.max() + 1))
+    held[rows, columns] = 1
+    shared = (held @ held.T)[np.triu_indices(len(held), 1)]
+    text = (
+        f"Two examinees share {result.summary['overlap']:.1%} of their items on average. The"
+        f" figure counts every pair among the first {len(held)}."
+    )
+    return [
+        Part("Test overlap", text, [figures.histogram_figure(shared, "items in common", "pairs")])
+    ]
+
+
+def _path(result: Simulation) -> Part:
+    examinee = result.examinees.iloc[0]
+    steps = result.first_steps(1)
+    steps = steps.assign(score=steps["score"] - result.design.settings.scoring.lowest_score)
+    figure = figures.path_figure(steps, examinee, scales(result.examinees))
+    return Part("One examinee's path", f"Examinee {examinee['examinee']}.", [figure])

@@ -1,0 +1,1 @@
+"""The repeated solve of one programme: search, relaxation, branching and rounding."""
