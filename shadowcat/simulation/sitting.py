@@ -111,13 +111,14 @@ def take_test(
         scores[len(design.blueprint.columns) :] = _field_scores(design, ability, rng)
     session = Session(design, ledger, own_seed, people.prior(row), exclude, seen=False)
     while item := session.item:
-        score = scores.item(session.pending)
+        column = design.columns.of_item(item)
+        score = scores.item(column)
         if score < 0:
             raise InputError(
                 f"the test of examinee {people.ids[row]} needs a response to {item}",
                 "give responses to more items, or a true_theta column to draw the others from",
             )
-        spent = 0.0 if seconds is None else seconds.item(min(session.pending, len(pool)))
+        spent = 0.0 if seconds is None else seconds.item(min(column, len(pool)))
         session.answer(item, score + design.settings.scoring.lowest_score, spent)
     return session, speed
 
