@@ -14,7 +14,6 @@ import click
 if TYPE_CHECKING:
     from shadowcat.files.table import Table
     from shadowcat.model.core import Model
-    from shadowcat.report.saving import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -135,7 +134,7 @@ def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: 
         console.print(note, style="yellow", soft_wrap=True)
 
 
-def finish(result: Result, folder: Path, format: str = "csv") -> None:
+def finish(result: Any, folder: Path, format: str = "csv") -> None:
     """Write a result, and print its headline."""
     from shadowcat.report.page import page_of
     from shadowcat.report.saving import write

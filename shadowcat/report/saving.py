@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -15,37 +16,46 @@ from shadowcat.files.output import check_format, write_table
 from shadowcat.report.page import Page, page_of, render
 
 
-class Result(Protocol):
-    @property
-    def kind(self) -> str:
-        """What `summary.json` gives as its `result`."""
+class Result(ABC):
+    """What a job returns. Its class inherits from this one, and so can be saved."""
+
+    kind: ClassVar[str]
+    """What `summary.json` gives as its `result`."""
+    report: ClassVar[str]
+    """The module whose `page` presents this result. It is imported only to write one."""
+    private: ClassVar[bool] = False
+    """Whether only their owner may read the files."""
 
     @property
-    def report(self) -> str:
-        """The module whose `page` presents this result. It is imported only to write one."""
-
-    @property
+    @abstractmethod
     def tables(self) -> Mapping[str, pd.DataFrame | Iterable[pd.DataFrame]]: ...
 
     @property
+    @abstractmethod
     def summary(self) -> Mapping[str, Any]: ...
 
+    @property
+    def files(self) -> Mapping[str, str | bytes]:
+        """Other files to write beside the tables, by relative path."""
+        return {}
 
-def save(result: Result, folder: str | os.PathLike[str], format: str = "csv") -> Path:
+
+def save(result: Any, folder: str | os.PathLike[str], format: str = "csv") -> Path:
     """Write each table (as csv or parquet), `summary.json` and `report.html`, which is returned."""
     if not hasattr(result, "report"):
         raise InputError(f"a {type(result).__name__} has no tables to save", "print it instead")
     return write(result, page_of(result), Path(folder), format)
 
 
-def write(result: Result, page: Page, folder: Path, format: str = "csv") -> Path:
+def write(result: Any, page: Page, folder: Path, format: str = "csv") -> Path:
     check_format(format)
     private = getattr(result, "private", False)
+    files = {**page.attachments, **getattr(result, "files", {}), "report.html": render(page)}
     with staged(folder, result.kind, result.summary, private) as stage:
         for name, table in result.tables.items():
             # Parameters are read back as a model's table, so they stay CSV.
             write_table(table, stage / f"{name}.{'csv' if name == 'sympson_hetter' else format}")
-        for name, content in (page.attachments | {"report.html": render(page)}).items():
+        for name, content in files.items():
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return folder / "report.html"
