@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from shadowcat.blueprint import rules
 from shadowcat.blueprint.rules import Rule, Unit
+from shadowcat.booleans import ON_OR_OFF
 from shadowcat.errors import InputError, Problems, suggest
 from shadowcat.files.table import MISSING, Table
 
@@ -18,8 +19,6 @@ _STIMULUS = ("stimulus", "passage", "set", "testlet")
 _UNITS: dict[str, Unit] = {"item": "item", "items": "item", "stimuli": "stimulus"}
 _UNITS |= {word + plural: "stimulus" for word in _STIMULUS for plural in ("", "s")}
 _SIZES = {f"per{word}" for word in _STIMULUS}
-_ON = {"ON", "1", "1.0", "T", "TRUE", "Y", "YES"}
-_OFF = {"OFF", "0", "0.0", "F", "FALSE", "N", "NO"}
 
 Bound = float | None
 Maker = Callable[[str, Bound, Bound], Rule]
@@ -75,7 +74,7 @@ def read_rules(table: Table, problems: Problems) -> list[Rule]:
     names = table.text(table.find("CONSTRAINT_ID", "ID", "NAME"))
     types, units, conditions = (table.text(key) for key in ("TYPE", "WHAT", "CONDITION"))
     switches = table.text(table.find("ONOFF", "ON.OFF"))
-    off = [cell.upper() in _OFF for cell in switches]
+    off = [not ON_OR_OFF.get(cell.casefold(), True) for cell in switches]
     unread = Problems()
     numbers = [table.numbers(key, unread).tolist() for key in ("LB", "UB", "WEIGHT")]
     ignored = {line for line, is_off in zip(table.lines, off, strict=True) if is_off}
@@ -90,7 +89,7 @@ def read_rules(table: Table, problems: Problems) -> list[Rule]:
             condition = "" if conditions[at] in MISSING else conditions[at]
             rule = _maker(types[at])(condition, lower, upper)
             name, note = f"C{at + 1}" if names[at] in MISSING else names[at], ""
-            if switches[at] not in MISSING and switches[at].upper() not in _ON:
+            if switches[at] not in MISSING and switches[at].casefold() not in ON_OR_OFF:
                 note = f"ONOFF is {switches[at]}, yet only OFF, FALSE, No or 0 switches a rule off"
             rule = replace(rule, name=name, unit=_unit(units[at]), weight=weight)
             found.append(replace(rule, file=table.name, row=line, note=note))

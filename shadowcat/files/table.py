@@ -13,16 +13,17 @@ from functools import cached_property
 import numpy as np
 
 from shadowcat.arrays import Bools, Floats
+from shadowcat.booleans import TRUE_OR_FALSE, YES_OR_NO
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, listing, nearest
 from shadowcat.irt.attributes import Attribute, column_key, plain_spaces
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "."})
-_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "x", "retired"], True)
-_FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0"], False)
+_FLAGS = YES_OR_NO | {"x": True, "retired": True}
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _DECIMAL = re.compile(r"[-+−]?\d*([.,])\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
-_WORDS = {"TRUE": 1.0, "FALSE": 0.0, "INF": np.inf, "-INF": -np.inf}
+_WORDS = {word.upper(): float(truth) for word, truth in TRUE_OR_FALSE.items()}
+_WORDS |= {"INF": np.inf, "-INF": -np.inf}
 _FORMULA = re.compile(r"'*(=|@|[-+](?!([\d.,]*([eE][-+]?\d+)?|inf)\Z))")
 """What a spreadsheet would work out: anything but a number that begins with one of = + - @."""
 
