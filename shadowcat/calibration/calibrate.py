@@ -13,7 +13,6 @@ import numpy as np
 from shadowcat.arrays import Ints
 from shadowcat.calibration.abilities import Sample
 from shadowcat.calibration.item_priors import ItemPriors, rescaling
-from shadowcat.calibration.latent_regression.quadrature import restated
 from shadowcat.calibration.result import Calibration, linked_sets
 from shadowcat.calibration.sampler import Schedule, sample_items
 from shadowcat.errors import InputError, Problems, listing, suggest
@@ -23,10 +22,9 @@ from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.priors import find_column, read_levels
 from shadowcat.files.reading import Source, read_table
 from shadowcat.files.responses import Responses, read_responses
-from shadowcat.irt.families import Kind
+from shadowcat.irt.families import LOGISTIC_METRIC, NormalOgive
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.settings import AbilitySettings
-from shadowcat.irt.uncertainty import UncertainBank
 from shadowcat.simulation.workers import Progress, worker_count
 
 _MOST_GROUPS = 200
@@ -66,7 +64,7 @@ def calibrate(
     scores = answered.scores[rows]
     sample = Sample(scores[:, new], groups)
     if anchor is not None:
-        bank = restated(anchor.pool.bank.take(known), np.array([origin]), np.array([[unit]]))
+        bank = anchor.pool.bank.take(known).rescaled(np.array([origin]), np.array([[unit]]))
         sample = replace(sample, anchors=bank, anchor_scores=scores[:, known])
     _check_links(sample, ids, answered.about.name)
     if priors is None:
@@ -150,19 +148,21 @@ def _priors(source: Source, ids: Sequence[str], origin: float, unit: float) -> I
     pool = build_pool(PoolTables([table]), PoolSettings(items=table.name), problems, None)
     problems.raise_any()
     own = [at for at, name in enumerate(ids) if name in pool.position]
-    uncertainty = pool.bank.uncertainty if isinstance(pool.bank, UncertainBank) else None
-    if not own or uncertainty is None or pool.bank.dimensions > 1:
+    if not own or pool.bank.errors is None or pool.bank.dimensions > 1:
         raise InputError(
             "the priors need the columns a, b, se_a and se_b" if own else "no new item has a prior",
             "give the new items as shadowcat predict-items or calibrate writes them",
             table.name,
         )
     places = pool.positions(ids[at] for at in own)
-    chosen = uncertainty.take(places)
-    bank, covariance = chosen.bank, chosen.covariance
+    bank = pool.bank.take(places)
+    covariance = bank.error_covariance
     row_of = {name: row for row, name in pool.reading.tables[0].rows.items()}
-    table, logistic = table.take([row_of[ids[at]] for at in own]), bank.kinds != Kind.NORMAL_OGIVE
-    fix = "use 2PNO or 3PNO; divide a logistic slope and its error by 1.702"
+    table, logistic = (
+        table.take([row_of[ids[at]] for at in own]),
+        bank.by_family(lambda family: family is not NormalOgive),
+    )
+    fix = f"use 2PNO or 3PNO; divide a logistic slope and its error by {LOGISTIC_METRIC}"
     table.complain(logistic, "the prior is not of a normal ogive", fix, problems)
     fix = "give se_a and se_b above 0; to fix an item, put it in the fixed pool"
     flat = np.linalg.det(covariance[:, :2, :2]) < 1e-16

@@ -19,7 +19,7 @@ from shadowcat.calibration.abilities import Abilities, Mapper, Sample
 from shadowcat.calibration.item_priors import ItemPriors, rescaling
 from shadowcat.calibration.metropolis import Shape
 from shadowcat.irt.bank import Bank
-from shadowcat.irt.families import Kind
+from shadowcat.irt.families import FAMILIES, NormalOgive
 
 _GROUP_PRIOR = (2.0, 0.5)
 """The prior deviations, about 0, of a group's mean and of the logarithm of its deviation."""
@@ -33,7 +33,7 @@ def ogives(values: Floats) -> Bank:
     """Normal ogive items from rows of (a, d) or (a, d, c)."""
     count = len(values)
     lower = values[:, 2] if values.shape[1] > 2 else np.zeros(count)
-    kinds = np.full(count, Kind.NORMAL_OGIVE)
+    kinds = np.full(count, FAMILIES.index(NormalOgive))
     return Bank(kinds, values[:, :1], values[:, 1:2], lower, np.ones(count))
 
 

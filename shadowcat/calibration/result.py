@@ -16,9 +16,8 @@ from scipy.sparse.csgraph import connected_components
 from shadowcat.arrays import Floats, Ints
 from shadowcat.calibration.abilities import Sample
 from shadowcat.calibration.sampler import Draws
+from shadowcat.irt.families import LOGISTIC_METRIC
 
-LOGISTIC_METRIC = 1.702
-"""The normal ogive of x is within 0.01 of the logistic function of 1.702 x."""
 _WEAK_SLOPE, _LEAST_SLOPE = 0.15, 0.01
 FEW_ANSWERS = 30
 _MISFIT = 0.01

@@ -35,13 +35,13 @@ class Answers(NamedTuple):
 
     def expansion(self, theta: Floats, prior: Prior) -> Expansion:
         """The log posterior at `theta`, its gradient, and minus its Hessian."""
-        log_probability, slope, bend = self.bank.response(theta, self.scores)
+        log_probability, slope, curvature = self.bank.response(theta, self.scores)
         height, gradient, precision = prior.expansion(theta)
         slopes = self.bank.slopes
         return (
             height + math.fsum(log_probability.tolist()),
             gradient + np.dot(slope, slopes),
-            precision - np.dot(slopes.T * bend, slopes),
+            precision + np.dot(slopes.T * curvature, slopes),
         )
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
-from shadowcat.arrays import Floats, Ints
-from shadowcat.irt.families import FAMILIES, NEVER, Family, Kind, Response
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.errors import InputError
+from shadowcat.irt.families import FAMILIES, NEVER, TINY, Family, Response
 
 _FLAT = 1e-30
 """A slope that is as good as none, and can still be divided by."""
@@ -25,36 +27,48 @@ class Bank:
     """
 
     kinds: Ints
+    """Each item's position in `FAMILIES`."""
     slopes: Floats
     """Items × dimensions."""
     intercepts: Floats
     """Items × steps; NaN past an item's highest score."""
     lower: Floats
     upper: Floats
+    errors: Floats | None = None
+    """Independent errors × `parameter_rows`: what one standard error of each would change."""
+    discount: float = 0.0
+    """Information I with standard error s counts as I / (1 + discount × s / I): about I less
+    `discount` standard errors, but never negative. Probabilities are untouched."""
 
     def __len__(self) -> int:
         return len(self.kinds)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bank, tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def take(self, items: Ints | Sequence[int]) -> Bank:
         at = np.asarray(items, dtype=np.intp)
         slopes, intercepts = self.slopes.take(at, axis=0), self.intercepts.take(at, axis=0)
-        return Bank(self.kinds[at], slopes, intercepts, self.lower[at], self.upper[at])
+        errors = None if self.errors is None else self.errors[:, at]
+        lower, upper = self.lower[at], self.upper[at]
+        return type(self)(self.kinds[at], slopes, intercepts, lower, upper, errors, self.discount)
 
-    @property
+    def by_family(self, trait: Callable[[type[Family]], object]) -> NDArray[Any]:
+        """A `trait` of each item's family."""
+        return np.array([trait(family) for family in FAMILIES])[self.kinds]
+
+    @cached_property
     def exact(self) -> Bank:
         """These items with their parameters taken as known, whatever their standard errors."""
-        return self
+        return replace(self, errors=None, discount=0.0)
 
     @property
     def dimensions(self) -> int:
         return int(self.slopes.shape[1])
 
     @cached_property
-    def loadings(self) -> Floats:
-        """The slopes as dimensions × items."""
+    def slopes_by_dimension(self) -> Floats:
+        """Dimensions × items, copied so that products run along contiguous rows."""
         return self.slopes.T.copy()
 
     @cached_property
@@ -62,43 +76,55 @@ class Bank:
         counts: Ints = (~np.isnan(self.intercepts)).sum(axis=1)
         return counts
 
-    @cached_property
-    def turns(self) -> Floats:
-        """Items × steps: about where, in z = a·θ, each step's curve turns."""
+    @property
+    def ordered(self) -> Bools:
+        """Which items' intercepts must fall from each step to the next."""
+        return self.by_family(lambda family: family.ordered)
+
+    @property
+    def _z_multiples(self) -> Ints:
+        """Items × steps: how many times z = a·θ is added to each intercept."""
         steps = np.arange(1, self.intercepts.shape[1] + 1)
-        turns: Floats = -self.intercepts / np.where(
-            self.kinds[:, None] == Kind.PARTIAL_CREDIT, steps, 1
-        )
-        return turns
+        return np.where(self.by_family(lambda family: family.sums_steps)[:, None], steps, 1)
 
     @cached_property
-    def logistic_slopes(self) -> Floats:
-        """Items × dimensions: the slopes of logistic curves that turn as sharply as these do."""
-        steps = np.maximum(np.sqrt(self.top_scores), self.top_scores / 2)
-        factor = np.where(self.kinds == Kind.PARTIAL_CREDIT, steps, 1.0)
-        factor[self.kinds == Kind.NORMAL_OGIVE] = 1.7
-        slopes: Floats = self.slopes * factor[:, None]
-        return slopes
+    def step_locations(self) -> Floats:
+        """Items × steps: the z = a·θ at which each step's logit is 0."""
+        return -self.intercepts / self._z_multiples
+
+    def rescaled(self, origin: Floats, root: Floats) -> Bank:
+        """The items as functions of u, where θ = origin + root u. Each may have its own of both."""
+        shifts = self._z_multiples * (self.slopes * origin).sum(axis=1, keepdims=True)
+        slopes = np.einsum("...d,...de->...e", self.slopes, root)
+        return Bank(self.kinds, slopes, self.intercepts + shifts, self.lower, self.upper)
+
+    @cached_property
+    def _logistic_slopes(self) -> Floats:
+        """Items × dimensions: the slopes of logistic curves that are as steep as these."""
+        factors = np.empty(len(self))
+        for at, family in self._families:
+            factors[at] = family.steepness(self.top_scores[at])
+        return self.slopes * factors[:, None]
 
     @cached_property
     def steepness(self) -> Floats:
-        """Of each item: none of its curves changes much over less than the inverse."""
-        lengths: Floats = np.linalg.norm(self.logistic_slopes, axis=1)
+        """Of each item. None of its curves changes much within 1 ÷ steepness of ability."""
+        lengths: Floats = np.linalg.norm(self._logistic_slopes, axis=1)
         return lengths
 
     def steepness_under(self, covariance: Floats) -> Floats:
         """Each item's steepness, with ability in the deviations of this covariance."""
-        slopes = self.logistic_slopes
+        slopes = self._logistic_slopes
         lengths: Floats = np.sqrt(np.abs(((slopes @ covariance) * slopes).sum(axis=1)))
         return lengths
 
     @cached_property
-    def corners(self) -> tuple[Floats, Floats]:
-        """In one dimension, the abilities at which some curve turns, and each turn's width."""
+    def breakpoints(self) -> tuple[Floats, Floats]:
+        """In one dimension, the abilities where some log curve changes slope, and how gradually."""
         places, widths = [np.zeros(0)], [np.zeros(0)]
         for at, family in self._families:
             slopes = self.slopes[at, 0]
-            found = family.corners() / np.copysign(np.maximum(np.abs(slopes), _FLAT), slopes)
+            found = family.breakpoints() / np.copysign(np.maximum(np.abs(slopes), _FLAT), slopes)
             real = ~np.isnan(found)
             places.append(found[real])
             widths.append((real / np.maximum(self.steepness[at], _FLAT))[real])
@@ -151,29 +177,31 @@ class Bank:
         probabilities = self.probabilities(theta)
         return np.tensordot(np.arange(len(probabilities), dtype=float), probabilities, axes=1)
 
-    def weights(self, theta: Floats) -> Floats:
+    def information_weights(self, theta: Floats) -> Floats:
         """Each item's w, where its information matrix is w·aa'."""
         z = theta @ self.slopes.T
         weights = np.empty(z.shape)
         for at, family in self._families:
             weights[..., at] = family.information(z[..., at])
+        if self.discount:
+            weights *= self._undiscounted_share(theta, weights * (self.slopes**2).sum(axis=1))
         return weights
 
     def information(self, theta: Floats) -> Floats:
         """Each item's Fisher information; with several dimensions, the trace of its matrix."""
-        information: Floats = self.weights(theta) * (self.slopes**2).sum(axis=1)
+        information: Floats = self.information_weights(theta) * (self.slopes**2).sum(axis=1)
         return information
 
     def information_matrix(self, theta: Floats) -> Floats:
         """The information matrix of all the items together, at one ability."""
-        return (self.slopes.T * self.weights(theta)) @ self.slopes
+        return (self.slopes.T * self.information_weights(theta)) @ self.slopes
 
-    def warm_correction(self, theta: Floats) -> Floats:
+    def wle_correction(self, theta: Floats) -> Floats:
         """Warm's J ÷ 2I of all the items together, in one dimension, however little I is."""
         z, slopes = theta @ self.slopes.T, self.slopes[:, 0]
         parts = np.empty((2, *z.shape))
         for at, family in self._families:
-            parts[..., at] = family.warm_terms(z[..., at])
+            parts[..., at] = family.wle_terms(z[..., at])
         shares = softmax(parts[0] + 2 * np.log(np.abs(slopes)), axis=-1)
         correction: Floats = (shares * parts[1]) @ slopes / 2
         return correction
@@ -186,3 +214,65 @@ class Bank:
             below = family.every_response(z[..., at]).probability.cumsum(axis=0)
             scores[..., at] = (below[:-1] <= uniforms[..., at]).sum(axis=0)
         return np.minimum(scores, self.top_scores)
+
+    @property
+    def parameter_rows(self) -> Floats:
+        """Items × (slopes, intercepts, lower asymptote, upper asymptote)."""
+        return np.column_stack([self.slopes, self.intercepts, self.lower, self.upper])
+
+    def require_errors(self, purpose: str) -> Floats:
+        """The `errors`, for a `purpose` that cannot do without them."""
+        if self.errors is None:
+            raise InputError(
+                f"{purpose} needs the standard errors of the item parameters, and there are none",
+                "give the items columns such as se_a and se_b, or name a table in"
+                " pool.standard_errors",
+            )
+        return self.errors
+
+    @property
+    def error_covariance(self) -> Floats:
+        """Items × parameters × parameters."""
+        errors = np.moveaxis(self.require_errors("a covariance"), 0, -1)
+        return errors @ errors.mT
+
+    def perturbed(self, size: float) -> Bank:
+        """Copies of the items end to end: with `size` times each error added, then subtracted."""
+        shifts = np.multiply.outer([size, -size], self.require_errors("a perturbation"))
+        rows = (self.parameter_rows + shifts).reshape(-1, shifts.shape[-1])
+        copies = 2 * shifts.shape[1]
+        slopes, intercepts = rows[:, : self.dimensions], rows[:, self.dimensions : -2]
+        ordered = np.tile(self.ordered, copies)
+        intercepts[ordered] = -np.sort(-intercepts[ordered])
+        upper = rows[:, -1].clip(0, 1)
+        lower = rows[:, -2].clip(0, upper)
+        return Bank(np.tile(self.kinds, copies), slopes, intercepts, lower, upper)
+
+    @cached_property
+    def _one_error_off(self) -> Bank:
+        return self.perturbed(1)
+
+    def _undiscounted_share(self, theta: Floats, information: Floats) -> Floats:
+        """How much of each item's `information` counts under the `discount`.
+
+        Its standard error comes from whole errors added and subtracted. A derivative would miss
+        that an error in difficulty lowers the information at its peak, whichever its sign.
+        """
+        copies = 2 * len(self.require_errors("a discount"))
+        shape = (*information.shape[:-1], copies, len(self))
+        changes = self._one_error_off.information(theta).reshape(shape) - information[..., None, :]
+        error = np.sqrt((changes**2).sum(axis=-2) / 2)
+        share: Floats = information / (information + self.discount * error + TINY)
+        return share
+
+    # Until their users have moved to the names above.
+    @property
+    def turns(self) -> Floats:
+        return self.step_locations
+
+    @property
+    def loadings(self) -> Floats:
+        return self.slopes_by_dimension
+
+    def weights(self, theta: Floats) -> Floats:
+        return self.information_weights(theta)

@@ -16,11 +16,11 @@ from shadowcat.irt.answers import Answers, check_digits
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.panels import Panels
+from shadowcat.irt.parameter_error import with_parameter_error
 from shadowcat.irt.posterior import Grid, Line, Posterior, around, box, product_grid
 from shadowcat.irt.priors import Prior
 from shadowcat.irt.settings import AbilitySettings, Method
 from shadowcat.irt.tables import Nodes, Tables
-from shadowcat.irt.uncertainty import Uncertainty, uncertain
 from shadowcat.irt.warm import weighted_likelihood
 
 _SCORING_NODES = 4096
@@ -31,7 +31,7 @@ class Belief:
     """A prior and the answers so far.
 
     `estimate` is by the `method` given. A `quick` belief steers selection: in several dimensions
-    it climbs only from its last mode, and stops sooner. With an `uncertainty`, the estimate's
+    it climbs only from its last mode, and stops sooner. With `parameter_error`, the estimate's
     error includes that of the item parameters.
     """
 
@@ -43,10 +43,10 @@ class Belief:
         grid: Grid | None,
         quick: bool = False,
         seed: int = 0,
-        uncertainty: Uncertainty | None = None,
+        parameter_error: bool = False,
     ) -> None:
         self.tables, self.prior, self.method = tables, prior, method
-        self._uncertainty = uncertainty
+        self._parameter_error = parameter_error
         self.items: list[int] = []
         self.scores: list[int] = []
         self._grid, self._quick, self._seed = grid, quick, seed
@@ -74,10 +74,10 @@ class Belief:
     def estimate(self) -> Estimate:
         if self._estimate is None:
             self._estimate = self._estimated()
-            if self._uncertainty and self.items:
-                answered = self._uncertainty.take(self.items)
+            if self._parameter_error and self.items:
+                answered = Answers(self.tables.bank.take(self.items), np.array(self.scores))
                 nodes = self.posterior(_SCORING_NODES) if self.method == "eap" else None
-                self._estimate = answered.widened(self._estimate, np.array(self.scores), nodes)
+                self._estimate = with_parameter_error(self._estimate, answered, nodes)
         return self._estimate
 
     @property
@@ -220,9 +220,8 @@ class Scorer:
     def __init__(self, bank: Bank, settings: AbilitySettings) -> None:
         self.tables, self.settings = Tables(bank), settings
         self.prior = settings.prior(bank.dimensions)
-        self._uncertainty = None
         if settings.parameter_error:
-            self._uncertainty = uncertain(bank, "ability.parameter_error").uncertainty
+            bank.require_errors("ability.parameter_error")
         default: Method = "eap" if bank.dimensions == 1 else "map"
         self.interim, self.final = settings.interim or default, settings.final or default
         if bank.dimensions > 1 and "wle" in (self.interim, self.final):
@@ -248,11 +247,15 @@ class Scorer:
     def reporting(self, own: Prior | None, steering: Belief | None = None) -> Belief:
         """The belief behind the reported score: `steering` itself, if that would be the same."""
         prior = own if own and self.settings.final_prior == "examinee" else self.prior
-        same = self.interim == self.final and not self._uncertainty
+        same = self.interim == self.final and not self.settings.parameter_error
         if same and steering and steering.prior is prior and steering.line:
             return steering
         return Belief(
-            self.tables, prior, self.final, self.settings.grid, uncertainty=self._uncertainty
+            self.tables,
+            prior,
+            self.final,
+            self.settings.grid,
+            parameter_error=self.settings.parameter_error,
         )
 
     def score(self, items: Sequence[int], scores: Sequence[int], own: Prior | None) -> Estimate:

@@ -3,23 +3,28 @@
 Every model is compensatory: an item sees ability only through z = a·θ. A family therefore works
 on z alone, whatever the number of dimensions. The last axis of every array runs over items.
 Probabilities are worked out as logarithms, so that the most unlikely answer keeps its weight.
+
+To add a family, subclass `Family`, append it to `FAMILIES`, and give it a name for item tables in
+`shadowcat.files.item_models`.
 """
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import erfcx, log_expit, log_ndtr, logit, ndtr, ndtri
 
 from shadowcat.arrays import Floats, Ints
 
+LOGISTIC_METRIC = 1.702
+"""The normal ogive of x is within 0.01 of the logistic function of 1.702 x."""
+
 TINY = 1e-300
-"""The floor of a probability that is not a logarithm. No likelihood is made from those."""
+"""Added to a probability before dividing by it. Likelihoods use logarithms, and never this."""
 
 NEVER = -1e30
 """Stands for the logarithm of 0, and is the intercept of a score that an item does not have."""
@@ -30,11 +35,11 @@ _FEW = 256
 
 
 class Response(NamedTuple):
-    """The logarithm of a score's probability, and its first two derivatives in z."""
+    """The logarithm of a score's probability, its derivative in z, and minus its second one."""
 
     log_probability: Floats
-    slope: Floats
-    bend: Floats
+    gradient: Floats
+    curvature: Floats
 
     @property
     def probability(self) -> Floats:
@@ -59,20 +64,38 @@ def _log_sum(one: Floats | float, other: Floats) -> Floats:
 
 
 class Family(ABC):
-    """Items that share a response function."""
+    """Items that share a response function. Only `response` has no default."""
 
-    categories = 2
+    polytomous: ClassVar[bool] = False
+    ordered: ClassVar[bool] = False
+    """Whether an item's intercepts must fall from each step to the next."""
+    sums_steps: ClassVar[bool] = False
+    """Whether the logit of score k is the sum of k steps' logits, so that z enters it k times."""
+    takes_scaling: ClassVar[bool] = True
+    """Whether the scaling constant D of an item table multiplies the parameters."""
+    metric: ClassVar[float] = LOGISTIC_METRIC
+    """The slope at which the curve is nearest to the standard normal ogive."""
+
+    def __init__(self, intercepts: Floats, lower: Floats, upper: Floats) -> None:
+        self.intercepts = intercepts
+        """Items × steps; NaN past an item's highest score."""
+        self.lower, self.upper = lower, upper
+        self.categories = intercepts.shape[1] + 1 if self.polytomous else 2
 
     @abstractmethod
     def response(self, z: Floats, scores: Ints) -> Response:
         """The response at `scores`, which broadcast against `z`."""
 
-    @abstractmethod
-    def corners(self) -> Floats:
-        """Each z, along the first axis, where the logarithm of some score's probability turns.
+    def breakpoints(self) -> Floats:
+        """Each z, along the first axis, near which some score's log probability changes slope.
 
-        Away from these it is nearly straight, or a parabola. NaN fills the array up.
+        Away from these it is nearly straight, or a parabola. The array is padded with NaN.
         """
+        return -self.intercepts.T
+
+    def steepness(self, top_scores: Ints) -> Floats | float:
+        """How many times as steep as a logistic curve in z each item is, roughly."""
+        return round(LOGISTIC_METRIC / self.metric, 1)
 
     def log_probability(self, z: Floats, scores: Ints) -> Floats:
         return self.response(z, scores).log_probability
@@ -86,32 +109,37 @@ class Family(ABC):
 
     def information(self, z: Floats) -> Floats:
         """Expected Fisher information about z."""
-        log_probability, slope, _ = self.every_response(z)
-        total: Floats = (np.exp(log_probability) * slope * slope).sum(axis=0)
+        log_probability, gradient, _ = self.every_response(z)
+        total: Floats = (np.exp(log_probability) * gradient * gradient).sum(axis=0)
         return total
 
-    def warm_terms(self, z: Floats) -> tuple[Floats, Floats]:
+    def wle_terms(self, z: Floats) -> tuple[Floats, Floats]:
         """The logarithm of the information I, and J ÷ I, where J is Warm's Σ P′P″ ÷ P."""
-        log_probability, slope, bend = self.every_response(z)
-        terms = log_probability + 2 * _log(np.abs(slope))
-        ratios = slope + np.divide(bend, slope, out=np.zeros(slope.shape), where=slope != 0)
+        log_probability, gradient, curvature = self.every_response(z)
+        terms = log_probability + 2 * _log(np.abs(gradient))
+        quotients = np.divide(curvature, gradient, out=np.zeros(terms.shape), where=gradient != 0)
         total = np.logaddexp.reduce(terms)
-        return total, (np.exp(terms - total) * ratios).sum(axis=0)
+        return total, (np.exp(terms - total) * (gradient - quotients)).sum(axis=0)
 
 
 class Logistic(Family):
-    """1PL to 4PL: P(1) = lower + (upper − lower) F(z + intercept), with F logistic."""
+    """1PL to 4PL: P(1) = lower + (upper − lower) F(z + intercept), with F logistic.
+
+    A subclass may put any other symmetric distribution function in the place of F.
+    """
 
     def __init__(self, intercepts: Floats, lower: Floats, upper: Floats) -> None:
+        super().__init__(intercepts, lower, upper)
         self.intercept = intercepts[:, 0]
-        self.lower, self.slip, self.span = lower, 1 - upper, upper - lower
+        self.slip = 1 - upper
+        self.span = upper - lower
         self._asymptotes = bool(np.count_nonzero(lower) or np.count_nonzero(self.slip))
         if self._asymptotes:
-            self._log_slip, self._log_lower, self._log_span = _log(
-                np.array([self.slip, lower, self.span])
-            )
+            logarithms = _log(np.array([self.slip, lower, self.span]))
+            self._log_slip, self._log_lower, self._log_span = logarithms
 
-    def link(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+    @staticmethod
+    def link(x: Floats) -> tuple[Floats, Floats, Floats]:
         """F(x), 1 − F(x) and the density."""
         odds = np.exp(np.minimum(-x, 700))
         above = 1 / (1 + odds)
@@ -122,8 +150,9 @@ class Logistic(Family):
         return _log_logistic(x)
 
     def log_link_derivatives(self, x: Floats, log_link: Floats) -> tuple[Floats, Floats]:
-        slope = np.exp(log_link - x)
-        return slope, slope * (slope - 1)
+        """The gradient and the curvature of log F."""
+        gradient = np.exp(log_link - x)
+        return gradient, gradient * (1 - gradient)
 
     def log_density(self, x: Floats) -> tuple[Floats, Floats]:
         """The logarithm of F's density, and its derivative."""
@@ -144,26 +173,26 @@ class Logistic(Family):
         sign = _SIGNS[scores]
         x = sign * (z + self.intercept)  # 1 − F(x) is F(−x)
         log_link = self.log_link(x)
-        slope, bend = self.log_link_derivatives(x, log_link)
+        gradient, curvature = self.log_link_derivatives(x, log_link)
         if not self._asymptotes:
-            return Response(log_link, sign * slope, bend)
+            return Response(log_link, sign * gradient, curvature)
         total = self._with_asymptotes(log_link, scores)
-        share = np.exp(self._log_span + log_link - total)
-        pull = share * slope
-        return Response(total, sign * pull, share * bend + pull * (slope - pull))
+        share = np.exp(self._log_span + log_link - total)  # of the probability, due to ability
+        damped = share * gradient
+        return Response(total, sign * damped, share * curvature - damped * (gradient - damped))
 
     def information(self, z: Floats) -> Floats:
         above, below, density = self.link(z + self.intercept)
         variance = (self.lower + self.span * above) * (self.slip + self.span * below)
         return (self.span * density) ** 2 / (variance + TINY)
 
-    def warm_terms(self, z: Floats) -> tuple[Floats, Floats]:
-        log_density, turn = self.log_density(z + self.intercept)
+    def wle_terms(self, z: Floats) -> tuple[Floats, Floats]:
+        log_density, derivative = self.log_density(z + self.intercept)
         log_variance = self.log_probability(z, self._scores(z)).sum(axis=0)
-        return 2 * (np.log(self.span) + log_density) - log_variance, turn
+        return 2 * (np.log(self.span) + log_density) - log_variance, derivative
 
-    def corners(self) -> Floats:
-        """The middle of the curve, and where it sinks into each asymptote."""
+    def breakpoints(self) -> Floats:
+        """The middle of the curve, and where it merges into each asymptote."""
         floors = np.array([self.lower, self.slip])
         shares = np.where(floors > 0, floors / (floors + self.span), np.nan)
         places = np.vstack([np.zeros(len(self.span)), -_SIGNS[:, None] * self.quantile(shares)])
@@ -173,7 +202,11 @@ class Logistic(Family):
 class NormalOgive(Logistic):
     """The same with F the standard normal distribution function."""
 
-    def link(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+    takes_scaling = False
+    metric = 1.0
+
+    @staticmethod
+    def link(x: Floats) -> tuple[Floats, Floats, Floats]:
         x = x.clip(-35, 35)  # beyond this the tail underflows
         return ndtr(x), ndtr(-x), np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
 
@@ -181,9 +214,9 @@ class NormalOgive(Logistic):
         return np.asarray(log_ndtr(x))
 
     def log_link_derivatives(self, x: Floats, log_link: Floats) -> tuple[Floats, Floats]:
-        slope = math.sqrt(2 / math.pi) / erfcx(x * -math.sqrt(0.5))
-        # Far down the tail slope + x loses its digits, and the bend is -1 to eight places.
-        return slope, np.where(x < -1e4, -1.0, -slope * (slope + x))
+        gradient = math.sqrt(2 / math.pi) / erfcx(x * -math.sqrt(0.5))
+        # Far down the tail gradient + x loses its digits, and the curvature is 1 to eight places.
+        return gradient, np.where(x < -1e4, 1.0, gradient * (gradient + x))
 
     def log_density(self, x: Floats) -> tuple[Floats, Floats]:
         return -0.5 * (x * x + math.log(2 * math.pi)), -x
@@ -195,59 +228,70 @@ class NormalOgive(Logistic):
 class Graded(Family):
     """Samejima's model: P(score ≥ k) is logistic in z + intercept k."""
 
+    polytomous = True
+    ordered = True
+
     def __init__(self, intercepts: Floats, lower: Floats, upper: Floats) -> None:
-        count, steps = intercepts.shape
-        self.categories = steps + 1
-        self.items = np.arange(count)
-        self.edges = np.full((steps + 2, count), NEVER)
-        self.edges[0] = -NEVER
-        np.copyto(self.edges[1:-1], intercepts.T, where=~np.isnan(intercepts.T))
-        self._log_gaps = np.log(TINY - np.expm1(self.edges[1:] - self.edges[:-1]))
+        super().__init__(intercepts, lower, upper)
+        self._items = np.arange(len(intercepts))
+        # Padded so that every score lies between two edges: all reach 0, and none passes the top.
+        self._edges = np.full((self.categories + 1, len(intercepts)), NEVER)
+        self._edges[0] = -NEVER
+        np.copyto(self._edges[1:-1], intercepts.T, where=~np.isnan(intercepts.T))
+        self._log_gaps = np.log(TINY - np.expm1(self._edges[1:] - self._edges[:-1]))
 
     def response(self, z: Floats, scores: Ints) -> Response:
-        start, end = self.edges[scores, self.items], self.edges[scores + 1, self.items]
-        log_reached, log_not_passed = _log_logistic(z + start), _log_logistic(-end - z)
-        not_reached, passed = -np.expm1(log_reached), -np.expm1(log_not_passed)
+        log_reached = _log_logistic(z + self._edges[scores, self._items])
+        log_not_passed = _log_logistic(-self._edges[scores + 1, self._items] - z)
+        not_reached = -np.expm1(log_reached)
+        passed = -np.expm1(log_not_passed)
         # A product, because the difference of two numbers near 1 loses every digit.
         return Response(
-            log_reached + log_not_passed + self._log_gaps[scores, self.items],
+            log_reached + log_not_passed + self._log_gaps[scores, self._items],
             not_reached - passed,
-            not_reached * (not_reached - 1) + passed * (passed - 1),
+            not_reached * (1 - not_reached) + passed * (1 - passed),
         )
-
-    def corners(self) -> Floats:
-        return np.where(self.edges[1:-1] > NEVER, -self.edges[1:-1], np.nan)
 
 
 class PartialCredit(Family):
     """Masters' and Muraki's models: P(k) is proportional to exp(k z + intercept k)."""
 
+    polytomous = True
+    sums_steps = True
+
     def __init__(self, intercepts: Floats, lower: Floats, upper: Floats) -> None:
-        count, steps = intercepts.shape
-        self.categories = steps + 1
-        self.items = np.arange(count)
-        self.intercepts = np.zeros((steps + 1, count))
-        self.intercepts[1:] = np.where(np.isnan(intercepts.T), NEVER, intercepts.T)
+        super().__init__(intercepts, lower, upper)
+        self._items = np.arange(len(intercepts))
+        self._by_score = np.zeros((self.categories, len(intercepts)))
+        self._by_score[1:] = np.where(np.isnan(intercepts.T), NEVER, intercepts.T)
 
     def response(self, z: Floats, scores: Ints) -> Response:
         values = self._scores(z)
-        logits = values * z + self.intercepts.reshape(self.categories, *[1] * (z.ndim - 1), -1)
+        logits = values * z + self._by_score.reshape(self.categories, *[1] * (z.ndim - 1), -1)
         top = logits.max(axis=0)
         weights = np.exp(logits - top)
         total = weights.sum(axis=0)
         mean = (weights * values).sum(axis=0) / total
         variance = (weights * (values - mean) ** 2).sum(axis=0) / total
-        logarithm = scores * z + self.intercepts[scores, self.items] - top - np.log(total)
-        return Response(logarithm, scores - mean, np.broadcast_to(-variance, logarithm.shape))
+        logarithm = scores * z + self._by_score[scores, self._items] - top - np.log(total)
+        return Response(logarithm, scores - mean, np.broadcast_to(variance, logarithm.shape))
 
-    def corners(self) -> Floats:
+    def breakpoints(self) -> Floats:
         """Where the likeliest score first reaches each k. Disordered steps share a place."""
-        scores, places = np.arange(self.categories)[:, None, None], []
+        scores = np.arange(self.categories)[:, None, None]
+        places = []
         for k in range(1, self.categories):
-            falls = self.intercepts[:k] - self.intercepts[k:, None]
+            falls = self._by_score[:k] - self._by_score[k:, None]
             crossings = falls / (scores[k:] - scores[:k, 0])
             places.append(crossings.max(axis=1).min(axis=0))
-        return np.where(self.intercepts[1:] > NEVER, places, np.nan)
+        return np.where(self._by_score[1:] > NEVER, places, np.nan)
+
+    def steepness(self, top_scores: Ints) -> Floats:
+        return np.maximum(np.sqrt(top_scores), top_scores / 2)
+
+
+FAMILIES: list[type[Family]] = [Logistic, NormalOgive, Graded, PartialCredit]
+"""A bank holds each item's family as its position here."""
 
 
 class Kind(IntEnum):
@@ -257,11 +301,3 @@ class Kind(IntEnum):
     NORMAL_OGIVE = 1
     GRADED = 2
     PARTIAL_CREDIT = 3
-
-
-FAMILIES: dict[int, Callable[[Floats, Floats, Floats], Family]] = {
-    Kind.LOGISTIC: Logistic,
-    Kind.NORMAL_OGIVE: NormalOgive,
-    Kind.GRADED: Graded,
-    Kind.PARTIAL_CREDIT: PartialCredit,
-}

@@ -195,7 +195,7 @@ def _widened(prior: Prior, factor: float) -> Prior:
 
 def scan(bank: Bank) -> Floats:
     """Abilities close together where the curves turn, thinning out to where all are flat."""
-    places, widths = bank.corners
+    places, widths = bank.breakpoints
     slopes = np.maximum(np.abs(bank.slopes[:, 0]), 1 / _FARTHEST)
     typical = float(np.median(slopes))
     low, high = np.clip(

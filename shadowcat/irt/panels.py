@@ -62,8 +62,8 @@ class Panels:
             bank = answers.bank.take(new)
             added = Answers(bank, answers.scores[new])
             self._heights += added.log_likelihood(nodes_of(self._panels)[..., None])
-            long = _too_long(self._panels, *bank.corners)
-            self._replace(long, graded(self._panels[long], *bank.corners))
+            long = _too_long(self._panels, *bank.breakpoints)
+            self._replace(long, graded(self._panels[long], *bank.breakpoints))
 
     def _replace(self, old: Bools, new: Floats) -> None:
         if len(new):
@@ -79,7 +79,7 @@ class Panels:
             > self._heights.max() - _DEPTH
         ):
             near, far = self._reach, 4 * self._reach or 2 * self._prior.reach
-            corners = map(np.append, self._answers.bank.corners, self._prior.corners)
+            corners = map(np.append, self._answers.bank.breakpoints, self._prior.breakpoints)
             new = graded(centre + np.array([[-far, -near], [near, far]]), *corners)
             self._replace(np.zeros(len(self._panels), dtype=bool), new)
             self._reach = far

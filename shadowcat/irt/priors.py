@@ -56,7 +56,7 @@ class Prior:
         return 10 * float(self.deviations.max())
 
     @property
-    def corners(self) -> tuple[Floats, Floats]:
+    def breakpoints(self) -> tuple[Floats, Floats]:
         """In one dimension, where the density's features lie, and their widths."""
         return self.mean, np.array([self.finest_detail])
 
@@ -129,7 +129,7 @@ class Mixture(Prior):
         return max(float(ends.max()), super().reach)
 
     @property
-    def corners(self) -> tuple[Floats, Floats]:
+    def breakpoints(self) -> tuple[Floats, Floats]:
         return self.means, np.sqrt(self.variances)
 
     def _components(self, theta: Floats) -> Floats:

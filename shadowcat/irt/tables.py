@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -103,11 +104,17 @@ class Tables:
         usual = bank.steepness <= _STEEP * np.median(bank.steepness)
         self.usual_steepness = float(bank.steepness[usual].max(initial=1e-3))
         self.information = _Fitted(self, "information", len(bank))
-        self.weights = _Fitted(self, "weights", len(bank))
+        self.information_weights = _Fitted(self, "information_weights", len(bank))
+        self.weights = self.information_weights  # until its users have moved
         self.probabilities = _Fitted(self, "probabilities", len(bank) + bank.intercepts.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, (self.bank,)
+
+    @cached_property
+    def robust(self) -> Tables:
+        """The same under the bank's discount, or of one standard error if it has none."""
+        return Tables(replace(self.bank, discount=self.bank.discount or 1.0))
 
     def _line(self, lowest: float, highest: float, count: int) -> Nodes:
         """Evenly spaced nodes in one dimension."""

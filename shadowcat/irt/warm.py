@@ -20,7 +20,7 @@ def weighted_likelihood(answers: Answers, prior: Prior) -> Estimate:
     bank = answers.bank
 
     def score(line: Floats) -> Floats:
-        return bank.response(line, answers.scores).slope @ bank.slopes[:, 0]
+        return bank.response(line, answers.scores).gradient @ bank.slopes[:, 0]
 
     def falls(values: Floats) -> list[int]:
         return list(np.flatnonzero((values[:-1] > 0) & (values[1:] <= 0)))
@@ -28,7 +28,7 @@ def weighted_likelihood(answers: Answers, prior: Prior) -> Estimate:
     def root(line: Floats, at: int) -> Floats:
         for _ in range(12):
             line = np.linspace(line[at], line[at + 1], 17)
-            values = score(line) + bank.warm_correction(line)
+            values = score(line) + bank.wle_correction(line)
             at = int(np.append(values[1:-1] <= 0, True).argmax())
             if (line[1] - line[0]).item() * bank.steepness.max() < 2e-3:
                 break
@@ -36,17 +36,17 @@ def weighted_likelihood(answers: Answers, prior: Prior) -> Estimate:
         return np.asarray(line[at] + share * (line[1] - line[0]))
 
     line = scan(bank)
-    corrections = bank.warm_correction(line)
+    corrections = bank.wle_correction(line)
     found = falls(score(line) + corrections)
-    if len(found) != 1 or np.ptp(bank.corners[0]) * bank.steepness.max() > MOST_EVEN / 2:
-        line, corrections = _refined(bank.warm_correction, line, corrections)
+    if len(found) != 1 or np.ptp(bank.breakpoints[0]) * bank.steepness.max() > MOST_EVEN / 2:
+        line, corrections = _refined(bank.wle_correction, line, corrections)
         found = falls(score(line) + corrections)
     if not found:
         raise unscorable("Warm's equation has no root")
     roots = np.array([root(line, at) for at in found])
     if len(found) > 1:  # the best is where the equation's integral is highest
         areas = np.append(0, np.cumsum((corrections[1:] + corrections[:-1]) * np.diff(line[:, 0])))
-        rest = (corrections[found] + bank.warm_correction(roots)) * (roots - line[found])[:, 0]
+        rest = (corrections[found] + bank.wle_correction(roots)) * (roots - line[found])[:, 0]
         roots = roots[[(answers.log_likelihood(roots) + (areas[found] + rest) / 2).argmax()]]
     return with_errors(answers, roots[0], vague_prior(bank, prior))
 

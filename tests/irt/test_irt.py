@@ -64,14 +64,14 @@ def test_4pl_and_ogive_have_their_closed_forms():
 def test_derivatives_and_information_equal_finite_differences():
     bank, step = pool_of(mixed_items(27)).bank, 1e-4
     thetas = np.array([[0.7 - step], [0.7], [0.7 + step]])
-    logarithm, slope, bend = (part[:, 1] for part in bank.every_response(thetas))
+    logarithm, gradient, curvature = (part[:, 1] for part in bank.every_response(thetas))
     probability = np.exp(logarithm)
     below, here, above = np.log(bank.probabilities(thetas)).transpose(1, 0, 2)
     real, a = probability > 1e-200, bank.slopes[:, 0]
     first, second = (above - below) / (2 * step), (above - 2 * here + below) / step**2
     np.testing.assert_allclose(probability.sum(axis=0), 1)
-    np.testing.assert_allclose((slope * a)[real], first[real], atol=1e-6)
-    np.testing.assert_allclose((bend * a**2)[real], second[real], atol=1e-5)
+    np.testing.assert_allclose((gradient * a)[real], first[real], atol=1e-6)
+    np.testing.assert_allclose((-curvature * a**2)[real], second[real], atol=1e-5)
     np.testing.assert_allclose(
         bank.information(thetas[1]), (probability * first**2).sum(0), atol=1e-6
     )

@@ -15,7 +15,7 @@ def model_of(items, **settings):
 
 def test_errors_become_those_of_slope_and_intercept():
     row = {"a": [1.5], "b": 2, "c": 0.2, "se_a": 0.1, "se_b": 0.3, "se_c": 0.05, "cor_ab": -0.5}
-    found = model_of(row, pool={"scaling": 1.7}).pool.bank.uncertainty.covariance[0]
+    found = model_of(row, pool={"scaling": 1.7}).pool.bank.error_covariance[0]
     change = 1.7 * np.array([[1, 0], [-2, -1.5]])
     assert found[:2, :2] == pytest.approx(
         change @ [[0.01, -0.015], [-0.015, 0.09]] @ change.T, rel=1e-5
@@ -29,11 +29,11 @@ def test_every_layout_gives_the_same_errors():
     errors = {"se_a": [0.1, 0.2], "se_b": [0.3, None], "se_b1": [None, 0.4], "se_b2": [None, 0.5]}
     placed = ids | {"PAR1": 1.2, "PAR2": [0.5, -1], "PAR3": [None, 1]}
     separate = pd.DataFrame(ids | {"PAR1": [0.1, 0.2], "PAR2": [0.3, 0.4], "PAR3": [None, 0.5]})
-    expected = model_of(ids | named | errors).pool.bank.uncertainty.covariance
+    expected = model_of(ids | named | errors).pool.bank.error_covariance
     assert expected[1, 2, 2] == pytest.approx(1.2**2 * (0.4**2 + 0.5**2))
     for table in (separate, separate[::-1], separate.drop(columns="id")):
         bank = model_of(placed, pool={"standard_errors": table}).pool.bank
-        assert bank.uncertainty.covariance == pytest.approx(expected, abs=1e-6)
+        assert bank.error_covariance == pytest.approx(expected, abs=1e-6)
     with pytest.raises(shadowcat.InputError, match="as in the item table: PAR1, PAR2, PAR3"):
         model_of(placed, pool={"standard_errors": separate.set_axis(list("vwxyz"), axis=1)})
 
@@ -41,9 +41,7 @@ def test_every_layout_gives_the_same_errors():
 def test_testdesigns_file_of_errors_loads(peer):
     folder = peer / "testdesign" / "bayes"
     settings = {"length": 5, "pool": {"standard_errors": folder / "itempool_se.csv"}}
-    covariance = shadowcat.Model(
-        folder / "itempool.csv", **settings
-    ).pool.bank.uncertainty.covariance
+    covariance = shadowcat.Model(folder / "itempool.csv", **settings).pool.bank.error_covariance
     expected = pd.read_csv(folder / "itempool_se.csv")["PAR1"]
     assert np.sqrt(covariance[:, 0, 0]) == pytest.approx(expected.to_numpy(), rel=1e-5)
 

@@ -10,7 +10,6 @@ from scipy.special import fdtri
 
 from shadowcat.arrays import Floats
 from shadowcat.irt.bank import Bank
-from shadowcat.irt.families import Kind
 from shadowcat.irt.posterior import around
 
 _AT_ONCE = 200_000
@@ -18,15 +17,6 @@ _AT_ONCE = 200_000
 _NEAR_MODE = 0.02
 """In posterior deviations."""
 _SCATTERED, _FREEDOM = 256, 10
-
-
-def restated(bank: Bank, origin: Floats, root: Floats) -> Bank:
-    """The items as functions of u, where θ = origin + root u. Each may have its own of both."""
-    steps = np.arange(1, bank.intercepts.shape[1] + 1)
-    times = np.where(bank.kinds[:, None] == Kind.PARTIAL_CREDIT, steps, 1)
-    intercepts = bank.intercepts + times * (bank.slopes * origin).sum(axis=1, keepdims=True)
-    slopes = np.einsum("...d,...de->...e", bank.slopes, root)
-    return Bank(bank.kinds, slopes, intercepts, bank.lower, bank.upper)
 
 
 def _standard_nodes(size: int) -> tuple[Floats, Floats]:
@@ -99,7 +89,7 @@ class _Answers:
 
     def log_likelihood(self, modes: Floats, roots: Floats, units: Floats) -> Floats:
         """Examinees × nodes."""
-        bank = restated(self._bank, modes[self._owners], roots[self._owners])
+        bank = self._bank.rescaled(modes[self._owners], roots[self._owners])
         logarithms = bank.log_probability(units, self._scores)
         totals: Floats = np.add.reduceat(logarithms, self._starts, axis=1).T
         return totals
@@ -111,13 +101,13 @@ class _Answers:
         modes, step = means.copy(), np.zeros_like(means)
         longest, length = np.full((2, len(means)), 1.5)
         for _ in range(40):
-            bank = restated(self._bank, modes[self._owners], np.eye(size))
-            _, slope, bend = bank.response(np.zeros(size), self._scores)
+            bank = self._bank.rescaled(modes[self._owners], np.eye(size))
+            _, slope, curvature = bank.response(np.zeros(size), self._scores)
             gradient = np.add.reduceat(slope[:, None] * slopes, self._starts)
             gradient += (means - modes) @ precision
             # Guessing can bend the likelihood upward, which must not count.
-            bends = np.add.reduceat(bend.clip(max=0)[:, None, None] * products, self._starts)
-            spreads = np.linalg.inv(precision - bends)
+            bends = np.add.reduceat(curvature.clip(0)[:, None, None] * products, self._starts)
+            spreads = np.linalg.inv(precision + bends)
             # A step that passed the mode is followed by shorter ones, in prior deviations.
             longest = np.where((gradient * step).sum(axis=1) < 0, length / 2, longest)
             step = (spreads @ gradient[..., None])[..., 0]

@@ -6,11 +6,9 @@ import numpy as np
 
 from shadowcat.arrays import Floats
 from shadowcat.calibration.prediction.trees import LEAF_SIZE, Feature
-from shadowcat.calibration.result import LOGISTIC_METRIC
 from shadowcat.errors import InputError, Problems, counted, listing
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import Attribute
-from shadowcat.irt.families import Kind
 from shadowcat.irt.pool import Pool
 
 _LARGEST = 1e30
@@ -27,7 +25,7 @@ def targets(pool: Pool) -> dict[str, Floats]:
             f"trees need at least {2 * LEAF_SIZE}, and some hundreds to be of use",
         )
     slopes = np.where(usable, bank.slopes[:, 0], np.nan)
-    metric = np.where(bank.kinds == Kind.NORMAL_OGIVE, 1, LOGISTIC_METRIC)
+    metric = bank.by_family(lambda family: family.metric)
     values = {"a": slopes / metric, "b": -bank.intercepts[:, 0] / slopes}
     if 2 * (bank.lower[usable] > 0).sum() > usable.sum():
         values["c"] = np.where(usable, bank.lower, np.nan)
