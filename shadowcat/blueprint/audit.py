@@ -79,7 +79,7 @@ def audit(blueprint: Blueprint, tests: Sequence[Sequence[int]]) -> Audit:
             applied.min(initial=np.inf), applied.sum(), applied.max(initial=-np.inf),
             len(applied), len(outside), shortfall.sum(),
         )  # fmt: skip
-        for test in outside if clause.weight is None else ():
+        for test in outside if clause.is_hard else ():
             broken[test].append(clause.origin.name)
     return Audit(blueprint, tuple(tuple(dict.fromkeys(names)) for names in broken), spread)
 
@@ -108,5 +108,5 @@ def _delivery_faults(blueprint: Blueprint, test: Sequence[int]) -> list[str]:
         keys = [(*key, rank) for key, rank in zip(keys, ranks, strict=True)]
         runs = [*blocks, [block[0] for block in blocks]]
         if any(keys[one] > keys[later] for run in runs for one, later in pairwise(run)):
-            return [*faults, ordering.rule.name]
+            return [*faults, ordering.rule]
     return faults

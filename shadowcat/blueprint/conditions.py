@@ -17,6 +17,7 @@ import numpy as np
 from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.grammar import Parsed, parse, shortened
 from shadowcat.blueprint.spelling import MOST_NOTED, is_slip, stray_texts
+from shadowcat.booleans import R_CONSTANTS
 from shadowcat.errors import InputError, Problems, listing, suggest
 from shadowcat.irt.attributes import Attribute, column_key, number_text
 
@@ -24,7 +25,8 @@ Literal: TypeAlias = float | str
 Value: TypeAlias = "Floats | Attribute | Literal | list[Literal]"
 
 _LONGEST_RANGE = 100_000
-_CONSTANTS = {"TRUE": 1.0, "T": 1.0, "FALSE": 0.0, "F": 0.0, "NA": np.nan, "INF": np.inf}
+_CONSTANTS = {word.upper(): float(truth) for word, truth in R_CONSTANTS.items()}
+_CONSTANTS |= {"NA": np.nan, "INF": np.inf}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     "<=": operator.le,

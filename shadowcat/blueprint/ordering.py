@@ -7,32 +7,34 @@ from dataclasses import dataclass
 import numpy as np
 
 from shadowcat.arrays import Bools, Ints
-from shadowcat.blueprint.rules import Context, Order
+from shadowcat.blueprint.conditions import Scope
 from shadowcat.errors import InputError, listing
 from shadowcat.irt.attributes import Attribute, column_key, stacked
+from shadowcat.irt.pool import Pool
 
 
 @dataclass(frozen=True, eq=False)
 class Ordering:
-    rule: Order
+    rule: str
     ranks: Ints
 
 
-def ordering(rule: Order, context: Context) -> Ordering:
-    """An attribute that both items and passages have puts them on one scale."""
-    pool, attribute = context.pool, context.scope.attribute(rule.attribute)
-    key, stimuli = column_key(rule.attribute.strip("`")), pool.passages
-    alone, on_items = stimuli.of_item < 0, rule.unit == "item"
-    own, shared = pool.attributes.get(key), stimuli.attributes.get(key)
+def item_ranks(name: str, pool: Pool, scope: Scope) -> Ints:
+    """By the attribute `name`. One that both items and passages have puts them on one scale."""
+    attribute = scope.attribute(name)
+    passages = pool.passages
+    alone = passages.of_item < 0
+    key = column_key(name.strip("`"))
+    own, shared = pool.attributes.get(key), passages.attributes.get(key)
     if own is not None and shared is not None and not own.is_id and _filled(own)[alone].any():
-        both = stacked([{key: own}, {key: shared}], [len(pool), len(stimuli)])[key]
-        itself = alone | (on_items & _filled(own))
-        rows = np.where(itself, np.arange(len(pool)), len(pool) + stimuli.of_item)
-        return Ordering(rule, _ranks(both.take(rows), pool.ids))
-    if on_items:
-        return Ordering(rule, _ranks(attribute, pool.ids))
-    ranks = _ranks(attribute, stimuli.ids)
-    return Ordering(rule, np.append(ranks, ranks.max() + 1)[stimuli.of_item])  # the others last
+        both = stacked([{key: own}, {key: shared}], [len(pool), len(passages)])[key]
+        uses_own = alone | ((scope.unit == "item") & _filled(own))
+        rows = np.where(uses_own, np.arange(len(pool)), len(pool) + passages.of_item)
+        return _ranks(both.take(rows), pool.ids)
+    if scope.unit == "item":
+        return _ranks(attribute, pool.ids)
+    ranks = _ranks(attribute, passages.ids)
+    return np.append(ranks, ranks.max() + 1)[passages.of_item]  # stand-alone items come last
 
 
 def _filled(attribute: Attribute) -> Bools:

@@ -1,4 +1,7 @@
-"""The rules that users write. Each resolves against a pool into clauses."""
+"""The rules that users write. Each resolves against a pool into clauses.
+
+A new rule needs only `clauses`. To be read from a table, it also needs a line in `files/rules.py`.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,18 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.clauses import Clause, Mean, Origin, Pairs, Size, Together, Total
 from shadowcat.blueprint.conditions import Scope, numbers_of
+from shadowcat.blueprint.enemy_lists import enemy_pairs, is_flag
 from shadowcat.blueprint.grammar import shortened
+from shadowcat.blueprint.ordering import Ordering, item_ranks
 from shadowcat.errors import InputError, counted, listing, suggest
 from shadowcat.irt.attributes import Attribute
 from shadowcat.irt.pool import Pool
@@ -28,11 +33,19 @@ _BARE_NAME = re.compile(r"(?!\d)[\w.]+|`[^`]+`")
 
 @dataclass(frozen=True)
 class Context:
-    """What a rule resolves against: the pool, and its items or stimuli as the rule's unit asks."""
+    """What a rule resolves against: the pool, and its items or passages as the rule's unit asks."""
 
     pool: Pool
     scope: Scope
     first_column: int
+
+    @classmethod
+    def of(cls, pool: Pool, unit: str = "item") -> Context:
+        if unit not in ("item", "stimulus"):
+            raise InputError(f"a rule cannot be about {unit!r}", "use 'item' or 'stimulus'")
+        table = pool if unit == "item" else pool.passages
+        scope = Scope(unit, len(table), table.attributes, pool.partial)
+        return cls(pool, scope, 0 if unit == "item" else len(pool))
 
     def columns(self, where: str) -> Ints:
         matches = self.scope.matches(where)
@@ -72,6 +85,9 @@ class Rule(ABC):
     note: str = field(default="", repr=False, compare=False)
     """What looked odd where the rule was read."""
 
+    sets_passage_sizes: ClassVar[bool] = False
+    """Whether it takes the place of the columns LB and UB of the passage table."""
+
     def __post_init__(self) -> None:
         for key, value in vars(self).items():
             if key in ("where", "attribute") and not isinstance(value, str):
@@ -85,6 +101,26 @@ class Rule(ABC):
     @abstractmethod
     def clauses(self, context: Context) -> Iterator[Clause]:
         """What the rule asks of this pool."""
+
+    def ordering(self, context: Context) -> Ordering | None:
+        """The order of delivery that the rule asks for, if any."""
+        return None
+
+    def within(self, items: Container[str], passages: Container[str]) -> Rule:
+        """The rule for a part of the pool, which has only these ids."""
+        return self
+
+    def conditions(self) -> list[str]:
+        """The conditions and attribute names by which the rule picks what a test holds."""
+        return [text for key, text in vars(self).items() if key in ("where", "attribute")]
+
+    def is_length(self) -> bool:
+        """Whether the rule is a hard count of all the items, or of all the passages."""
+        return False
+
+    def covers_field_items(self) -> bool:
+        """Whether the rule may name field-test items, as enemies."""
+        return False
 
     @property
     def origin(self) -> Origin:
@@ -108,8 +144,7 @@ class Rule(ABC):
         return f"{units} with {shortened(where.strip())}" if where.strip() else units
 
     def _count(self, subject: str, columns: Ints, **bounds: Any) -> Total:
-        common = self._common(subject)
-        return Total(columns=columns, values=np.ones(len(columns)), **common, **bounds)
+        return Total(columns, np.ones(len(columns)), **self._common(subject), **bounds)
 
     def _group(self, context: Context, where: str, least: int) -> Ints:
         """The columns that a rule without bounds is about."""
@@ -130,7 +165,8 @@ class Rule(ABC):
 def _bounds(lower: float | None, upper: float | None) -> dict[str, Any]:
     if lower is None and upper is None:
         raise InputError("the rule has neither bound", "give LB, UB or both")
-    low, high = -math.inf if lower is None else lower, math.inf if upper is None else upper
+    low = -math.inf if lower is None else lower
+    high = math.inf if upper is None else upper
     if not low <= high or low > _LARGEST or high < -_LARGEST:
         raise InputError(
             f"no value lies between the lower bound {low:g} and the upper bound {high:g}",
@@ -151,6 +187,9 @@ class Count(Rule):
     where: str = ""
     lower: float | None = None
     upper: float | None = None
+
+    def is_length(self) -> bool:
+        return not self.where.strip() and not self.weight
 
     def clauses(self, context: Context) -> Iterator[Clause]:
         bounds = _bounds(self.lower, self.upper)
@@ -192,7 +231,8 @@ class Share(Rule):
         bounds = _bounds(self.lower, self.upper)
         if any(bound is not None and not 0 <= bound <= 1 for bound in (self.lower, self.upper)):
             raise InputError("a share lies between 0 and 1", "write 25% as 0.25")
-        attribute, everything = context.bare_attribute(self.where), context.columns("")
+        attribute = context.bare_attribute(self.where)
+        everything = context.columns("")
         groups = _each_value(attribute, context) if attribute else None
         for subject, columns in groups or [(self.where, self._group(context, self.where, 0))]:
             values = np.isin(everything, columns).astype(float)
@@ -225,12 +265,13 @@ class Average(Sum):
     """The mean of an attribute over the chosen that match. It holds if none is chosen."""
 
     def clauses(self, context: Context) -> Iterator[Clause]:
-        yield Mean(**self._parts(context, "mean"))
+        averages_passages = self.unit == "stimulus" and not self.where
+        yield Mean(**self._parts(context, "mean"), averages_passages=averages_passages)
 
 
 @dataclass(frozen=True)
 class Linear(Rule):
-    """A weighted count of the items and stimuli with these ids, as `Model.constrain` makes."""
+    """A weighted count of the items and passages with these ids, as `Model.constrain` makes."""
 
     items: Mapping[str, float]
     lower: float | None = None
@@ -241,13 +282,21 @@ class Linear(Rule):
     def about_passages(self) -> bool:
         return bool(self.stimuli)
 
+    def within(self, items: Container[str], passages: Container[str]) -> Rule:
+        return replace(
+            self,
+            items={name: value for name, value in self.items.items() if name in items},
+            stimuli={name: value for name, value in self.stimuli.items() if name in passages},
+        )
+
     def clauses(self, context: Context) -> Iterator[Clause]:
-        pool, terms = context.pool, [*self.items.items(), *self.stimuli.items()]
+        pool = context.pool
         if unknown := [name for name in self.stimuli if name not in pool.passages.ids]:
             cause = f"the pool has no stimulus {unknown[0]!r}"
             raise InputError(cause, suggest(str(unknown[0]), pool.passages.ids))
-        stimuli = [len(pool) + pool.passages.ids.index(name) for name in self.stimuli]
-        columns = np.append(pool.positions(self.items), stimuli).astype(np.intp)
+        passages = [len(pool) + pool.passages.ids.index(name) for name in self.stimuli]
+        columns = np.append(pool.positions(self.items), passages).astype(np.intp)
+        terms = [*self.items.items(), *self.stimuli.items()]
         values = np.array([value for _, value in terms], dtype=float)
         if not (np.abs(values) <= _LARGEST).all():
             raise InputError("a coefficient is missing or extreme", "give each a finite number")
@@ -258,23 +307,26 @@ class Linear(Rule):
 
 @dataclass(frozen=True)
 class PerStimulus(Rule):
-    """How many items each chosen stimulus gives."""
+    """How many items each chosen passage gives."""
 
     lower: float | None = None
     upper: float | None = None
+
+    sets_passage_sizes = True
 
     @property
     def about_passages(self) -> bool:
         return True
 
     def clauses(self, context: Context) -> Iterator[Clause]:
-        for stimulus in range(len(context.pool.passages)):
-            yield self.clause(context.pool, stimulus)
+        for number in range(len(context.pool.passages)):
+            yield self.clause(context.pool, number)
 
-    def clause(self, pool: Pool, stimulus: int) -> Size:
-        common = self._common(f"items from {pool.passages.ids[stimulus]}, if chosen")
+    def clause(self, pool: Pool, number: int) -> Size:
+        """For the passage with this number, from 0."""
+        common = self._common(f"items from {pool.passages.ids[number]}, if chosen")
         common |= _whole_bounds(self.lower, self.upper)
-        return Size(stimulus=len(pool) + stimulus, items=pool.passages.members[stimulus], **common)
+        return Size(passage=len(pool) + number, items=pool.passages.members[number], **common)
 
 
 @dataclass(frozen=True)
@@ -317,45 +369,19 @@ class Enemies(Rule):
 
     where: str
 
+    def covers_field_items(self) -> bool:
+        return self.unit == "item"
+
     def clauses(self, context: Context) -> Iterator[Clause]:
         lists = context.bare_attribute(self.where)
-        if lists is None or _is_flag(lists):
-            columns, subject = self._group(context, self.where, 2), self._units(self.where)
-            yield self._count(f"enemy {subject}", columns, upper=1, adjustable=False)
+        if lists is None or is_flag(lists):
+            columns = self._group(context, self.where, 2)
+            subject = f"enemy {self._units(self.where)}"
+            yield self._count(subject, columns, upper=1, adjustable=False)
             return
         subject = f"pairs of enemies listed in {lists.name}"
-        yield Pairs(pairs=self._pairs(context, lists), **self._common(subject))
-
-    def _pairs(self, context: Context, lists: Attribute) -> Ints:
-        ids = context.ids(context.columns(""))
-        position = {name: at for at, name in enumerate(ids)}
-        pairs, unknown = set(), []
-        for at, cell in enumerate(lists.cells):
-            for name in _listed(cell or "", position):
-                if name in context.pool.reading.left_out:
-                    continue
-                if name not in position:
-                    unknown.append((ids[at], name))
-                elif position[name] != at:
-                    pairs.add((min(at, position[name]), max(at, position[name])))
-        if unknown and not context.scope.partial:
-            raise InputError(
-                f"{lists.name} lists unknown ids: "
-                + listing(f"{name!r} beside {owner}" for owner, name in unknown),
-                suggest(unknown[0][1], ids),
-            )
-        return np.array(sorted(pairs), dtype=np.intp).reshape(-1, 2) + context.first_column
-
-
-def _listed(cell: str, ids: Container[str]) -> Iterator[str]:
-    """The ids in a cell, which is cut at commas and spaces only where they are no part of one."""
-    for part in [cell] if cell in ids else map(str.strip, re.split("[,;|]", cell)):
-        yield from [part] if part in ids else part.split()
-
-
-def _is_flag(attribute: Attribute) -> bool:
-    words = {cell.upper() for cell in attribute.cells if cell}
-    return bool(words) and words <= {"TRUE", "FALSE"}
+        pairs = enemy_pairs(lists, context.ids(context.columns("")), context.pool)
+        yield Pairs(pairs=pairs + context.first_column, **self._common(subject))
 
 
 @dataclass(frozen=True)
@@ -368,3 +394,9 @@ class Order(Rule):
         if self.weight is not None:
             raise InputError("an Order rule cannot be soft", "leave its WEIGHT blank")
         return iter(())
+
+    def ordering(self, context: Context) -> Ordering:
+        return Ordering(self.name, item_ranks(self.attribute, context.pool, context.scope))
+
+    def conditions(self) -> list[str]:
+        return []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Clause, Origin, Size, Total
+from shadowcat.blueprint.clauses import Clause, Origin
 from shadowcat.diagnosis.feasibility_checks import (
     Demand,
     FeasibilityChecks,
@@ -174,7 +174,7 @@ def describe(rule: HardRule) -> str:
         subject = "the test's length" if first.subject == "items" else first.subject
         return f"{name} ({subject}: {first.bounds})"
     bounds = {clause.bounds for clause in rule.clauses}
-    if isinstance(first, Size):
+    if first.passage is not None:
         return f"{name} (items from each chosen stimulus: {listing(sorted(bounds), 3)})"
     return f"{name} ({listing([c.subject for c in rule.clauses], 3)}: {first.bounds} each)"
 
@@ -190,9 +190,9 @@ def _line(demand: Demand) -> str:
 def _shortage(blueprint: Blueprint, clauses: Sequence[Clause]) -> str:
     """Why a rule fails by itself, where that is plain."""
     clause = clauses[0]
-    if isinstance(clause, Total) and clause.lower > (most := clause.values.clip(0).sum()):
+    if clause.lower > (most := clause.pool_total()):
         noun = "item" if clause is blueprint.length else "match"
-        held = counted(most, noun) if clause.is_count else f"{most:.10g} in all"
+        held = counted(most, noun) if clause.is_whole() else f"{most:.10g} in all"
         return f": the pool has only {held}"
     return ""
 
@@ -208,8 +208,8 @@ def _in_every_form(checks: FeasibilityChecks, conflict: list[Demand]) -> list[st
 def _overuse(checks: FeasibilityChecks, conflict: list[Demand]) -> str:
     """Why the forms run out of items, where that is plain."""
     uses = checks.uses(conflict)
-    for clause in clauses_of(conflict):
-        if isinstance(clause, Total) and clause.is_count:
+    for each in clauses_of(conflict):
+        if clause := each.as_count():
             needed = checks.forms * np.ceil(clause.lower)
             if needed > (supply := uses[clause.columns].sum()):
                 return (

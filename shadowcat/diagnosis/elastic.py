@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from shadowcat.arrays import Floats, Ints
-from shadowcat.blueprint.clauses import Clause, Mean, Row, Total
+from shadowcat.blueprint.clauses import Clause, Row
 from shadowcat.diagnosis.feasibility_checks import (
     LARGEST_JOINT,
     Demand,
@@ -51,19 +51,12 @@ class Side(NamedTuple):
 def sides_of(rules: Sequence[HardRule]) -> Iterator[Side]:
     for rule in rules:
         for clause in rule.clauses:
-            worth = _worth(clause)
+            worth = clause.item_size()
             for row in clause.rows():
                 for sign, bound in [(1, row.lower), (-1, row.upper)]:
                     if math.isfinite(bound):
                         scaled = Row(row.columns, row.values * sign / worth, bound * sign / worth)
                         yield Side(rule, clause, sign, scaled)
-
-
-def _worth(clause: Clause) -> float:
-    """What one item means to the clause, so that a change in seconds compares with a count."""
-    if not isinstance(clause, Total | Mean) or not clause.values.any():
-        return 1.0
-    return float(np.abs(clause.values[clause.values != 0]).mean())
 
 
 def stretched(base: Programme, sides: Sequence[Side], slacks: Ints, costs: Floats) -> Programme:
@@ -147,8 +140,9 @@ def _loosened(base: Programme, rules: Sequence[HardRule], length: Clause) -> tup
 
 def _is_count(clause: Clause) -> bool:
     """Whether the clause's bounds are whole and move by whole items."""
-    ones = not isinstance(clause, Mean) and (not isinstance(clause, Total) or clause.is_count)
-    return ones and all(math.isinf(end) or end % 1 == 0 for end in (clause.lower, clause.upper))
+    return clause.is_whole() and all(
+        math.isinf(end) or end % 1 == 0 for end in (clause.lower, clause.upper)
+    )
 
 
 def _least(programme: Programme, seconds: float) -> Solution:

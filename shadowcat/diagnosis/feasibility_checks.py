@@ -191,7 +191,7 @@ def merged(programme: Programme) -> Programme:
 
     A few rules know few kinds, and branching on those is spared the choice among equals.
     """
-    marks = programme.by_column @ np.random.default_rng(0).random((len(programme.local), 2))
+    marks = programme.by_column @ np.random.default_rng(0).random((programme.height, 2))
     marks[:, 1] += programme.lower > programme.upper  # a sum would hide that these cannot be
     _, first, kind = np.unique(marks @ [1, 1j], return_index=True, return_inverse=True)
     return replace(

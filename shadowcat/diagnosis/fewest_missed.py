@@ -11,7 +11,7 @@ from scipy import sparse
 
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Clause, Row, Size
+from shadowcat.blueprint.clauses import Clause, Row
 from shadowcat.diagnosis.elastic import Side, sides_of, stretched
 from shadowcat.diagnosis.feasibility_checks import HardRule, exactly, hard_rules
 from shadowcat.solver.highs import solve_integer
@@ -73,7 +73,7 @@ def _missable(base: Programme, rules: Sequence[HardRule], length: int) -> Progra
 
 def _surcharge(clause: Clause) -> float:
     """A passage of the wrong size is also worse than a count that is off."""
-    return _CATEGORICAL * (1.0 if not clause.adjustable else 0.5 * isinstance(clause, Size))
+    return _CATEGORICAL * (1.0 if not clause.adjustable else 0.5 * (clause.passage is not None))
 
 
 def _most_short(side: Side, length: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Clause, Origin, Total
+from shadowcat.blueprint.clauses import Clause, Origin
 from shadowcat.diagnosis.feasibility_checks import (
     FeasibilityChecks,
     HardRule,
@@ -53,8 +53,8 @@ def forcing_rules(
     rules = hard_rules(blueprint) + [HardRule((clause,)) for clause in given]
     reasons: dict[int, tuple[Origin, ...]] = {}
     for clause in clauses_of(rules):
-        if isinstance(clause, Total) and clause.is_count and clause.lower >= len(clause.columns):
-            reasons = dict.fromkeys(clause.columns.tolist(), (clause.origin,)) | reasons
+        if (count := clause.as_count()) and count.lower >= len(count.columns):
+            reasons = dict.fromkeys(count.columns.tolist(), (clause.origin,)) | reasons
     for column in forced.tolist():
         if column not in reasons and checks.seconds:
             absent = HardRule((exactly(0, np.array([column])),))

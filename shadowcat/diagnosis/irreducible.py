@@ -6,9 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
-from shadowcat.blueprint.clauses import Clause, Total
+from shadowcat.blueprint.clauses import Clause
 from shadowcat.diagnosis.elastic import strained
 from shadowcat.diagnosis.feasibility_checks import Demand, FeasibilityChecks, HardRule
 
@@ -41,7 +39,7 @@ def narrowed(checks: FeasibilityChecks, conflict: Sequence[Demand]) -> list[Dema
         return checks.impossible([*kept[:at], HardRule(tuple(clauses)), *kept[at + 1 :]])
 
     for at, rule in enumerate(conflict):
-        if isinstance(rule, HardRule) and isinstance(rule.clauses[0], Total):
+        if isinstance(rule, HardRule) and rule.clauses[0].named_singly:
             kept[at] = HardRule(tuple(_irreducible(list(rule.clauses), partial(fails, at))))
     return kept
 
@@ -50,9 +48,7 @@ def _room(demand: Demand) -> float:
     """How far apart a rule's bounds lie, in items."""
     if not isinstance(demand, HardRule) or not demand.clauses[0].adjustable:
         return 0.5
-    clause = demand.clauses[0]
-    size = float(np.abs(clause.values).max(initial=0)) if isinstance(clause, Total) else 1.0
-    return (clause.upper - clause.lower) / (size or 1.0)
+    return demand.clauses[0].room()
 
 
 def _irreducible(members: list[Member], fails: Callable[[list[Member]], bool]) -> list[Member]:

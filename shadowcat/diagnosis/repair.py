@@ -13,7 +13,7 @@ import numpy as np
 
 from shadowcat.arrays import Bools
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Clause, Mean, Pairs, Size, Together, Total
+from shadowcat.blueprint.clauses import Clause
 from shadowcat.diagnosis.elastic import nearest
 from shadowcat.diagnosis.feasibility_checks import Demand, FeasibilityChecks, HardRule, UseLimit
 from shadowcat.errors import counted, listing
@@ -57,15 +57,15 @@ def _changes(blueprint: Blueprint, rule: HardRule, chosen: Bools) -> Iterator[Ch
     for (lower, upper), clauses in by_bounds.items():
         name, first = rule.origin.name, clauses[0]
         if not first.adjustable:
-            yield Change(name, _exception(blueprint, first, chosen))
+            yield Change(name, first.exception(blueprint.columns.ids, chosen))
             continue
         label = "the test's length" if first is blueprint.length else name
         if varied:
             label = listing(
-                blueprint.columns.ids[c.stimulus] for c in clauses if isinstance(c, Size)
+                blueprint.columns.ids[c.passage] for c in clauses if c.passage is not None
             )
         measured = np.concatenate([clause.measure(chosen) for clause in clauses])
-        below, above = first.factors if isinstance(first, Total) else (1, 1)
+        below, above = first.bound_factors
         least, most = np.nanmin(measured) / below, np.nanmax(measured) / above
         lower, upper = lower / below, upper / above
         if least < lower:
@@ -78,30 +78,8 @@ def _changes(blueprint: Blueprint, rule: HardRule, chosen: Bools) -> Iterator[Ch
 
 
 def _rounded_down(value: float, clause: Clause) -> float:
-    """To four digits for a mean, which seldom ends, and to eight for a total."""
-    digits = 4 if isinstance(clause, Mean) else 8
-    scale = 10.0 ** (digits - 1 - math.floor(math.log10(abs(value) or 1)))
+    scale = 10.0 ** (clause.digits - 1 - math.floor(math.log10(abs(value) or 1)))
     return math.floor(value * scale + 1e-6) / scale
-
-
-def _exception(blueprint: Blueprint, clause: Clause, chosen: Bools) -> str:
-    """For a rule without bounds of the user's: what to take out of it."""
-    ids, name = np.array(blueprint.columns.ids), clause.origin.name
-    if isinstance(clause, Pairs):
-        met = (chosen[clause.pairs[:, 0]] & chosen[clause.pairs[:, 1]]).any(axis=1)
-        return f"let {name} allow " + listing(" with ".join(ids[p]) for p in clause.pairs[met])
-    assert isinstance(clause, Total | Together)
-    held = chosen[clause.columns][:, clause.shortfall(clause.measure(chosen)) > 0]
-    if isinstance(clause, Together):
-        odd = min(held.any(axis=1), ~held.all(axis=1), key=np.sum)
-    elif clause.lower > 0:
-        odd = ~held.all(axis=1)
-    else:
-        odd = (held & (held.cumsum(axis=0) > clause.upper)).any(axis=1)
-    needs_two = clause.upper == 1 > clause.lower or isinstance(clause, Together)
-    if needs_two and len(clause.columns) - odd.sum() < 2:
-        return f"switch {name} off"
-    return f"take {listing(ids[clause.columns[odd]])} out of {name}"
 
 
 def looser_limits(

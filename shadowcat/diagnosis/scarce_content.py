@@ -11,7 +11,7 @@ from scipy import sparse
 
 from shadowcat.arrays import Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import TOLERANCE, Clause, Mean, Total
+from shadowcat.blueprint.clauses import TOLERANCE, Clause
 from shadowcat.solver.linear_relaxation import LinearRelaxation
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.reshaping import of_blocks
@@ -49,12 +49,9 @@ def supplies(blueprint: Blueprint, programme: Programme, forced: Ints) -> list[S
 
 def _minimums(blueprint: Blueprint) -> Iterator[tuple[Clause, Ints, float]]:
     for clause in blueprint.clauses:
-        if isinstance(clause, Total | Mean) and clause.weight is None and clause.lower > 0:
-            ones = clause.values == 1
-            of_test = np.array_equal(clause.columns, np.arange(len(blueprint.pool)))
-            if (ones | (clause.values == 0)).all() and (isinstance(clause, Total) or of_test):
-                scale = blueprint.lengths[0] if isinstance(clause, Mean) else 1
-                yield clause, clause.columns[ones], clause.lower * scale
+        quota = clause.quota(len(blueprint.pool), blueprint.lengths[0])
+        if quota and clause.is_hard and clause.lower > 0 and np.isin(quota.values, (0, 1)).all():
+            yield clause, quota.columns[quota.values == 1], quota.lower
 
 
 def lowest_cap(

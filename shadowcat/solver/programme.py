@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,13 +22,23 @@ LENGTH = "length"
 _LARGEST_ENEMY_SET = 40
 
 
+class ColumnRanges(NamedTuple):
+    """Slices that pick each kind of column from an array."""
+
+    items: slice
+    passages: slice
+    integers: slice
+    """The items and the passages together."""
+    shortfalls: slice
+    """The continuous columns: soft rules' shortfalls, and any that `with_columns` has added."""
+
+
 @dataclass(frozen=True, eq=False)
 class Programme:
     """Maximise costs · x with row_lower ≤ matrix · x ≤ row_upper and lower ≤ x ≤ upper.
 
-    Columns are the items, then the passages, then the shortfalls of soft rules. The first
-    `integers` of them are 0 or 1. Every bound is finite, so that any
-    prices on the rows give a finite bound on the objective.
+    Columns are the items and the passages, which are 0 or 1, and then the shortfalls of soft rules.
+    Every bound is finite, so that any prices on the rows give a finite bound on the objective.
     """
 
     matrix: sparse.csr_array
@@ -38,6 +50,7 @@ class Programme:
     """What each column adds besides information: minus the weight, for a shortfall."""
     items: int
     integers: int
+    """How many columns are items, and how many are whole numbers. `columns` has their slices."""
     local: Bools
     """Rows about a few columns that hold when those are 0: enemies and passages."""
     named_rows: Mapping[str, int] = field(default_factory=dict)
@@ -48,6 +61,16 @@ class Programme:
     @property
     def width(self) -> int:
         return len(self.lower)
+
+    @property
+    def height(self) -> int:
+        return len(self.row_lower)
+
+    @cached_property
+    def columns(self) -> ColumnRanges:
+        edges = [0, self.items, self.integers, self.width]
+        items, passages, shortfalls = (slice(*ends) for ends in pairwise(edges))
+        return ColumnRanges(items, passages, slice(0, self.integers), shortfalls)
 
     @cached_property
     def by_column(self) -> sparse.csr_array:
@@ -80,12 +103,11 @@ def compile_programme(
     `extra` rows, each with its weight if it is soft, are kept as they are, so that their bounds
     can be changed later by their names.
     """
-    length, *others = blueprint.clauses
     builder = _Builder(len(blueprint.columns))
-    named_rows = {LENGTH: builder.keep(next(length.rows()), origin=length)}
+    named_rows = {LENGTH: builder.keep(next(blueprint.length.rows()), origin=blueprint.length)}
     for name, (row, weight) in (extra or {}).items():
         named_rows[name] = builder.keep(builder.softened(row, weight))
-    for clause in others if clauses is None else clauses:
+    for clause in blueprint.besides_length if clauses is None else clauses:
         for row in clause.rows():
             builder.add(builder.softened(row, clause.weight), clause)
     for row in _passage_rows(blueprint):

@@ -19,7 +19,6 @@ import numpy as np
 
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Size
 from shadowcat.errors import InputError, SolverError, listing
 from shadowcat.solver.highs import own_scheduler, solve_integer
 from shadowcat.solver.programme import Programme
@@ -51,7 +50,7 @@ def row_names(blueprint: Blueprint, programme: Programme) -> list[str]:
     for row in range(matrix.shape[0]):
         columns = matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
         if clause := programme.origins[row]:
-            suffix = f"_{ids[clause.stimulus]}" if isinstance(clause, Size) else ""
+            suffix = "" if clause.passage is None else f"_{ids[clause.passage]}"
             names.append(clause.origin.name + suffix)
         elif columns.max() < programme.items:
             names.append("_".join(["enemies", *(ids[column] for column in columns[:3])]))

@@ -48,7 +48,7 @@ def with_columns(
     programme: Programme, costs: Floats, bounds: Bounds, matrix: Any = None
 ) -> Programme:
     """The programme with a column of fractions for each cost. Without a matrix it is in no row."""
-    added = sparse.csr_array((len(programme.local), len(costs)) if matrix is None else matrix)
+    added = sparse.csr_array((programme.height, len(costs)) if matrix is None else matrix)
     lower, upper = _spelt_out(bounds, len(costs))
     return replace(
         programme,
@@ -91,6 +91,7 @@ def restricted(programme: Programme, columns: Ints) -> Programme:
         int((columns < programme.items).sum()),
         int((columns < programme.integers).sum()),
         programme.local[rows],
+        {name: int(rows[:row].sum()) for name, row in programme.named_rows.items()},
     )
 
 

@@ -91,7 +91,10 @@ class Branching:
     def _try_swaps(self, bound: float) -> None:
         """From the relaxation's solution rounded, and on from whatever that finds."""
         relaxation = self._relaxation
-        start, items = relaxation.values.copy(), relaxation.columns < relaxation.programme.items
+        start, items = (
+            relaxation.values.copy(),
+            relaxation.columns < relaxation.programme.items,
+        )
         fractions = start[items]
         rounded = np.zeros(len(fractions))
         rounded[(-fractions).argsort()[: round(fractions.sum())]] = 1

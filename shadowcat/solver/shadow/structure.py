@@ -34,7 +34,7 @@ class Structure:
         if not like and programme.integers > programme.items:
             blocks = PassagePricing(programme)
             self.blocks = blocks if (blocks.owner >= 0).any() else None
-        matrix, size = programme.matrix, len(programme.local)
+        matrix, size = programme.matrix, programme.height
         self.in_block = np.zeros(size, dtype=bool)
         if self.blocks:
             self.in_block[: len(self.blocks.rows)] = self.blocks.rows
