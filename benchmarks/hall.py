@@ -24,7 +24,9 @@ def sit(model, count, seed, together):
         while not all(session.done for session in seated.values()):
             for person, session in seated.items():
                 if not session.done:
-                    session.answer(session.item, scores[person][session.pending])
+                    session.answer(
+                        session.item, scores[person][session.design.columns.of_item(session.item)]
+                    )
         sessions += seated.values()
     spent = time.process_time() - began
     tests = [[step.item for step in session.steps] for session in sessions]

@@ -32,7 +32,7 @@ def plain_time(model: sc.Model, examinees: int) -> float:
     It has the same rows and gap, and only its costs and bounds change. It is given the very
     steps that shadowcat took.
     """
-    programme, rng, spent = model.design.programme, np.random.default_rng(1), []
+    programme, rng, spent = model.design.shadow.programme, np.random.default_rng(1), []
     matrix, width, columns = programme.matrix, programme.width, np.arange(programme.width)
     highs = highspy.Highs()
     for name, value in {"output_flag": False, "threads": 1, "mip_rel_gap": 0.005}.items():
@@ -53,7 +53,7 @@ def plain_time(model: sc.Model, examinees: int) -> float:
             highs.changeColsBounds(width, columns, lower, upper)
             highs.run()
             spent.append(time.process_time() - started)
-            lower[item := session.pending] = 1
+            lower[item := session.design.columns.of_item(session.item)] = 1
             for barred in delivery.give(item, delivery.is_last(item, session.shadow.x)):
                 upper[barred] = 0
             session.answer(session.item, scores[item])
@@ -87,7 +87,7 @@ def main(names: list[str]) -> None:
                 line += f"  at its gap: {loose:.3f}, {peer[best] / loose:.0f}x"
             print(line, flush=True)
         alone = model.with_settings({"exposure.method": "none"})
-        alone.design.openings.depth = 0
+        alone.design.shadow.openings.depth = 0
         unshared = step_time(alone, ours // 3)
         print(f"{name:9}{'unshared':>9}{unshared:10.3f}  (on is {ms / unshared:.2f}x this)")
 

@@ -27,11 +27,12 @@ def step_time(model: sc.Model, examinees: int) -> float:
         for seed, theta in enumerate(design.scorer.prior.draw(rng, examinees)):
             scores = model.pool.bank.draw_scores(theta, rng.random(len(model.pool))).tolist()
             times = design.timing and design.timing.draw_seconds(rng.normal(0, 0.3), rng).tolist()
-            scores += [0] * (len(design.columns) - len(scores))
+            score_of = dict(zip(model.pool.ids, scores, strict=True))
+            time_of = dict(zip(model.pool.ids, times or (), strict=False))
             started = time.process_time()
             session = model.start(seed)
             while item := session.item:
-                session.answer(item, scores[session.pending], times and times[session.pending])
+                session.answer(item, score_of.get(item, 0), time_of.get(item))
             _ = session.estimate
             spent += time.process_time() - started
             steps += len(session.steps)

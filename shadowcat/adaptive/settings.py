@@ -85,7 +85,8 @@ class SelectionSettings(Section):
 
     def direction(self, pool: Pool) -> Floats:
         """What makes one number of an ability: the composite, or else the dimensions' mean."""
-        size, weights = len(pool.dimensions), self.composite(pool)
+        size = len(pool.dimensions)
+        weights = self.composite(pool)
         return np.full(size, 1 / size) if weights is None else weights
 
 
@@ -162,7 +163,8 @@ class AdaptiveSettings(Section):
 
     def idle(self, blueprint: Blueprint) -> list[str]:
         """A note for each setting that was given but has no effect beside the others."""
-        methods, refresh = " ".join(self.exposure.method), self.selection.refresh
+        methods = " ".join(self.exposure.method)
+        refresh = self.selection.refresh
         needs = {
             "stop: classify confidence indifference alpha beta": (self.stop.cuts, "stop.cuts"),
             "time: pace speed_sd risk": (self.time.limit, "time.limit"),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from shadowcat.adaptive.answers import AnswerLog
 from shadowcat.adaptive.settings import SelectionSettings, StopSettings
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
@@ -24,9 +25,11 @@ class Stopping:
     def __init__(
         self, blueprint: Blueprint, settings: StopSettings, selection: SelectionSettings
     ) -> None:
-        pool, lengths = blueprint.pool, blueprint.lengths
-        dimensions, intentional = len(pool.dimensions), selection.intended(pool)
-        self.settings, self._weights = settings, selection.direction(pool)
+        lengths = blueprint.lengths
+        dimensions = len(blueprint.pool.dimensions)
+        intentional = selection.intended(blueprint.pool)
+        self.settings = settings
+        self._weights = selection.direction(blueprint.pool)
         self.varies = lengths[0] < lengths[1] and bool(
             settings.se or settings.composite_se or settings.cuts or settings.rule
         )
@@ -50,14 +53,17 @@ class Stopping:
         if settings.se:
             self._targets[intentional if len(settings.se) == 1 else ...] = settings.se
 
-    def reason(self, session: Any, belief: Belief) -> str | None:
-        """Why the test may stop now, if it may."""
-        settings, estimate = self.settings, belief.estimate
-        if not estimate.unbounded and self._precise(estimate):
-            return "precision"
-        if settings.cuts and self._is_classified(belief):
-            return "classified"
-        return "rule" if settings.rule and settings.rule(session) else None
+    def reason(self, session: Any, log: AnswerLog, longest: int) -> str | None:
+        """Why a test that now meets the blueprint may stop, if it may."""
+        if self.varies:
+            belief = log.reporting_belief()
+            if not belief.estimate.unbounded and self._precise(belief.estimate):
+                return "precision"
+            if self.settings.cuts and self._is_classified(belief):
+                return "classified"
+            if self.settings.rule and self.settings.rule(session):
+                return "rule"
+        return "length" if log.scored == longest else None
 
     def falls_short(self, estimate: Estimate, information: Floats) -> bool:
         """Whether no target for the error would be met even with this much more information."""
@@ -65,8 +71,8 @@ class Stopping:
         return bool(self.settings.se or self.settings.composite_se) and not self._precise(ahead)
 
     def _precise(self, estimate: Estimate) -> bool:
-        settings, target = self.settings, self.settings.composite_se
-        if settings.se and (estimate.errors <= self._targets).all():
+        target = self.settings.composite_se
+        if self.settings.se and (estimate.errors <= self._targets).all():
             return True
         return bool(target and estimate.composite(self._weights)[1] <= target)
 
@@ -77,7 +83,9 @@ class Stopping:
 
     def _is_classified(self, belief: Belief) -> bool:
         """Whether the examinee is surely in the category of their score."""
-        settings, estimate, cuts = self.settings, belief.estimate, np.array(self.settings.cuts)
+        settings = self.settings
+        estimate = belief.estimate
+        cuts = np.array(settings.cuts)
         score, error = estimate.composite(self._weights)
         if settings.classify == "interval":
             margin = ndtri((1 + settings.confidence) / 2) * error

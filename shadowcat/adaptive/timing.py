@@ -17,6 +17,7 @@ from shadowcat.errors import InputError, listing
 from shadowcat.irt.pool import Pool
 
 _LEEWAY = 0.04
+"""A new budget leaves this share of the time unused, so that it lasts for several steps."""
 _ROUNDING = 1e-12
 """Times that add up to the limit exactly may do so only within this share of it."""
 _COLUMNS = {"TIME_INTENSITY": (-10, 12), "TIME_DISCRIMINATION": (0.3, 1000)}
@@ -30,6 +31,7 @@ class Timing:
         self.intensity, self.discrimination = (_column(pool, key) for key in _COLUMNS)
         self.expected = np.exp(self.intensity + 0.5 / self.discrimination**2)
         """The mean seconds at speed 0."""
+        self.of_pool = self.expected[:-1]
         self.variation = float(np.expm1(self.discrimination**-2).mean())
         self.margin = float(-ndtri(settings.risk))
 
@@ -46,7 +48,7 @@ class Timing:
 
     def check_limit(self, length: int) -> None:
         """Refuse a limit that hardly anyone could meet: most likely it was given in minutes."""
-        quickest = float(np.sort(self.expected[:-1])[:length].sum())
+        quickest = float(np.sort(self.of_pool)[:length].sum())
         if quickest > 2 * (self.settings.limit or math.inf):
             raise InputError(
                 f"time.limit is {self.settings.limit:g} seconds, and the quickest {length} items"
@@ -79,16 +81,19 @@ class Clock:
     """One examinee's time used, and the posterior of their speed."""
 
     def __init__(self, timing: Timing | None, settings: TimeSettings) -> None:
-        self._timing, self._limit = timing, settings.limit or math.inf
-        self._precision, self._weighted = settings.speed_sd**-2, 0.0
+        self._timing = timing
+        self._limit = settings.limit or math.inf
+        self._precision = settings.speed_sd**-2
+        self._weighted_speed = 0.0
         self._booked = 0.0
+        """The expected seconds, at speed 0, of the pool's items that have been answered."""
         self.budget: float | None = None
         """The last that was allotted."""
         self.elapsed = 0.0
 
     @property
     def speed(self) -> float:
-        return self._weighted / self._precision
+        return self._weighted_speed / self._precision
 
     @property
     def expired(self) -> bool:
@@ -104,8 +109,8 @@ class Clock:
         """Whether the limit would never apply without them."""
         return self._timing is None and self._limit < math.inf
 
-    def record(self, item: int, seconds: float | None) -> None:
-        """An answer to an item of the pool, or -1 for a field-test item.
+    def record(self, item: int | None, seconds: float | None) -> None:
+        """An answer to an item of the pool, or None for a field-test item.
 
         Without `seconds` the expected time is charged, and nothing is learned of the speed.
         """
@@ -113,13 +118,16 @@ class Clock:
         if timing is None:
             self.elapsed += seconds or 0.0
             return
-        expected = timing.expected.item(item)
+        expected = timing.expected.item(-1 if item is None else item)
         self.elapsed += expected * math.exp(-self.speed) if seconds is None else seconds
-        self._booked += expected if item >= 0 else 0.0
-        if seconds and item >= 0:
+        self._booked += 0.0 if item is None else expected
+        if seconds and item is not None:
             weight = timing.discrimination.item(item) ** 2
             self._precision += weight
-            self._weighted += weight * (timing.intensity.item(item) - math.log(seconds))
+            self._weighted_speed += weight * (timing.intensity.item(item) - math.log(seconds))
+
+    def resume(self, budget: float | None) -> None:
+        self.budget = budget
 
     def allot(self, items_left: int, field_items_left: int, items_beyond: int) -> float:
         """The most that a shadow test's expected seconds at speed 0 may add up to.
@@ -129,14 +137,13 @@ class Clock:
         `items_beyond` the shadow test that may have to follow it.
         """
         assert self._timing is not None
-        timing, doubt = self._timing, 1 / self._precision
-        spread = math.sqrt(
-            doubt + timing.variation / max(items_left + items_beyond + field_items_left, 1)
-        )
+        timing = self._timing
+        to_come = max(items_left + items_beyond + field_items_left, 1)
+        spread = math.sqrt(1 / self._precision + timing.variation / to_come)
         room = (self._limit - self.elapsed) * math.exp(self.speed - timing.margin * spread)
         room = max(room - field_items_left * timing.expected.item(-1), 0.0)
         room *= items_left / (items_left + items_beyond)
-        # A budget that is safe and nearly as large stands, and so then may the shadow test.
+        # The last budget is kept while it is safe and nearly as large, which spares a new solve.
         least = (1 - 2 * _LEEWAY) * room
         if self.budget is None or not least <= self.budget - self._booked <= room:
             self.budget = self._booked + (1 - _LEEWAY) * room

@@ -10,7 +10,7 @@ import pytest
 import shadowcat as sc
 from benchmarks import problems
 from models import generate
-from shadowcat.solver.shadow import branching
+from shadowcat.solver.shadow.search import Search
 from tests.support.cases import take
 
 TIMED = generate.science(120)
@@ -163,16 +163,16 @@ def test_the_ratio_test_waits_until_the_score_agrees():
 
 
 class Ticks:
-    """A clock that moves by a second with each node of a search."""
+    """A clock that moves by a second with each solve."""
 
     def __init__(self, monkeypatch):
-        self.now, settle = 0, branching.Branching._settle
+        self.now, best = 0, Search.best
 
-        def ticking(search):
+        def ticking(search, gains):
             self.now += 1
-            return settle(search)
+            return best(search, gains)
 
-        monkeypatch.setattr(branching.Branching, "_settle", ticking)
+        monkeypatch.setattr(Search, "best", ticking)
         monkeypatch.setattr("time.monotonic", lambda: self.now)
 
 

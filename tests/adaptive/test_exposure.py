@@ -66,8 +66,8 @@ def test_an_item_that_must_pass_the_cap_costs_no_second_solve(monkeypatch):
     model, rng = sc.Model(ITEMS.head(12), length=8), np.random.default_rng(0)
     for seed in range(10):
         take(model.start(seed), 0, rng)
-    plans, plan = [], ShadowTest.plan
-    monkeypatch.setattr(ShadowTest, "plan", lambda *given: plans.append(plan(*given)))
+    plans, plan = [], ShadowTest.assemble
+    monkeypatch.setattr(ShadowTest, "assemble", lambda *given: plans.append(plan(*given)))
     take(model.start(), 0, rng)
     assert model.ledger.given.min() > 0.25 * 11 + SPARE
     assert len(plans) == 8

@@ -69,7 +69,7 @@ def sit_together(sessions, rng):
     while not all(session.done for session in sessions):
         for session, own in zip(sessions, scores, strict=True):
             if not session.done:
-                session.answer(session.item, own[session.pending])
+                session.answer(session.item, own[session.design.columns.of_item(session.item)])
     return Counter(step.item for session in sessions for step in session.steps)
 
 

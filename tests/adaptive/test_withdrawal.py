@@ -8,8 +8,8 @@ import pytest
 
 import shadowcat as sc
 from models import generate
-from tests.adaptive.test_controls import random_design
 from tests.support.cases import random_case, take
+from tests.support.designs import random_design
 
 ITEMS = generate.science(60)
 OPEN = {"method": "none"}

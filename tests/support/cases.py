@@ -152,6 +152,6 @@ def take(session, theta, rng, seconds=None):
     pool = session.design.pool
     scores = pool.bank.draw_scores(np.atleast_1d(np.asarray(theta, float)), rng.random(len(pool)))
     while not session.done:
-        scored = session.item in pool.position
-        session.answer(session.item, int(scores[session.pending]) if scored else 1, seconds)
+        at = pool.position.get(session.item)
+        session.answer(session.item, 1 if at is None else int(scores[at]), seconds)
     return [step.item for step in session.steps]

@@ -16,7 +16,6 @@ from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, suggest
 from shadowcat.irt.belief import Belief
 from shadowcat.irt.pool import Pool
-from shadowcat.irt.uncertainty import uncertain
 
 
 class Criterion(Protocol):
@@ -30,7 +29,7 @@ def fisher(aim: Aim, pool: Pool, belief: Belief) -> Floats:
 
 def robust(aim: Aim, pool: Pool, belief: Belief) -> Floats:
     """Information at the estimate, discounted by its standard error."""
-    return uncertain(pool.bank, "the robust criterion").robust.information(belief.theta)
+    return belief.tables.robust.information(belief.theta)
 
 
 def random(aim: Aim, pool: Pool, belief: Belief) -> Floats:
@@ -74,7 +73,7 @@ def make_criterion(pool: Pool, settings: SelectionSettings) -> Criterion:
     if several:
         settings.check_aim(name)
     if name == "robust":
-        uncertain(pool.bank, "the robust criterion")
+        pool.bank.require_errors("the robust criterion")
     return partial(CRITERIA[name], aim)
 
 

@@ -45,7 +45,8 @@ def _precision(aim: Aim, belief: Belief, weights: Floats) -> Floats:
 
 def _update(aim: Aim, pool: Pool, belief: Belief) -> tuple[Floats, Floats, Floats]:
     """C, and for each item the v (dimensions × items) and s with which C becomes C − s·vv'."""
-    slopes, weights = pool.bank.loadings, belief.tables.weights(belief.theta)
+    slopes = pool.bank.slopes_by_dimension
+    weights = belief.tables.information_weights(belief.theta)
     covariance = inverse(_precision(aim, belief, weights))
     moved = covariance @ slopes
     return covariance, moved, weights / (1 + weights * np.einsum("ij,ij->j", moved, slopes))
@@ -59,7 +60,8 @@ def d_optimal(aim: Aim, pool: Pool, belief: Belief) -> Floats:
 def ds_optimal(aim: Aim, pool: Pool, belief: Belief) -> Floats:
     """The fall in the logarithm of the determinant of the intentional dimensions' covariance."""
     covariance, moved, share = _update(aim, pool, belief)
-    moved, block = moved[aim.intentional], covariance[aim.intentional][:, aim.intentional]
+    moved = moved[aim.intentional]
+    block = covariance[aim.intentional][:, aim.intentional]
     removed = share * np.einsum("ij,ij->j", inverse(block) @ moved, moved)
     gains: Floats = -np.log1p(-np.minimum(removed, 1 - 1e-15))
     return gains
@@ -91,9 +93,9 @@ def e_optimal(aim: Aim, pool: Pool, belief: Belief) -> Floats:
 
     When the two smallest tie no item can raise it, so the gain in the determinant is a second key.
     """
-    weights = belief.tables.weights(belief.theta)
+    weights = belief.tables.information_weights(belief.theta)
     values, vectors = np.linalg.eigh(_precision(aim, belief, weights))
-    loads = (vectors.T @ pool.bank.loadings) ** 2 * weights
+    loads = (vectors.T @ pool.bank.slopes_by_dimension) ** 2 * weights
     second_key = _SECOND_KEY * values[0] * np.log1p((1 / values) @ loads)
     if len(values) > 1 and values[1] - values[0] <= 1e-12 * values[1]:
         return np.asarray(second_key)
@@ -107,7 +109,8 @@ def _secular_root(gaps: Floats, loads: Floats) -> Floats:
     Each pass fits the sum by a constant and one pole at gaps[0], and solves that quadratic
     (Bunch, Nielsen and Sorensen, 1978).
     """
-    own, others, gap = loads[0], loads[1:], gaps[0]
+    own, others = loads[0], loads[1:]
+    gap = gaps[0]
     root = np.zeros(len(own))
     for _ in range(1 if len(gaps) == 1 else 30):
         distances = np.maximum(gaps[:, None] - root, 1e-14 * gap)
@@ -116,7 +119,8 @@ def _secular_root(gaps: Floats, loads: Floats) -> Floats:
         level = 1 + terms.sum(axis=0) - pole / distances[0]
         middle = level * gap + pole + own
         spread = np.sqrt(np.maximum(middle * middle - 4 * level * own * gap, 0))
-        root, last = 2 * own * gap / (middle + spread), root
+        last = root
+        root = 2 * own * gap / (middle + spread)
         if np.abs(root - last).max() <= 1e-6 * root.max():
             break
     return root

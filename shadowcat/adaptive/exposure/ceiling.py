@@ -23,7 +23,7 @@ from shadowcat.blueprint.clauses import Together
 SPARE = 2
 """How many examinees beyond the cap may see an item. Without a few, the first could see none."""
 _GRADE = 0.02
-"""What is over a limit weighs one step more for each such share of the people that it is over."""
+"""A column that is over its limit rises one grade for each such share of examinees over."""
 _CROWDING = 1.5
 """How many times the mean number of waiting sessions may begin with one item or passage."""
 
@@ -45,13 +45,15 @@ class Ceiling:
     """`caps` are the highest rate of each count in a ledger; 1 where there is no cap."""
 
     def __init__(self, blueprint: Blueprint, caps: Floats) -> None:
-        self._caps, self._capped = caps, caps < 1
+        self._caps = caps
+        self._capped = caps < 1
         self._rates = np.where(self._capped, caps, 1e9)
         """The caps, with no limit in reach where there is none."""
-        self._passage_of = blueprint.columns.passage_of
+        self._columns = columns = blueprint.columns
         self._groups = _groups(blueprint)
-        is_block = np.arange(len(caps)) < len(blueprint.columns)
-        is_block[: len(blueprint.pool)] = blueprint.columns.passage_of < 0
+        is_block = np.zeros(len(caps), dtype=bool)
+        is_block[columns.items] = columns.passage_of < 0
+        is_block[columns.passages] = True
         self._blocks = np.flatnonzero(is_block & self._capped)
         """The passages and stand-alone items."""
 
@@ -60,14 +62,12 @@ class Ceiling:
         limits: Floats = self._caps * examinees + SPARE
         return limits
 
-    def entailed(self, item: int) -> Ints:
-        """What a test that begins with this item must show: its passage, and any group whole."""
-        found, columns = {item}, [item]
+    def entailed(self, shown: list[int]) -> Ints:
+        """What a test that begins with these must show: their passages, and any group whole."""
+        columns = list(shown)
         for column in columns:
-            passage = self._passage_of.item(column) if column < len(self._passage_of) else -1
-            for other in {passage, *self._groups.get(column, ())} - found - {-1}:
-                found.add(other)
-                columns.append(other)
+            passage = self._columns.passage_of.item(column) if self._columns.is_item(column) else -1
+            columns += {passage, *self._groups.get(column, ())}.difference(columns, [-1])
         return np.array(columns)
 
     def _room(self, ledger: Ledger, waiting: bool) -> Floats:
@@ -79,7 +79,7 @@ class Ceiling:
         return room - ledger.given - ledger.reserved
 
     def pressure(self, ledger: Ledger, own: Reservation) -> Pressure:
-        """On the session with this reservation, which the ledger includes."""
+        """What is near its limit for the session with this reservation, which the ledger has."""
         room = self._room(ledger, own.waiting)
         if own.waiting:
             waiting = ledger.waiting.copy()
@@ -88,10 +88,11 @@ class Ceiling:
             room = room[columns]
             kept = self._crowding(waiting, columns, np.floor(room))
         else:
-            # What a session holds is its own, unless more have been promised it than can have it.
+            # A session keeps what it has reserved, unless that column is overbooked.
             room[own.columns] += np.where(room[own.columns] < 0, 1, np.inf)
             columns = (room < 1 + SPARE).nonzero()[0]
-            room, waiting = room[columns], np.minimum(ledger.waiting[columns], SPARE)
+            room = room[columns]
+            waiting = np.minimum(ledger.waiting[columns], SPARE)
             kept = np.sign(waiting) * (room - waiting < 1)
         examinees = ledger.other_examinees[columns] + (ledger.examinees + own.waiting)
         step = np.maximum(_GRADE * examinees, 1)

@@ -17,21 +17,24 @@ from shadowcat.adaptive.exposure.ledger import ROWS, Ledger, Tally
 from shadowcat.adaptive.settings import ExposureSettings
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.columns import ColumnMap
 from shadowcat.blueprint.conditions import Scope
 from shadowcat.errors import InputError
 
-_DOUBT = 1.5
+_REACH = 1.5
 """A test heeds every segment within this many standard errors of its estimate."""
 _MARGIN = 1.7
-"""In binomial deviations."""
+"""How far under its cap a segment is held, in standard deviations of a binomial count."""
 _ELIGIBLE, _USED, _COUNT, _COUNT_BY_ESTIMATE = _LAYERS = range(4)
-"""Of `Ledger.learned`. The first two fade. A last column counts the tests.
+"""The layers of `Ledger.learned`, each contexts × columns with a last column that counts the tests.
 
+They hold how often a column was eligible and was used, which both fade so that the lottery follows
+recent use; and how often it was shown, by the likely true segment and by that of the estimate.
 A segment is counted when a test ends, and a stage as its items are shown.
 """
 
 
-class Place(NamedTuple):
+class Contexts(NamedTuple):
     """The contexts that a test is in: the segments that the ability may lie in, and the stage."""
 
     lowest: int
@@ -39,7 +42,7 @@ class Place(NamedTuple):
     stage: int
 
 
-class Exposure:
+class ExposureControl:
     """The caps of a design, its lottery, and what the lottery learns.
 
     `fixed` gives Sympson and Hetter's probabilities, segments × columns, in place of learned ones.
@@ -48,22 +51,27 @@ class Exposure:
     def __init__(
         self,
         blueprint: Blueprint,
+        columns: ColumnMap,
         settings: ExposureSettings,
         forced: Ints,
-        field_items: int = 0,
         fixed: Floats | None = None,
     ) -> None:
-        methods, self.settings, self.fixed = set(settings.method), settings, fixed
         _check(settings)
+        methods = settings.method
+        self.settings = settings
+        self.fixed = fixed
+        self.columns = columns
         self.width = len(blueprint.columns)
+        """The number of items and passages. Field-test items have no cap."""
+        self.longest_test = blueprint.lengths[1]
         self.active = settings.cap is not None
         self._learns = "eligibility" in methods
         self.needs_fitting = "sympson-hetter" in methods and fixed is None
         self.has_ceiling = self.active and settings.ceiling
-        self.caps = np.ones(self.width + field_items)
+        self.caps = np.ones(len(columns))
         """The highest rate of each count in a ledger; 1 where there is no cap."""
         if self.active:
-            self.caps[: self.width] = _caps(blueprint, settings)
+            self.caps[columns.operational] = _caps(blueprint, settings)
         self.caps[forced] = 1.0
         self.ceiling = Ceiling(blueprint, self.caps)
         self.cuts = np.array(settings.segments if self.active else ())
@@ -71,15 +79,13 @@ class Exposure:
         rates = settings.position_rates if self.active else ()
         stages = {rate: position for position, rate in enumerate(rates, 1)}
         self._stage_ends = list(stages.values())
-        self._caps = np.tile(self.caps[: self.width], (self.segments + len(stages), 1))
+        self._caps = np.tile(self.caps[columns.operational], (self.segments + len(stages), 1))
         self._caps[self.segments :] = self._caps[self.segments :].clip(max=np.c_[list(stages)])
         self._caps[:, forced] = 1.0
         # An item cannot be seen more often than its passage, so the passage's draw is enough.
         self.drawn = self._caps < 1
-        inside = np.flatnonzero(blueprint.columns.passage_of >= 0)
-        self.drawn[:, inside] = (
-            self._caps[:, inside] < self._caps[:, blueprint.columns.passage_of[inside]]
-        )
+        inside = np.flatnonzero(columns.passage_of >= 0)
+        self.drawn[:, inside] = self._caps[:, inside] < self._caps[:, columns.passage_of[inside]]
         self.has_contexts = len(self._caps) > 1
         self.has_stages = bool(stages)
         self.learned_shape = len(_LAYERS), len(self._caps), self.width + 1
@@ -88,12 +94,13 @@ class Exposure:
         size = len(self.caps)
         return Ledger(np.zeros((len(ROWS), size)), np.zeros(self.learned_shape), np.zeros(size))
 
-    def place(self, ability: tuple[float, float], position: int) -> Place:
+    def contexts(self, ability: tuple[float, float], position: int) -> Contexts:
         """Heeding only the estimate's own segment would overexpose items on the way to another."""
-        reach = _DOUBT * ability[1]
-        lowest, highest = self.cuts.searchsorted([ability[0] - reach, ability[0] + reach]).tolist()
+        theta, error = ability
+        reach = _REACH * error
+        lowest, highest = self.cuts.searchsorted([theta - reach, theta + reach]).tolist()
         stage = sum(end < position for end in self._stage_ends)
-        return Place(lowest, highest, stage)
+        return Contexts(lowest, highest, stage)
 
     def draw(self, ledger: Ledger, rng: np.random.Generator) -> Bools:
         """Contexts × columns: the losers of one examinee's lottery.
@@ -104,7 +111,8 @@ class Exposure:
         """
         assert not self.needs_fitting, "tests begin from Model.fitted_design()"
         eligible, used = ledger.learned[:_COUNT, :, :-1]
-        luck, losers = rng.random(self.width), np.zeros(self._caps.shape, dtype=bool)
+        luck = rng.random(self.width)
+        losers = np.zeros(self._caps.shape, dtype=bool)
         if self._learns:
             losers = luck * used > self._caps * eligible
         elif self.fixed is not None:
@@ -120,7 +128,8 @@ class Exposure:
 
         Who is truly in which segment is never certain, so there a margin is kept in hand.
         """
-        counts, caps = ledger.learned[_COUNT:], self._caps
+        counts = ledger.learned[_COUNT:]
+        caps = self._caps
         slack = caps * counts[..., -1:] - counts[..., :-1]
         if len(self.cuts):
             allowed = caps * counts[0, :, -1:]
@@ -130,28 +139,27 @@ class Exposure:
         least: Floats = slack.min(axis=0)
         return least
 
-    def losing(self, losers: Bools, place: Place) -> Bools:
+    def losing(self, losers: Bools, contexts: Contexts) -> Bools:
         """The columns that have lost the lottery in any of the contexts that a test is in."""
         if not self.has_contexts:
             return losers.ravel()
-        contexts = [
-            *range(place.lowest, place.highest + 1),
-            *range(self.segments + place.stage, len(losers)),
-        ]
-        return np.asarray(losers[contexts].any(axis=0))
+        segments = range(contexts.lowest, contexts.highest + 1)
+        stages = range(self.segments + contexts.stage, len(losers))
+        return np.asarray(losers[[*segments, *stages]].any(axis=0))
 
     def _stage_room(self, ledger: Ledger, waiting: bool) -> Floats:
         """Stages × columns: how many more may see each by then. One `waiting` counts itself."""
         stages = slice(self.segments, None)
-        counts, caps = ledger.learned[_COUNT, stages], self._caps[stages]
+        counts = ledger.learned[_COUNT, stages]
+        caps = self._caps[stages]
         spare = SPARE if ledger.spare is None else ledger.spare[stages]
         room: Floats = caps * (counts[:, -1:] + waiting) + spare - counts[:, :-1]
         return np.where(caps < 1, room, np.inf)
 
-    def too_early(self, ledger: Ledger, place: Place, waiting: bool) -> Bools:
+    def too_early(self, ledger: Ledger, contexts: Contexts, waiting: bool) -> Bools:
         """The columns that are at their cap for this stage, or a later one."""
-        held = np.minimum(ledger.waiting[: self.width], SPARE)  # as first items
-        room = self._stage_room(ledger, waiting)[place.stage :] - held
+        held = np.minimum(ledger.waiting[self.columns.operational], SPARE)  # as first items
+        room = self._stage_room(ledger, waiting)[contexts.stage :] - held
         return np.asarray((room < 1).any(axis=0))
 
     def stages_passed(self, ledger: Ledger, tally: Tally) -> Bools:
@@ -161,7 +169,7 @@ class Exposure:
         risen = after.learned[_COUNT, :, :-1] > ledger.learned[_COUNT, :, :-1]
         return risen[self.segments :] & (self._stage_room(after, waiting=False) < 0)
 
-    def count_stages(self, ledger: Ledger, shown: dict[int, int], examinees: int) -> None:
+    def count_stages(self, ledger: Ledger, shown: dict[int, float], examinees: int) -> None:
         """Count columns that were `shown` at these positions, and any new examinee."""
         if not examinees and min(shown.values(), default=np.inf) > self._stage_ends[-1]:
             return
@@ -171,20 +179,20 @@ class Exposure:
             ledger.learned[_COUNT:, context, [c for c, at in shown.items() if at <= end]] += 1
 
     def learn(
-        self, ledger: Ledger, losers: Bools, used: dict[int, int], ability: tuple[float, float]
+        self, ledger: Ledger, losers: Bools, shown_at: Floats, ability: tuple[float, float]
     ) -> None:
-        """Count a finished test, which `used` these columns at these positions.
+        """Count a finished test, which showed each column at this position, or at 0 never.
 
         It counts toward each segment by the probability that the `ability` (an estimate and its
         error) lies there, so that rates are held by true ability as well as by the estimate.
         """
-        below = ndtr((self.cuts - ability[0]) / max(ability[1], 1e-6))
+        theta, error = ability
+        below = ndtr((self.cuts - theta) / max(error, 1e-6))
         weights = np.ones((len(self._caps), 1))
         weights[: self.segments, 0] = np.diff([0, *below, 1])
-        shown = np.zeros(ledger.learned.shape[1:])
-        shown[:, [*used, -1]] = 1
-        for context, end in enumerate(self._stage_ends, self.segments):
-            shown[context, [column for column, at in used.items() if at > end]] = 0
+        shown = np.ones(ledger.learned.shape[1:])
+        ends = np.array([np.inf] * self.segments + self._stage_ends)
+        shown[:, :-1] = (shown_at > 0) & (shown_at <= ends[:, None])
         ledger.learned = ledger.learned.copy()
         ledger.learned[:_COUNT] *= self.settings.fading**weights
         # What a test used was in effect eligible, even if it had lost.
@@ -192,7 +200,7 @@ class Exposure:
         ledger.learned[_USED] += weights * shown
         weights[self.segments :] = 0
         ledger.learned[_COUNT] += weights * shown
-        weights[: self.segments, 0] = np.arange(self.segments) == self.cuts.searchsorted(ability[0])
+        weights[: self.segments, 0] = np.arange(self.segments) == self.cuts.searchsorted(theta)
         ledger.learned[_COUNT_BY_ESTIMATE] += weights * shown
 
     def probabilities(self, ledger: Ledger) -> Floats:
@@ -225,7 +233,7 @@ class Exposure:
             learned = faded, after.learned - faded * before.learned
         return Tally(after.examinees - before.examinees, after.counts - before.counts, learned)
 
-    def inherited(self, earlier: Exposure, learned: Floats, was: Ints) -> Floats:
+    def inherited(self, earlier: ExposureControl, learned: Floats, was: Ints) -> Floats:
         """What this version keeps of what another has `learned`: nothing, unless in like contexts.
 
         `was` is the column that each of ours had there, or -1. A new column starts with no room
@@ -249,7 +257,8 @@ def _check(settings: ExposureSettings) -> None:
 
 def _caps(blueprint: Blueprint, settings: ExposureSettings) -> Floats:
     """The cap of each column. A passage has the highest of its items'."""
-    pool, caps = blueprint.pool, np.full(len(blueprint.columns), settings.max_rate)
+    pool, columns = blueprint.pool, blueprint.columns
+    caps = np.full(len(columns), settings.max_rate)
     if settings.rate_column is None:
         return caps
     attribute = Scope("item", len(pool), pool.attributes).attribute(settings.rate_column)
@@ -260,7 +269,7 @@ def _caps(blueprint: Blueprint, settings: ExposureSettings) -> Floats:
             f" {attribute.cells[wrong[0]]!r} for {pool.ids[wrong[0]]}",
             "give a rate above 0 and at most 1, or a blank for exposure.max_rate",
         )
-    caps[: len(pool)] = np.where(np.isnan(rates), settings.max_rate, rates)
-    for passage in range(len(pool), len(caps)):
-        caps[passage] = caps[blueprint.columns.members(passage)].max(initial=0) or settings.max_rate
+    caps[columns.items] = np.where(np.isnan(rates), settings.max_rate, rates)
+    for passage in range(len(columns))[columns.passages]:
+        caps[passage] = caps[columns.members(passage)].max(initial=0) or settings.max_rate
     return caps

@@ -21,6 +21,7 @@ class Reservation(NamedTuple):
 
 
 NOTHING = Reservation(np.zeros(0, dtype=np.intp), waiting=False)
+WAITING_FOR_NOTHING = NOTHING._replace(waiting=True)
 
 
 class Tally(NamedTuple):
@@ -34,7 +35,7 @@ class Tally(NamedTuple):
 
 @dataclass(eq=False)
 class Ledger:
-    """Counts for each of a design's `ids`: the items, the passages, then any field-test items.
+    """Counts for each of a design's columns: the items, the passages, then any field-test items.
 
     A session counts among the `examinees`, and its items as `given`, from its first answer.
     `learned` is replaced and never changed; its layout is the exposure method's.
@@ -75,8 +76,27 @@ class Ledger:
         return self.counts[WAITING, :]
 
     def copy(self) -> Ledger:
-        counts, reservations = self.counts.copy(), self.reservations.copy()
-        return replace(self, counts=counts, reservations=reservations, last_mover=None)
+        reservations = self.reservations.copy()
+        return replace(self, counts=self.counts.copy(), reservations=reservations, last_mover=None)
+
+    def open(self) -> None:
+        self.opened += 1
+
+    def count(self, shown: list[int], examinees: int) -> None:
+        self.examinees += examinees
+        for column in shown:
+            self.counts[GIVEN, column] += 1
+
+    def stop_waiting(self, token: str) -> None:
+        """End a session's wait. It has to look at the counts afresh, unless it is alone."""
+        alone = self.last_mover == token
+        self.reserve(token, NOTHING)
+        if not alone or self.waiting.any():
+            self.last_mover = None
+
+    def recognise(self, token: str, reservation: Reservation) -> None:
+        """Name the session behind a reservation that the counts already include."""
+        self.reservations[token] = reservation
 
     def reserve(self, token: str, reservation: Reservation) -> None:
         """Replace a session's reservation."""

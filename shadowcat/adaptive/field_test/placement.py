@@ -1,4 +1,4 @@
-"""Uncalibrated items seeded among the others. They are not scored and meet no part of a rule."""
+"""Which field-test items each test gets, and where."""
 
 from __future__ import annotations
 
@@ -6,18 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shadowcat.adaptive.exposure.eligibility import Exclusions
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.settings import FieldTestSettings
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Size
+from shadowcat.blueprint.columns import ColumnMap
 from shadowcat.errors import InputError, counted
 from shadowcat.irt.bank import Bank
 
 
 @dataclass(frozen=True, eq=False)
 class FieldItems:
-    """The items on trial."""
+    """The field-test items, numbered from 0 in the order of their table."""
 
     ids: tuple[str, ...]
     passage_of: Ints
@@ -35,9 +37,15 @@ class FieldTestPlan:
     """How many field-test items a test holds, and between which positions."""
 
     def __init__(
-        self, items: FieldItems, settings: FieldTestSettings, blueprint: Blueprint
+        self,
+        items: FieldItems,
+        settings: FieldTestSettings,
+        blueprint: Blueprint,
+        columns: ColumnMap,
     ) -> None:
-        self.items, self.count, self.first_column = items, settings.count, len(blueprint.columns)
+        self.items = items
+        self.count = settings.count
+        self.columns = columns
         shortest = blueprint.lengths[0] + self.count
         self.first, self.last = settings.positions or (min(3, blueprint.lengths[0] + 1), shortest)
         if not self.first + self.count - 1 <= self.last <= shortest:
@@ -60,71 +68,84 @@ class FieldTestPlan:
                 sizes[clause.stimulus] = min(sizes[clause.stimulus], clause.upper)
         self.longest_passage = max(int(sizes.max()), 1)
         self.leads = np.array([block[0] for block in items.blocks])
+        """The first item of each block."""
 
 
 class FieldTestPlacement:
-    """Places one examinee's field-test items, leaving out those that are `unwanted`."""
+    """Places one examinee's field-test items, at positions drawn when the test begins."""
 
     def __init__(
-        self, seeding: FieldTestPlan, rng: np.random.Generator, unwanted: set[int]
+        self, plan: FieldTestPlan, rng: np.random.Generator, exclusions: Exclusions | None
     ) -> None:
-        self._seeding, self._unwanted = seeding, unwanted
-        span = np.arange(seeding.first, seeding.last + 1)
-        self._slots = np.sort(rng.choice(span, seeding.count, replace=False)).tolist()
-        self._tie_break = rng.random(len(seeding.leads))
-        self.shown: list[int] = []
+        self._plan = plan
+        self._items = plan.items
+        self._excluded = np.zeros(len(plan.items.ids), dtype=bool)
+        if exclusions:
+            self._excluded = (exclusions.items | exclusions.enemies)[plan.columns.field_items]
+        span = np.arange(plan.first, plan.last + 1)
+        self._positions = np.sort(rng.choice(span, plan.count, replace=False)).tolist()
+        self._tie_break = rng.random(len(plan.leads))
+        self._shown: list[int] = []
+        self.passage = -1
+        """The operational passage of the last item shown, of either kind, or -1."""
 
     @property
     def left(self) -> int:
-        return self._seeding.count - len(self.shown)
+        return self._plan.count - len(self._shown)
+
+    def show(self, column: int) -> None:
+        """Note an item of the pool, or of the field test, as shown."""
+        columns = self._plan.columns
+        if columns.is_item(column):
+            self.passage = columns.passage_of.item(column)
+        else:
+            self._shown.append(column - columns.field_items.start)
+            self.passage = self._items.passage_of.item(self._shown[-1])
+
+    @property
+    def enemies_of_last(self) -> Ints:
+        """The pool's items that the last field-test item rules out."""
+        return self._items.pool_enemies[self._shown[-1]]
 
     def choose(
-        self,
-        ledger: Ledger,
-        position: int,
-        passage: int,
-        is_open: bool,
-        planned: Floats,
-        ending: bool,
+        self, ledger: Ledger, position: int, planned: Floats, inside_passage: bool, ending: bool
     ) -> int | None:
-        """The item to show at `position`, if one is due: the least given of those that fit.
+        """The column to show at `position`, if one is due: the least given of those that fit.
 
-        `passage` is that of the item just shown. While it `is_open`, only its own field-test items
-        can come. No item may be an enemy of anything `planned`, which is the last shadow test.
+        Inside a passage, only its own field-test items can come. No item may be an enemy of
+        anything `planned`. Once the scored test is `ending`, all that are left are due.
         """
-        seeding, items = self._seeding, self._seeding.items
-        for block in items.blocks if self.shown else ():
-            if self.shown[-1] in block[:-1]:
-                for item in block[block.index(self.shown[-1]) + 1 :]:
-                    if seeding.first_column + item not in ledger.withdrawn:
-                        return item
-        if not self.left or position < seeding.first:
+        plan, items = self._plan, self._items
+        for block in items.blocks if self._shown else ():
+            if self._shown[-1] in block[:-1]:  # a new passage has begun, and is given whole
+                for item in block[block.index(self._shown[-1]) + 1 :]:
+                    if (column := plan.columns.of_field_item(item)) not in ledger.withdrawn:
+                        return column
+        if not self.left or position < plan.first:
             return None
         # The next passage could run past the range, so the last break before its end must do.
-        last_break = (
-            not is_open and position + seeding.longest_passage + self.left > seeding.last + 1
-        )
-        due = ending or last_break or position >= self._slots[len(self.shown)]
-        if not due and passage < 0:
+        last_break = position + plan.longest_passage + self.left > plan.last + 1
+        due = ending or last_break or position >= self._positions[len(self._shown)]
+        if not due and self.passage < 0:
             return None
-        counts = (ledger.given + ledger.waiting)[seeding.first_column + seeding.leads]
-        homes = items.passage_of[seeding.leads]
-        # An item of an operational passage takes its chance when it comes, unless it is ahead.
-        behind = counts <= counts[homes < 0].min(initial=np.inf)
-        at_home = (homes == passage) & behind & (position <= seeding.last)
-        fits = np.where(homes < 0, due and not is_open, at_home)
+        counts = (ledger.given + ledger.waiting)[plan.columns.field_items][plan.leads]
+        passages = items.passage_of[plan.leads]
+        # An item of an operational passage can come only with that, so it takes each chance
+        # unless it has been given more often than the others.
+        behind = counts <= counts[passages < 0].min(initial=np.inf)
+        with_passage = (passages == self.passage) & behind & (position <= plan.last)
+        fits = np.where(passages < 0, due and not inside_passage, with_passage)
         for at in np.flatnonzero(fits)[(counts + self._tie_break)[fits].argsort()].tolist():
             if self._allowed(items.blocks[at], planned, ledger):
-                return int(items.blocks[at][0])
+                return plan.columns.of_field_item(items.blocks[at][0])
         return None
 
     def _allowed(self, block: tuple[int, ...], planned: Floats, ledger: Ledger) -> bool:
-        items = self._seeding.items
         return len(block) <= self.left and not any(
-            item in self.shown
-            or item in self._unwanted
-            or self._seeding.first_column + item in ledger.withdrawn
-            or items.field_enemies[item].intersection(self.shown)
-            or planned[items.pool_enemies[item]].any()
+            item in self._shown
+            or self._excluded[item]
+            or self._plan.columns.of_field_item(item) in ledger.withdrawn
+            or self._items.field_enemies[item].intersection(self._shown)
+            or planned[self._items.pool_enemies[item]].any()
             for item in block
         )

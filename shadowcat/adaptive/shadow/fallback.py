@@ -12,19 +12,18 @@ import numpy as np
 from shadowcat.adaptive.shadow.formulation import Formulation
 from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.audit import missed_by_plan
-from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.delivery import start_bounds
 from shadowcat.diagnosis.feasibility_checks import any_solution
 from shadowcat.diagnosis.fewest_missed import eased, fewest_missed
 from shadowcat.solver.reshaping import with_fixed
 from shadowcat.solver.solution import Status
 
-_PATIENCE = 10.0
+_TIME_LIMIT = 10.0
 """Seconds to spend on proving that no test misses fewer rules."""
-_KEPT = 32
+_CACHED = 32
 
 
-class Progress(NamedTuple):
+class PartialTest(NamedTuple):
     """How far a test has come."""
 
     given: list[int]
@@ -58,18 +57,15 @@ class Fallback(NamedTuple):
 
 
 class Fallbacks:
-    """For one design, whose tests have these `lengths`. What sessions can share is kept."""
+    """For one design, whose tests have these `lengths`. What sessions can share is cached."""
 
     def __init__(
-        self,
-        blueprint: Blueprint,
-        formulation: Formulation,
-        seconds: Floats | None,
-        lengths: tuple[int, int],
-        first_items: Sequence[int],
+        self, formulation: Formulation, lengths: tuple[int, int], first_items: Sequence[int]
     ) -> None:
-        self._blueprint, self._formulation, self._seconds = blueprint, formulation, seconds
-        self._lengths, self._first_items = lengths, first_items
+        self._formulation = formulation
+        self._blueprint = formulation.blueprint
+        self._lengths = lengths
+        self._first_items = first_items
         self._starts: dict[tuple[frozenset[int], int], Fallback] = {}
         self._formulations: dict[tuple[float, ...], Formulation] = {}
 
@@ -78,8 +74,8 @@ class Fallbacks:
         key = withdrawn, max(shortest, self._lengths[0])
         if (found := self._starts.get(key)) is None:
             nothing = np.zeros(len(self._blueprint.columns), dtype=bool)
-            found = self.find(Progress([], self._first_items, nothing, nothing), *key)
-            self._starts = dict([*self._starts.items()][-_KEPT:]) | {key: found}
+            found = self.find(PartialTest([], self._first_items, nothing, nothing), *key)
+            self._starts = dict([*self._starts.items()][-_CACHED:]) | {key: found}
         return found
 
     def lost_rules(self, withdrawn: frozenset[int]) -> tuple[str, ...]:
@@ -90,17 +86,17 @@ class Fallbacks:
                 return tuple(dict.fromkeys(lost + self.at_start(withdrawn, length).missed_rules))
         return lost
 
-    def find(self, progress: Progress, withdrawn: frozenset[int], shortest: int = 0) -> Fallback:
+    def find(self, so_far: PartialTest, withdrawn: frozenset[int], shortest: int = 0) -> Fallback:
         """An item of the fixed start is dropped if that lets the test meet more rules."""
         blueprint = self._blueprint
         allowed = np.ones(len(blueprint.columns), dtype=bool)
-        allowed[[item for item in withdrawn if item < len(blueprint.pool)]] = False
-        allowed[progress.given] = True
-        shortest = max(shortest, self._lengths[0], len(progress.given))
-        if allowed[: len(blueprint.pool)].sum() < shortest:
+        allowed[list(filter(blueprint.columns.is_item, withdrawn))] = False
+        allowed[so_far.given] = True
+        shortest = max(shortest, self._lengths[0], len(so_far.given))
+        if allowed[blueprint.columns.items].sum() < shortest:
             return Fallback(None, missed_rules=(blueprint.length.origin.name,))
-        nearest = partial(self._nearest, progress, allowed, shortest)
-        wanted = tuple(item for item in progress.first_items if allowed[item])
+        nearest = partial(self._nearest, so_far, allowed, shortest)
+        wanted = tuple(item for item in so_far.first_items if allowed[item])
         found = nearest(wanted)
         if wanted and found.missed_rules:
             found = nearest(())
@@ -110,25 +106,28 @@ class Fallbacks:
         return found
 
     def _nearest(
-        self, progress: Progress, allowed: Bools, shortest: int, first: tuple[int, ...]
+        self, so_far: PartialTest, allowed: Bools, shortest: int, first: tuple[int, ...]
     ) -> Fallback:
-        blueprint, begun = self._blueprint, [*progress.given, *first]
+        blueprint, columns = self._blueprint, self._blueprint.columns
+        begun = [*so_far.given, *first]
         required, passed = start_bounds(blueprint, begun)
-        barred = (progress.barred | passed) & ~required
-        x = None if progress.given else self._any_test(required, allowed & ~barred, shortest)
+        barred = (so_far.barred | passed) & ~required
+        x = None if so_far.given else self._any_test(required, allowed & ~barred, shortest)
         proven = True
         if x is None:
             # Going back to a passage that was left, and going back in the order, are a rule each.
             left = np.zeros_like(barred)
-            left[: len(blueprint.pool)] = np.append(required, False)[blueprint.columns.passage_of]
+            left[columns.items] = np.append(required, False)[columns.passage_of]
             closed = [np.flatnonzero(barred & left), np.flatnonzero(barred & ~left)]
-            lengths, bounds = (shortest, self._lengths[1]), (required, allowed)
-            found = fewest_missed(blueprint, lengths, bounds, closed, progress.full, _PATIENCE)
-            x, proven = found.x, found.status is Status.OPTIMAL
+            lengths = shortest, self._lengths[1]
+            bounds = required, allowed
+            found = fewest_missed(blueprint, lengths, bounds, closed, so_far.full, _TIME_LIMIT)
+            x = found.x
+            proven = found.status is Status.OPTIMAL
         assert x is not None, "enough items are left, and every rule may be missed"
-        chosen = x[: len(blueprint.columns)] > 0
+        chosen = x[columns.operational] > 0
         missed = missed_by_plan(blueprint, begun, chosen)
-        return Fallback(chosen, first, missed, int(chosen[: len(blueprint.pool)].sum()), proven)
+        return Fallback(chosen, first, missed, int(chosen[columns.items].sum()), proven)
 
     def _any_test(self, required: Bools, allowed: Bools, length: int) -> Floats | None:
         """One of this length that meets every rule, as most withdrawals leave."""
@@ -143,6 +142,6 @@ class Fallbacks:
         blueprint, key = eased(self._blueprint, chosen)
         found = self._formulations.get(key) if key else self._formulation
         if found is None:
-            found = Formulation(blueprint, self._seconds)
-            self._formulations = dict([*self._formulations.items()][-_KEPT:]) | {key: found}
+            found = Formulation(blueprint, self._formulation.seconds)
+            self._formulations = dict([*self._formulations.items()][-_CACHED:]) | {key: found}
         return found

@@ -22,6 +22,8 @@ class Formulation:
     """`seconds` are the items' expected times, if tests are paced."""
 
     def __init__(self, blueprint: Blueprint, seconds: Floats | None) -> None:
+        self.blueprint = blueprint
+        self.seconds = seconds
         means = [clause for clause in blueprint.clauses if _is_whole_mean(clause, blueprint)]
         self._means = {f"total {at}": mean for at, mean in enumerate(means)}
         extra = {} if seconds is None else {TIME: _time_row(seconds)}

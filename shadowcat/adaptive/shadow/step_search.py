@@ -7,8 +7,8 @@ import time
 
 import numpy as np
 
-from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.exposure.eligibility import Penalties
+from shadowcat.adaptive.shadow.design import ShadowDesign
 from shadowcat.adaptive.shadow.formulation import TIME, Formulation
 from shadowcat.arrays import Floats, Ints
 from shadowcat.solver.shadow.search import Search
@@ -16,9 +16,9 @@ from shadowcat.solver.solution import Solution, Status
 
 
 class StepSearch:
-    """A search under exposure control's penalties, which want of time never takes past the cap."""
+    """A `Search` under exposure control's penalties. Running out of time never costs the cap."""
 
-    def __init__(self, design: Design, shared_start: bool) -> None:
+    def __init__(self, design: ShadowDesign, shared_start: bool) -> None:
         self._settings = design.settings.solver
         self.formulation = design.formulation
         openings = design.openings if shared_start else None
@@ -36,7 +36,10 @@ class StepSearch:
         self._search = Search(formulation.programme, self._settings.gap)
         if self._budget is not None:
             self.pace(self._budget)
-        self.forget_penalty()
+        self.reset_penalty_limit()
+
+    def resume(self, timeouts: int) -> None:
+        self.timeouts = timeouts
 
     def begin_step(self) -> None:
         self._deadline = time.monotonic() + self._settings.time_limit
@@ -54,8 +57,10 @@ class StepSearch:
     def require(self, columns: list[int]) -> None:
         for column in columns:
             self._search.require(column)
-            if self.penalties is not None:
-                self.penalties.weights[column] = 0
+            if self.penalties and self.penalties.weights.item(column):  # it has been paid
+                weights = self.penalties.weights.copy()
+                weights[column] = 0
+                self.penalties = self.penalties._replace(weights=weights)
 
     def forbid(self, columns: Ints) -> None:
         self._search.forbid(columns)
@@ -76,7 +81,7 @@ class StepSearch:
             self._search.bound_row(name, *bounds)
 
     def avoid(self, penalties: Penalties) -> bool:
-        """Returns whether these are news."""
+        """Returns whether the weights differ from the last."""
         last = self.penalties
         if last is None and not penalties.weights.any():
             return False
@@ -86,13 +91,13 @@ class StepSearch:
         self._search.avoid(penalties.weights)
         return True
 
-    def forget_penalty(self) -> None:
-        """Undo any penalty that the search has settled for, for a test that was not taken."""
+    def reset_penalty_limit(self) -> None:
+        """Try for no penalty again. The search had accepted some for a test that was not taken."""
         if self.penalties is not None:
             self._search.avoid(self.penalties.weights)
 
     def worst_penalty(self, x: Floats) -> float:
-        """The highest on what a test has yet to show."""
+        """The highest penalty on what a test has yet to show."""
         if self.penalties is None:
             return 0.0
         weights = self.penalties.weights
@@ -103,7 +108,8 @@ class StepSearch:
 
     def best(self, gains: Floats, strict: bool) -> Solution:
         """Unless it is `strict`, the search goes on past the time limit until it has a test."""
-        search, penalties = self._search, self.penalties
+        search = self._search
+        penalties = self.penalties
         search.set_deadline(self._deadline, strict)
         found = search.best(gains)
         if found.status in (Status.OPTIMAL, Status.INFEASIBLE):
@@ -113,7 +119,7 @@ class StepSearch:
             # Any test under the ceiling is better, whatever lesser penalties it has.
             search.avoid(penalties.weights * (penalties.weights >= penalties.ceiling))
             found = search.best(gains)._replace(status=Status.FEASIBLE)
-            self.forget_penalty()
+            self.reset_penalty_limit()
         return found
 
     def best_or(self, last: Floats, gains: Floats) -> Solution:
@@ -123,6 +129,6 @@ class StepSearch:
             return found
         if found.x is not None and self.worst_penalty(found.x) <= self.worst_penalty(last):
             return found
-        self.forget_penalty()
+        self.reset_penalty_limit()
         self._search.suggest(last)
         return Solution(Status.FEASIBLE, last, float(gains @ last[: len(gains)]))

@@ -1,0 +1,116 @@
+"""What the shadow tests of all examinees share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from shadowcat.adaptive.criteria import Criterion
+from shadowcat.adaptive.exposure.progressive import progressive
+from shadowcat.adaptive.exposure.stratified import Stratified
+from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.adaptive.shadow.fallback import Fallbacks
+from shadowcat.adaptive.shadow.formulation import Formulation
+from shadowcat.adaptive.stopping import Stopping
+from shadowcat.adaptive.timing import Timing
+from shadowcat.arrays import Floats, Ints
+from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.delivery import start_bounds
+from shadowcat.diagnosis.feasibility import any_test
+from shadowcat.diagnosis.feasibility_checks import any_solution
+from shadowcat.diagnosis.forced_items import forced_columns
+from shadowcat.errors import InfeasibleError, listing
+from shadowcat.irt.belief import Belief
+from shadowcat.solver.programme import Programme
+from shadowcat.solver.reshaping import with_fixed
+from shadowcat.solver.shadow.openings import Openings
+
+_SHARED_PATTERNS = 200
+
+
+class ShadowDesign:
+    """The programme of the first shadow test, proven feasible, and how gains are worked out.
+
+    `areas` numbers each item's content area, if the areas are to take turns.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        settings: AdaptiveSettings,
+        criterion: Criterion,
+        stopping: Stopping,
+        timing: Timing | None,
+        first_items: Ints,
+        areas: Ints | None,
+    ) -> None:
+        self.blueprint = blueprint
+        self.settings = settings
+        self._criterion = criterion
+        self.stopping = stopping
+        self.first_items: tuple[int, ...] = tuple(first_items.tolist())
+        self.areas = areas
+        exposure = settings.exposure
+        self._adjustments: list[Callable[[Floats, Belief, float], Floats]] = []
+        if "a-stratified" in exposure.method:
+            self._adjustments.append(Stratified(blueprint.pool.bank, exposure.strata))
+        if {"progressive", "progressive-restricted"}.intersection(exposure.method):
+            self._adjustments.append(partial(progressive, exposure.acceleration))
+        self.candidates = exposure.candidates if "randomesque" in exposure.method else 1
+        """The next item is drawn from this many of the best."""
+        self.paced = timing is not None and settings.time.pace
+        self.stops_for_pace = self.paced and not settings.stop.cuts
+        """With cut scores it may not: whoever was ahead could keep their class by stalling."""
+        self.formulation = Formulation(blueprint, timing.of_pool if timing and self.paced else None)
+        self._started, x = self._with_start()
+        self.forced = forced_columns(self._started, x)
+        first = self.feasible_length(shortest=stopping.varies)
+        self.programme = self.formulation.at_length(self._started, first)
+        self.lengths = first, blueprint.lengths[1] if stopping.varies else first
+        self.fallbacks = Fallbacks(self.formulation, self.lengths, self.first_items)
+        self.openings = Openings(self._shared_steps())
+
+    def _with_start(self) -> tuple[Programme, Floats]:
+        """The programme with any fixed first items in it, and a solution of that."""
+        programme = self.formulation.programme
+        x: Floats | None = any_test(self.blueprint, programme)
+        if self.first_items:
+            programme = with_fixed(programme, *start_bounds(self.blueprint, self.first_items))
+            distinct = len(set(self.first_items)) == len(self.first_items)
+            possible = distinct and (programme.lower <= programme.upper).all()
+            x = any_solution(programme, math.inf).x if possible else None
+        if x is None:
+            raise InfeasibleError(
+                f"no test that begins with {listing(self.settings.selection.first_items)} meets the"
+                " blueprint, which can be met otherwise",
+                "choose selection.first_items that keep the rules, the order and each passage"
+                " together, with no item twice",
+            )
+        return programme, x
+
+    def feasible_length(self, shortest: bool) -> int:
+        """The shortest, or else the longest, that the rules allow a test to be."""
+        low, high = self.blueprint.lengths
+        for length in range(low, high + 1) if shortest else range(high, low - 1, -1):
+            if self.formulation.length_bounds(length, length):
+                programme = self.formulation.at_length(self._started, length)
+                if low == high or any_solution(programme, math.inf).x is not None:
+                    break
+        return length
+
+    def _shared_steps(self) -> int:
+        """For how many steps so few patterns of answers are possible that examinees share them."""
+        selection = self.settings.selection
+        by_chance = self.candidates > 1 or "random" in (selection.criterion, selection.start)
+        if by_chance or self._adjustments or self.paced:
+            return 0
+        scores = float(self.blueprint.pool.bank.top_scores.mean()) + 1
+        return max(1 + int(math.log(_SHARED_PATTERNS, scores)) - len(self.first_items), 0)
+
+    def gains(self, belief: Belief) -> Floats:
+        """Each item's coefficient in the objective of the next shadow test."""
+        gains = self._criterion(self.blueprint.pool, belief)
+        for adjust in self._adjustments:
+            gains = adjust(gains, belief, min(len(belief.items) / self.lengths[0], 1.0))
+        return gains

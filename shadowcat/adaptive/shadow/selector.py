@@ -1,0 +1,156 @@
+"""The shadow-test algorithm (van der Linden and Reese, 1998).
+
+Before each item, assemble the best full test that holds every item given and meets every rule,
+and give its best free item.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from shadowcat.adaptive.answers import AnswerLog
+from shadowcat.adaptive.exposure.eligibility import Penalties
+from shadowcat.adaptive.selector import Choice, Gap, Selection
+from shadowcat.adaptive.shadow.design import ShadowDesign
+from shadowcat.adaptive.shadow.shadow_test import ShadowTest
+from shadowcat.adaptive.streams import RANDOMESQUE, stream
+from shadowcat.arrays import Floats, Ints
+from shadowcat.solver.solution import Solution
+
+
+class ShadowSelector:
+    """A `Selector` that decides when the shadow test is refreshed, and which item of it is next.
+
+    `theta` is the population's mean. Examinees without a prior of their own have a `shared_start`.
+    """
+
+    def __init__(self, design: ShadowDesign, seed: int, theta: Floats, shared_start: bool) -> None:
+        self._design = design
+        self._seed = seed
+        self._test = ShadowTest(design, shared_start)
+        self._refreshed_at = theta
+        """The estimate at the last refresh."""
+        self._refreshed_after: int | None = None
+        """How many scored answers there were then."""
+
+    @property
+    def plan(self) -> Solution:
+        return self._test.solution
+
+    @property
+    def length(self) -> int:
+        return self._test.length
+
+    @property
+    def missed_rules(self) -> tuple[str, ...]:
+        return self._test.missed_rules
+
+    @property
+    def timeouts(self) -> int:
+        return self._test.search.timeouts
+
+    def update(
+        self, log: AnswerLog, penalties: Penalties | None, withdrawn: frozenset[int]
+    ) -> bool:
+        # A session reserves its shadow test from its first answer on, so before its second.
+        self._test.begin_step(penalties, reserved=len(log.steps) > 1)
+        return self._test.withdraw(withdrawn, lambda: self._gains_at_refresh(log))
+
+    def gap(self, log: AnswerLog, field_items_left: int) -> Gap | None:
+        test = self._test
+        if test.first_items:
+            return None
+        # A new shadow test might end the open passage here, and so make room for a field-test item.
+        may_close = field_items_left and test.delivery.open >= 0
+        unsettled = test.solution.x is None or test.is_in_the_way or may_close
+        if unsettled and log.scored != test.length:
+            self._refresh_if_due(log, field_items_left)
+        return Gap(test.x, test.delivery.continues(test.x))
+
+    def select(self, log: AnswerLog, field_items_left: int) -> Selection:
+        design, test = self._design, self._test
+        if test.first_items:
+            self._make_way(log)
+            return Selection([Choice(test.first_items[0])])
+        if log.scored != test.length:
+            self._refresh_if_due(log, field_items_left)
+        elif obstacle := test.lengthen(self._begin_refresh(log, field_items_left)):
+            return Selection([], obstacle)
+        pass_over = 0
+        if design.candidates > 1:
+            rng = stream(self._seed, RANDOMESQUE, len(log.steps))
+            pass_over = int(rng.integers(design.candidates))
+        item = test.next_item(pass_over)
+        may_grow = log.scored + 1 == test.length < design.lengths[1]
+        return Selection([Choice(item, not may_grow and test.delivery.is_last(item, test.x))])
+
+    def _refresh_if_due(self, log: AnswerLog, field_items_left: int) -> None:
+        design = self._design
+        if not self._is_due(log):
+            self._make_way(log)
+            return
+        self._test.assemble(self._begin_refresh(log, field_items_left))
+        if design.stopping.varies and design.blueprint.has_passages:
+            self._test.fit_length(log.belief)
+
+    def _is_due(self, log: AnswerLog) -> bool:
+        """Whether `selection.refresh` asks for a new shadow test."""
+        selection = self._design.settings.selection
+        if selection.refresh == "always" or self._refreshed_after is None:
+            return True
+        match selection.refresh:
+            case "change":
+                moved = np.abs(log.belief.theta - self._refreshed_at).max()
+                return bool(moved > selection.refresh_change)
+            case "passage":
+                return self._test.delivery.open < 0
+            case int(interval):
+                return log.scored % interval == 0
+            case tuple(positions):
+                return log.scored + 1 in positions
+        return False
+
+    def _begin_refresh(self, log: AnswerLog, field_items_left: int) -> Floats:
+        """Note the refresh, and budget the time that is left. Returns the gains to solve for."""
+        design = self._design
+        self._refreshed_at = log.belief.theta
+        self._refreshed_after = log.scored
+        if design.paced:
+            left = max(self._test.length - log.scored, 1)
+            beyond = 0 if design.stops_for_pace else design.lengths[1] - log.scored - left
+            self._test.search.pace(log.clock.allot(left, field_items_left, beyond))
+        return design.gains(log.belief)
+
+    def _make_way(self, log: AnswerLog) -> None:
+        """Give up items that other sessions need, even between refreshes."""
+        if self._test.is_in_the_way:
+            self._test.assemble(self._gains_at_refresh(log))
+
+    def _gains_at_refresh(self, log: AnswerLog) -> Floats:
+        """With these, a shadow test made between refreshes adapts no more than it may."""
+        return self._design.gains(log.belief_after(self._refreshed_after))
+
+    def give(self, choice: Choice) -> None:
+        self._test.give(*choice)
+
+    def interrupt(self, enemies: Ints, leaves_passage: bool) -> None:
+        self._test.interrupt(enemies, leaves_passage)
+
+    def rest(self) -> None:
+        self._test.search.rest()
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "planned_at": self._refreshed_at.tolist(),
+            "refreshed_after": self._refreshed_after,
+            **self._test.state(),
+        }
+
+    def restore(self, log: AnswerLog, state: dict[str, Any]) -> None:
+        self._refreshed_at = np.array(state["planned_at"])
+        self._refreshed_after = state["refreshed_after"]
+        if log.clock.budget is not None:
+            self._test.search.pace(log.clock.budget)
+        self._test.restore(state)
