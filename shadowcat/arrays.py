@@ -1,4 +1,4 @@
-"""Names for the array types used throughout, and the way from them to plain data."""
+"""The array types used throughout, and the conversion of arrays to JSON data."""
 
 import math
 from collections.abc import Mapping
@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+
+
+def is_whole(numbers: Floats) -> bool:
+    """Whether all are whole and not negative, as counts, ratings and codes are. True of none."""
+    return bool(((numbers >= 0) & (numbers == numbers.round())).all())
 
 
 def plain(value: Any) -> Any:

@@ -31,7 +31,7 @@ class Problem:
 
 
 class ShadowcatError(Exception):
-    """One or more problems that the user can mend."""
+    """One or more problems that the user can fix."""
 
     exit_status = 1
 
@@ -119,8 +119,9 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     """The choice that `word` is most likely a misspelling of."""
     folded = {choice.casefold(): choice for choice in choices}
     word = word.casefold()[:100]
-    if re.search(r"\d\d", word):  # ids are all much alike, and what slips is most often a zero
-        bare, cutoff = _ZEROS.sub("", word), max(cutoff, 0.75)
+    if re.search(r"\d\d", word):  # ids are all much alike, and the usual typo is a leading zero
+        cutoff = max(cutoff, 0.75)
+        bare = _ZEROS.sub("", word)
         if padded := [choice for key, choice in folded.items() if _ZEROS.sub("", key) == bare]:
             return padded[0]
     matches = difflib.get_close_matches(word, folded, n=1, cutoff=cutoff)
@@ -129,10 +130,9 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A fix for an unknown word: the nearest choice, or else what there is to choose from."""
-    options = list(choices)
-    match = nearest(word, options)
-    if not options:
+    if not (options := list(choices)):
         return "remove it, since there is nothing that it could name"
+    match = nearest(word, options)
     return f"write {match!r} if you meant that" if match else f"use one of {listing(options, 20)}"
 
 

@@ -25,6 +25,10 @@ out_option = click.option(
     "--out", type=click.Path(path_type=Path), metavar="DIR",
     help="Where to write.  [default: results/NAME-COMMAND]",
 )  # fmt: skip
+format_option = click.option(
+    "--format", type=click.Choice(["csv", "parquet"]), default="csv", show_default=True,
+    help="Of the tables.",
+)  # fmt: skip
 seed_option = click.option(
     "--seed", type=click.IntRange(0), help="Makes the run repeatable.  [default: a fresh one]"
 )
@@ -58,13 +62,7 @@ def examinee_options(function: Callable[..., Any]) -> Callable[..., Any]:
         seed_option,
         workers_option,
         out_option,
-        click.option(
-            "--format",
-            type=click.Choice(["csv", "parquet"]),
-            default="csv",
-            show_default=True,
-            help="Of the tables.",
-        ),
+        format_option,
     ]
     for option in reversed(options):
         function = option(function)
@@ -94,7 +92,8 @@ def out_folder(
     from shadowcat.files.output import check_format
 
     check_format(format)
-    context, stem = click.get_current_context(), re.sub(r"[^\w-]+", "-", name)
+    context = click.get_current_context()
+    stem = re.sub(r"[^\w-]+", "-", name)
     folder = out or Path("results") / f"{stem}-{context.command.name}"
     inputs = [*context.params.values(), *(table.name for table in (reads or {}).values())]
     names = [SUMMARY, "report.html", *(t if "." in t else f"{t}.{format}" for t in tables)]

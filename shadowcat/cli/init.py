@@ -31,24 +31,23 @@ def command(
     if overrides and not banks:
         raise click.UsageError("--set changes the model of --from, and there is none.")
     if banks:
-        _draft(folder, banks, overrides)
+        _write_starter(folder, banks, overrides)
     else:
         _copy(folder, model or "science")
 
 
-def _draft(folder: Path, banks: tuple[str, ...], overrides: tuple[str, ...]) -> None:
-    from shadowcat.files.doubts import lines_to_paste
-    from shadowcat.model.drafting import draft_model, write_draft
+def _write_starter(folder: Path, banks: tuple[str, ...], overrides: tuple[str, ...]) -> None:
     from shadowcat.model.settings import parse_override
     from shadowcat.model.sources import MODEL_FILE
+    from shadowcat.model.starter import starter_model, write_starter
 
-    draft = draft_model(banks, folder, dict(map(parse_override, overrides)))
-    write_draft(draft.text, folder / MODEL_FILE)
-    facts = draft.pool.reading.facts if draft.pool else {}
+    starter = starter_model(banks, folder, dict(map(parse_override, overrides)))
+    write_starter(starter.text, folder / MODEL_FILE)
+    facts = starter.pool.reading.facts if starter.pool else {}
     common.show(f"Wrote {folder / MODEL_FILE}", facts)
-    if draft.problems:
-        click.echo(f"It will load once this is settled:\n{InputError.of(draft.problems)}")
-    if any(map(lines_to_paste, draft.problems)):
+    if starter.problems:
+        click.echo(f"It will load once this is settled:\n{InputError.of(starter.problems)}")
+    if starter.has_choices:
         click.echo(f"These lines are already in {folder / MODEL_FILE}, so only choose there.")
     click.echo(f"Next: shadowcat check {folder}")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import product
 
 from shadowcat.errors import InputError, Problems
 from shadowcat.files.table import MISSING, Table
@@ -18,7 +19,7 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 def _iso(cell: str, forms: Iterable[str]) -> str | None:
     text = re.sub(r"[-/.,\s]+", " ", cell).strip()
-    for form, time in ((form, time) for form in forms for time in _TIMES):
+    for form, time in product(forms, _TIMES):
         try:
             when = datetime.strptime(text, form + time)
         except ValueError:
@@ -29,9 +30,11 @@ def _iso(cell: str, forms: Iterable[str]) -> str | None:
 
 def readings(cells: Iterable[str], months: bool = False) -> list[dict[str, str]]:
     """Each way to read all these cells as dates, in one order of day, month and year."""
-    distinct, found = set(cells), []
+    distinct = set(cells)
+    found = []
     for order in _ORDERS:
-        forms, reading = (order, *_WORDED, *(_MONTHS if months else ())), {}
+        forms = (order, *_WORDED, *(_MONTHS if months else ()))
+        reading = {}
         for cell in distinct:
             if (date := cell if _DAY.match(cell) else _iso(cell, forms)) is None:
                 break
@@ -55,12 +58,12 @@ def date_columns(table: Table, keys: Sequence[str], problems: Problems) -> dict[
                         f"{cell!r} is not a date that can be read one way only: it may be {either}",
                         "write the dates as 2030-05-31; in Excel, format them as yyyy-mm-dd",
                     )
-                moment(agreed.get(cell, cell), UTC, 1)
+                moment(agreed.get(cell, cell), UTC, 1)  # raises if it is no date
     return {key: [agreed.get(cell, cell) for cell in cells] for key, cells in columns.items()}
 
 
 def moment(cell: str, zone: tzinfo, days: int) -> datetime | None:
-    """A bare date stands for its first moment, so many `days` on."""
+    """A date without a time stands for its midnight, moved on by so many `days`."""
     if cell in MISSING:
         return None
     try:

@@ -17,7 +17,7 @@ from shadowcat.errors import InputError, listing
 SUMMARY = "summary.json"
 
 
-class _Earlier(NamedTuple):
+class _EarlierRun(NamedTuple):
     """The results that a folder holds."""
 
     kind: str | None
@@ -25,14 +25,15 @@ class _Earlier(NamedTuple):
     """Of each file but the summary, as it was written."""
 
 
-def _earlier(folder: Path) -> _Earlier:
+def _earlier(folder: Path) -> _EarlierRun:
     try:
-        summary, root = json.loads((folder / SUMMARY).read_text(encoding="utf-8")), folder.resolve()
+        summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
+        root = folder.resolve()
         files = summary["files"].items()
         inside = {name: digest for name, digest in files if root in (root / name).resolve().parents}
-        return _Earlier(summary["result"], inside)
+        return _EarlierRun(summary["result"], inside)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return _Earlier(None, {})
+        return _EarlierRun(None, {})
 
 
 def _digest(path: Path) -> str:
@@ -47,7 +48,8 @@ def check_writable(
     existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError("results cannot be written there", "choose another folder", str(folder))
-    earlier, read = _earlier(folder), {os.path.realpath(path) for path in inputs}
+    earlier = _earlier(folder)
+    read = {os.path.realpath(path) for path in inputs}
     ours = [name for name in earlier.digests if (folder / name).is_file()]
     known = {SUMMARY, *ours} if earlier.kind else set()
     if earlier.kind not in (None, kind):
@@ -102,7 +104,8 @@ def _publish(stage: Path, folder: Path, names: list[str]) -> None:
     if not folder.exists():
         stage.rename(folder)
         return
-    earlier, aside = [SUMMARY, *_earlier(folder).digests], stage.with_name("earlier")
+    earlier = [SUMMARY, *_earlier(folder).digests]
+    aside = stage.with_name("earlier")
     moves = [(folder / name, aside / name) for name in earlier if (folder / name).is_file()]
     moves += [(stage / name, folder / name) for name in [*names, SUMMARY]]
     with ExitStack() as undo:

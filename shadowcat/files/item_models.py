@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from shadowcat.errors import InputError, counted, suggest
-from shadowcat.irt.families import Kind
+from shadowcat.irt.families import Family, Graded, Logistic, NormalOgive, PartialCredit
 
 LARGEST = 1000.0
 HIGHEST_SCORE = 100
@@ -18,7 +18,7 @@ HIGHEST_SCORE = 100
 
 class ItemModel(NamedTuple):
     name: str
-    kind: Kind
+    family: type[Family]
     letters: str
     """The parameters in TestDesign's order; for a polytomous model the b repeats."""
     aliases: str = ""
@@ -27,32 +27,28 @@ class ItemModel(NamedTuple):
 
     @property
     def polytomous(self) -> bool:
-        return self.kind in (Kind.GRADED, Kind.PARTIAL_CREDIT)
+        return self.family.polytomous
 
 
+_GPC_ALIASES = "5 GPCMIRT GENERALIZEDPARTIALCREDIT GENERALISEDPARTIALCREDIT"
 MODELS = {
     model.name: model
     for model in [
-        ItemModel("1PL", Kind.LOGISTIC, "b", "1 RASCH"),
-        ItemModel("2PL", Kind.LOGISTIC, "ab", "2"),
-        ItemModel("3PL", Kind.LOGISTIC, "abc", "3 DRM"),
-        ItemModel("4PL", Kind.LOGISTIC, "abcu"),
-        ItemModel("2PNO", Kind.NORMAL_OGIVE, "ab", "2PN 2NO 2PO NO2"),
-        ItemModel("3PNO", Kind.NORMAL_OGIVE, "abc", "3PN 3NO 3PO NO3"),
-        ItemModel("PC", Kind.PARTIAL_CREDIT, "b", "4 PCL PARTIALCREDIT RSM RATINGSCALE"),
-        ItemModel(
-            "GPC", Kind.PARTIAL_CREDIT, "ab",
-            "5 GPCMIRT GENERALIZEDPARTIALCREDIT GENERALISEDPARTIALCREDIT",
-        ),
-        ItemModel("GR", Kind.GRADED, "ab", "6 GRADED GRADEDRESPONSE SAMEJIMA GRSM"),
+        ItemModel("1PL", Logistic, "b", "1 RASCH"),
+        ItemModel("2PL", Logistic, "ab", "2"),
+        ItemModel("3PL", Logistic, "abc", "3 DRM"),
+        ItemModel("4PL", Logistic, "abcu"),
+        ItemModel("2PNO", NormalOgive, "ab", "2PN 2NO 2PO NO2"),
+        ItemModel("3PNO", NormalOgive, "abc", "3PN 3NO 3PO NO3"),
+        ItemModel("PC", PartialCredit, "b", "4 PCL PARTIALCREDIT RSM RATINGSCALE"),
+        ItemModel("GPC", PartialCredit, "ab", _GPC_ALIASES),
+        ItemModel("GR", Graded, "ab", "6 GRADED GRADEDRESPONSE SAMEJIMA GRSM"),
     ]
-}  # fmt: skip
-_BY_NAME = {
-    name: model for model in MODELS.values() for name in (model.name, *model.aliases.split())
 }
+_ALIASES = {alias: model for model in MODELS.values() for alias in model.aliases.split()}
 # The scoring engine of Smarter Balanced, whose names these are, multiplies their slopes by 1.7.
-_BY_NAME["IRT3PLN"] = MODELS["3PL"]._replace(scaling=1.7)
-_BY_NAME["IRTGPC"] = MODELS["GPC"]._replace(scaling=1.7)
+_ALIASES["IRT3PLN"] = MODELS["3PL"]._replace(scaling=1.7)
+_ALIASES["IRTGPC"] = MODELS["GPC"]._replace(scaling=1.7)
 
 
 @lru_cache(256)
@@ -61,7 +57,7 @@ def find_model(text: str) -> ItemModel | None:
     name = re.sub(r"[\s_-]", "", text).upper()
     bare = name.removeprefix("IRT").removeprefix("M")
     forms = (name, bare, bare.removesuffix("MODEL"), bare.removesuffix("M"))
-    return next((_BY_NAME[form] for form in forms if form in _BY_NAME), None)
+    return next(filter(None, (MODELS.get(form) or _ALIASES.get(form) for form in forms)), None)
 
 
 def model_named(text: str) -> ItemModel:
@@ -71,10 +67,10 @@ def model_named(text: str) -> ItemModel:
     return model
 
 
-class Item(NamedTuple):
-    """One row of a Bank."""
+class BankRow(NamedTuple):
+    """One item's parameters as a Bank holds them."""
 
-    kind: Kind
+    family: type[Family]
     slopes: list[float]
     intercepts: list[float]
     lower: float
@@ -82,7 +78,7 @@ class Item(NamedTuple):
 
 
 @dataclass(slots=True)
-class Written:
+class GivenItem:
     """One item's parameters as the table gives them. What is left blank is empty, or NaN."""
 
     model: ItemModel
@@ -95,7 +91,7 @@ class Written:
     """What a rating scale item adds to the logit of each step that its scale shares."""
 
     @classmethod
-    def by_position(cls, model: ItemModel, values: list[float]) -> Written:
+    def by_position(cls, model: ItemModel, values: list[float]) -> GivenItem:
         wanted = len(model.letters)
         spare = [] if model.polytomous else values[wanted:]
         # Padding is zeros, but for a 1 in the place of the upper asymptote.
@@ -109,58 +105,64 @@ class Written:
                 " parameter, name them in [pool.columns]",
             )
         values = values[: len(values) - len(spare)]
-        slopes, rest = (values[:1], values[1:]) if "a" in model.letters else ([], values)
+        slopes = values[:1] if "a" in model.letters else []
+        rest = values[len(slopes) :]
         if model.polytomous:
             return cls(model, slopes, rest)
         return cls(model, slopes, rest[:1], [], *rest[1:])
 
-    def item(self, scaling: float) -> Item:
+    @property
+    def step_count(self) -> int:
+        return len(self.difficulties or self.intercepts)
+
+    def converted(self, scaling: float) -> BankRow:
         """In slope-intercept form, whether or not the parameters make sense."""
-        kind, slopes = self.model.kind, self.slopes or [1.0]
+        family = self.model.family
+        slopes = self.slopes or [1.0]
         intercepts = self.intercepts or [-slopes[0] * b for b in self.difficulties]
         if self.shift:
             intercepts = [intercept + self.shift for intercept in intercepts]
-        if self.difficulties and kind == Kind.PARTIAL_CREDIT:
+        if self.difficulties and family.sums_steps:
             intercepts = list(accumulate(intercepts))
-        if scaling != 1 and kind != Kind.NORMAL_OGIVE:
+        if scaling != 1 and family.takes_scaling:
             slopes = [scaling * slope for slope in slopes]
             intercepts = [scaling * intercept for intercept in intercepts]
         lower = 0.0 if math.isnan(self.lower) else self.lower
-        return Item(kind, slopes, intercepts, lower, 1.0 if math.isnan(self.upper) else self.upper)
+        upper = 1.0 if math.isnan(self.upper) else self.upper
+        return BankRow(family, slopes, intercepts, lower, upper)
 
-    def checked(self, scaling: float) -> Item:
+    def checked(self, scaling: float) -> BankRow:
         self._check_counts()
-        item = self.item(scaling)
+        item = self.converted(scaling)
         self._check_values(item)
         return item
 
     def _check_counts(self) -> None:
-        model, steps = self.model, self.difficulties or self.intercepts
+        model = self.model
         if self.difficulties and len(self.slopes) > 1:
             raise InputError(
                 "with several slopes, b is ambiguous: papers differ in its sign and scale",
                 "give the intercept d of logit = a·θ + d instead: d = -b if your model is a·θ - b,"
                 " d = -b × sum(a) if it is a·(θ - b), and d = -b × |a| if b is Reckase's MDIFF",
             )
-        lacking = "a" if "a" in model.letters and not self.slopes else "" if steps else "b"
-        if lacking or ("c" in model.letters and math.isnan(self.lower)):
+        blank = {"a": not self.slopes, "b": not self.step_count, "c": math.isnan(self.lower)}
+        if lacking := [letter for letter in model.letters if blank.get(letter)]:
             raise InputError(
-                f"this {model.name} item has no {lacking or 'c'}",
+                f"this {model.name} item has no {lacking[0]}",
                 "fill it in, name its column in [pool.columns], or correct the model's name",
             )
         if "u" in model.letters and math.isnan(self.upper):
             raise InputError("this 4PL item has no upper asymptote", "give it in the column u")
-        if len(steps) > HIGHEST_SCORE:
-            raise InputError(
-                f"the item has over {HIGHEST_SCORE} steps", "leave it out with pool.where"
-            )
-        if len(steps) > 1 and not model.polytomous:
-            raise InputError(
-                f"this {model.name} item has {len(steps)} steps", "use the model GPC, PC or GR"
-            )
+        if self.step_count > HIGHEST_SCORE:
+            cause = f"the item has over {HIGHEST_SCORE} steps"
+            raise InputError(cause, "leave it out with pool.where")
+        if self.step_count > 1 and not model.polytomous:
+            cause = f"this {model.name} item has {self.step_count} steps"
+            raise InputError(cause, "use the model GPC, PC or GR")
 
-    def _check_values(self, item: Item) -> None:
-        name, given = self.model.name, [*self.slopes, *self.difficulties, *self.intercepts]
+    def _check_values(self, item: BankRow) -> None:
+        name = self.model.name
+        given = [*self.slopes, *self.difficulties, *self.intercepts]
         if any(map(math.isnan, given)):
             raise InputError("a parameter is blank before others", "fill it in")
         if abs(extreme := max([*given, self.shift], key=abs)) > LARGEST:
@@ -169,9 +171,8 @@ class Written:
                 "check its decimal mark; leave out an item that has no estimate with pool.where",
             )
         if item.slopes == [0]:
-            raise InputError(
-                "the slope is 0, so the item measures nothing", "leave it out with pool.where"
-            )
+            cause = "the slope is 0, so the item measures nothing"
+            raise InputError(cause, "leave it out with pool.where")
         if not 0 <= item.lower < item.upper <= 1:
             raise InputError(
                 f"the asymptotes are {item.lower:g} and {item.upper:g}",
@@ -183,7 +184,7 @@ class Written:
                 f"call its model {'4PL' if item.upper < 1 else '3PL'}, or say in [pool.columns]"
                 " what else the column holds",
             )
-        if item.kind == Kind.GRADED and any(b > a for a, b in pairwise(item.intercepts)):
+        if item.family.ordered and any(b > a for a, b in pairwise(item.intercepts)):
             raise InputError(
                 "the thresholds of this graded item are out of order",
                 "check the model's name, and that the columns hold rising b1, b2, ... (or falling"

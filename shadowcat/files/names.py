@@ -1,4 +1,4 @@
-"""What a header says of its column: the field's spellings of each role in an item table."""
+"""What a header says of its column: its words, and the usual spellings of each item parameter."""
 
 from __future__ import annotations
 
@@ -69,20 +69,8 @@ _PHRASES = {
     r"\b[1-4] ?p(lm?|no)\b": "irt",
 }
 _PARAMETER = ("par", "param", "parm", "parameter", "params", "parameters")
-_FILLERS = {*_PARAMETER, "irt", "item", "est", "estimate", "estimated", "hat", "value", "val"}
-_FILLERS |= {
-    "mean",
-    "nu",
-    "coef",
-    "coefficient",
-    "cat",
-    "category",
-    "rasch",
-    "grm",
-    "gpcm",
-    "pcm",
-    "of",
-}
+_FILLERS = {*_PARAMETER, "irt", "item", "est", "estimate", "estimated", "hat", "value", "val", "of"}
+_FILLERS |= {"mean", "nu", "coef", "coefficient", "cat", "category", "rasch", "grm", "gpcm", "pcm"}
 _GLUED = re.compile(rf"(irt|item|{'|'.join(_PARAMETER)})?(\w+?)(irt|{'|'.join(_PARAMETER)})?")
 OTHER_SUBJECTS = {
     # Of answer options, of times, and statistics of the classical kind or of an estimate.
@@ -94,7 +82,7 @@ OTHER_SUBJECTS = {
 _GREEK = {"α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "τ": "tau", "λ": "lambda"}
 
 
-class Name(NamedTuple):
+class ParameterName(NamedTuple):
     """A header that names a parameter, or might."""
 
     role: str
@@ -106,28 +94,33 @@ class Name(NamedTuple):
     """Whether the column holds the parameter's standard error."""
 
     @property
+    def parameter(self) -> tuple[str, int | None, tuple[str, ...]]:
+        """The same for a parameter's column and for that of its standard error."""
+        return self.role, self.number, self.rest
+
+    @property
     def is_plain(self) -> bool:
         return self.sure and not self.rest
 
 
-def squeezed(header: str) -> str:
+def alphanumeric(header: str) -> str:
     """Only the letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", header).casefold()
 
 
 def is_row_names(header: str) -> bool:
-    return bool(_ROW_NAMES.fullmatch(squeezed(header)))
+    return bool(_ROW_NAMES.fullmatch(alphanumeric(header)))
 
 
 def is_model(header: str) -> bool:
-    return bool(_MODEL.fullmatch(squeezed(header)))
+    return bool(_MODEL.fullmatch(alphanumeric(header)))
 
 
 def words_of(header: str) -> list[str]:
     """The words and numbers of a header, with each phrase of the field as one word."""
     letters = unicodedata.normalize("NFKD", header[:200])
     text = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    # A capital starts a word, as in itemDifficulty, unless the case is only odd.
+    # A capital starts a word, as in itemDifficulty, but not inside a known one, as in DiFFiculty.
     text = re.sub(r"[^\W\d_]+", lambda run: _uncamelled(run[0]), text).casefold()
     text = re.sub(r"[\W_]+", " ", "".join(_GREEK.get(letter, letter) for letter in text))
     text = re.sub(r"(?<=\d)(?!pl|pno)(?=[^\W\d])|(?<=[^\W\d])(?=\d)", " ", text)
@@ -158,26 +151,27 @@ def _meaning(word: str) -> _Word | None:
 
 
 @lru_cache(4096)
-def name_of(header: str) -> Name | None:
+def parse_header(header: str) -> ParameterName | None:
     """None if the header says nothing of a parameter."""
     words = words_of(header)
     meanings = {word: meaning for word in words if (meaning := _meaning(word))}
     known = {*_FILLERS, *meanings, "se"}
     # The number of a step follows its name. That in grade3_b or b_form2 belongs to another word.
     counts = [n for word, n in pairwise(words) if word in known and re.fullmatch("[0-9]{1,3}", n)]
-    number, is_error = int(counts[-1]) if counts else None, "se" in words
+    number = int(counts[-1]) if counts else None
+    is_error = "se" in words
     rest = tuple(word for word in words if word not in known and word not in counts[-1:])
-    limit = len(meanings) > 1 and bool({"lower", "upper", "ci"} & set(meanings))
+    is_interval = len(meanings) > 1 and bool({"lower", "upper", "ci"} & set(meanings))
     guessing = any(word.startswith("guess") for word in meanings)
-    if limit or (OTHER_SUBJECTS.intersection(rest) and not guessing):
+    if is_interval or (OTHER_SUBJECTS.intersection(rest) and not guessing):
         return None
     if words in (["logit"], ["logits"]):
-        return Name("b", None, (), False, False)
+        return ParameterName("b", None, (), False, False)
     if not meanings:
         if number is not None and set(_PARAMETER) & set(words):
-            return Name("parameters", number, rest, True, is_error)
+            return ParameterName("parameters", number, rest, True, is_error)
         if number is not None and {"cat", "category"} & set(words):
-            return Name("steps", number, rest, False, is_error)
+            return ParameterName("steps", number, rest, False, is_error)
         return None
     word = max(meanings, key=len)
     meaning = meanings[word]
@@ -186,20 +180,20 @@ def name_of(header: str) -> Name | None:
     if meaning.role == "b":  # a Rasch difficulty is in logits
         rest = tuple(word for word in rest if word not in ("logit", "logits"))
     if number is None:
-        return Name(meaning.role, None, rest, sure and word != "step", is_error)
+        return ParameterName(meaning.role, None, rest, sure and word != "step", is_error)
     # c1 and c2 are intercepts to flexMIRT, and thresholds or offsets to others.
-    return Name(meaning.numbered, number, rest, sure and meaning.role != "c", is_error)
+    return ParameterName(meaning.numbered, number, rest, sure and meaning.role != "c", is_error)
 
 
 class ItemHeaders:
     """The column keys by which the header of an item table is told from its other rows."""
 
     def __init__(self, stated: Iterable[str] = ()) -> None:
-        self._stated = set(map(squeezed, stated))
+        self._stated = set(map(alphanumeric, stated))
 
     def __contains__(self, key: object) -> bool:
         header = str(key)
-        if squeezed(header) in (*ID_SPELLINGS, *self._stated) or is_model(header):
+        if alphanumeric(header) in (*ID_SPELLINGS, *self._stated) or is_model(header):
             return True
-        name = name_of(header) if len(header) < 40 else None
+        name = parse_header(header) if len(header) < 40 else None
         return name is not None and not name.rest

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from shadowcat.errors import InputError, require_extra
-from shadowcat.files.table import guarded
+from shadowcat.files.table import escaped
 
 _PIECE = 50_000
 
@@ -19,10 +19,10 @@ def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     texts = {}
     for name in table.select_dtypes(["object", "string"]).columns:
         values = [value for value in table[name].unique() if isinstance(value, str)]
-        if changed := {value: guarded(value) for value in values if guarded(value) != value}:
+        if changed := {value: escaped(value) for value in values if escaped(value) != value}:
             texts[name] = changed
     safe = table.replace(texts) if texts else table
-    return safe.rename(columns=lambda name: guarded(str(name))).to_csv(
+    return safe.rename(columns=lambda name: escaped(str(name))).to_csv(
         index=False, header=header, lineterminator="\n"
     )
 

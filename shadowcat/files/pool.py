@@ -1,4 +1,4 @@
-"""A pool from its tables of items, attributes and stimuli."""
+"""A pool from its tables of items, attributes and passages."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, listing, suggest
-from shadowcat.files.ids import attribute_ids
-from shadowcat.files.item_tables import ItemTables, as_set, identity
+from shadowcat.files.items.identifiers import attribute_ids
+from shadowcat.files.items.tables import ItemTables, id_attribute, with_settings
 from shadowcat.files.pool_settings import PASSAGE_KEYS, PoolSettings
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import Attribute, column_key
@@ -19,7 +19,7 @@ from shadowcat.irt.pool import Passages, Pool
 class PoolTables(NamedTuple):
     items: Sequence[Table]
     attributes: Table | None = None
-    stimuli: Table | None = None
+    passages: Table | None = None
     standard_errors: Table | None = None
 
 
@@ -31,41 +31,44 @@ def build_pool(
     `section` is that of the model file which describes the item tables, if any does.
     """
     items = ItemTables(tables.items, tables.attributes, settings, section, problems)
-    columns, joined = items.attributes(), None
+    columns = items.attributes()
+    joined = None
     if tables.attributes is not None:
         joined = _joined(tables.attributes, items, problems)
         columns |= joined.attributes()
-    columns = as_set(columns, settings) | _identity("ID", "INDEX", items.ids)
-    passages = _stimuli(_owners(items, joined, settings), tables.stimuli, settings, problems)
+    columns = with_settings(columns, settings) | _ids_and_indices("ID", "INDEX", items.ids)
+    passages = _passages(_membership(items, joined, settings), tables.passages, settings, problems)
     for key, column in passages.attributes.items():
         seen = columns[f"STIMULUS.{key}"] = column.take(passages.of_item)
         if key == "STID" or key not in columns:
             columns[key] = seen
-    bank, reading = items.bank(tables.standard_errors), items.reading(tables.standard_errors)
+    bank = items.bank(tables.standard_errors)
+    reading = items.reading(tables.standard_errors)
     return Pool(items.ids, bank, columns, passages, items.dimensions, settings.partial, reading)
 
 
-def _identity(id_key: str, index_key: str, ids: Sequence[str]) -> dict[str, Attribute]:
+def _ids_and_indices(id_key: str, index_key: str, ids: Sequence[str]) -> dict[str, Attribute]:
     """The ids and the row numbers, as attributes."""
     numbers = Attribute.of_numbers(index_key, np.arange(1.0, len(ids) + 1))
-    return {id_key: identity(id_key, ids), index_key: numbers}
+    return {id_key: id_attribute(id_key, ids), index_key: numbers}
 
 
 def _joined(table: Table, items: ItemTables, problems: Problems) -> Table:
     """The table's rows in the pool's order."""
     table.refuse_twins()
     headers = [header for layout in items.layouts for header in layout.headers("id")]
-    own, ids = table.ids(attribute_ids(table, headers, items.ids), problems), items.ids
-    known, present = {"", *ids, *items.left_out}, set(own)
-    lacking = [name for name in ids if name not in present]
+    own = table.ids(attribute_ids(table, headers, items.ids), problems)
+    known = {"", *items.ids, *items.left_out}
+    present = set(own)
+    lacking = [name for name in items.ids if name not in present]
     for at in [at for at, name in enumerate(own) if name not in known][:MOST_ALIKE]:
         fix = suggest(own[at], lacking) if lacking else "add the item to the pool's own table"
         problems.add(f"the pool has no item {own[at]!r}", fix, table.name, table.lines[at])
-    return table.rows_for(own, ids, "give every item a row")
+    return table.rows_for(own, items.ids, "give every item a row")
 
 
-class _Owners(NamedTuple):
-    """The id of each item's stimulus, with the file and row that give it."""
+class _Membership(NamedTuple):
+    """The id of each item's passage, with the file and row that give it."""
 
     names: list[str]
     places: list[tuple[str, int]]
@@ -76,14 +79,14 @@ def _passage_ids(table: Table, key: str | None, settings: PoolSettings) -> Seque
     return table.text(key) if is_exact else table.names(key)
 
 
-def _owners(items: ItemTables, joined: Table | None, settings: PoolSettings) -> _Owners:
+def _membership(items: ItemTables, joined: Table | None, settings: PoolSettings) -> _Membership:
     keys = list(map(column_key, settings.columns.stimulus)) or PASSAGE_KEYS
     tables = [layout.table for layout in items.layouts]
     tables = [joined] if joined is not None and joined.find(*keys) else tables
     cells = [cell for t in tables for cell in _passage_ids(t, t.find(*keys), settings)]
     places = [(table.name, line) for table in tables for line in table.lines]
     if tables[0] is joined:
-        return _Owners(cells, places)
+        return _Membership(cells, places)
     for layout in items.layouts if settings.passages else ():
         if key := layout.table.find(*keys):
             layout.roles["stimulus"] = [layout.table.header(key)]
@@ -91,33 +94,34 @@ def _owners(items: ItemTables, joined: Table | None, settings: PoolSettings) -> 
     if column.conflicts:
         cause = f"the repeats of {listing(column.conflicts)} belong to different passages"
         raise InputError(cause, "choose one row of each with pool.where", tables[0].name)
-    return _Owners([cell or "" for cell in column.cells], [places[at] for at in items.firsts])
+    names = [cell or "" for cell in column.cells]
+    return _Membership(names, [places[at] for at in items.first_rows])
 
 
-def _stimulus_attributes(table: Table, problems: Problems) -> dict[str, Attribute]:
+def _passage_attributes(table: Table, problems: Problems) -> dict[str, Attribute]:
     """Faulty sizes are left out, so that no rule complains of them again."""
     table.refuse_twins()
-    attributes, known = table.attributes(), len(problems.found)
+    known = len(problems.found)
     lower, upper = (table.numbers(key, problems) for key in ("LB", "UB"))
     fix = "give an LB that is no more than UB"
     table.complain(
         lower > upper, lambda at: f"LB is {lower[at]:g} and UB is {upper[at]:g}", fix, problems
     )
     faulty = ("LB", "UB") if len(problems.found) > known else ()
-    return {key: column for key, column in attributes.items() if key not in faulty}
+    return {key: column for key, column in table.attributes().items() if key not in faulty}
 
 
-def _stimuli(
-    owners: _Owners, table: Table | None, settings: PoolSettings, problems: Problems
+def _passages(
+    membership: _Membership, table: Table | None, settings: PoolSettings, problems: Problems
 ) -> Passages:
-    named = ids = tuple(name for name in dict.fromkeys(owners.names) if name not in MISSING)
+    named = ids = tuple(name for name in dict.fromkeys(membership.names) if name not in MISSING)
     attributes = {}
     if table is not None:
         if not (ids or settings.where):
             raise InputError(
                 "there is a table of stimuli, but no item belongs to one",
                 "give the items a STID column that names their stimulus",
-                owners.places[0][0],
+                membership.places[0][0],
             )
         stated = table.find(*map(column_key, settings.columns.stimulus))
         key = stated or table.require(*PASSAGE_KEYS, "ID")
@@ -125,14 +129,12 @@ def _stimuli(
         ids = tuple(_passage_ids(table, key, settings))
         if not ids:
             raise InputError("the table has no stimuli", "give each a row", table.name)
-        attributes = as_set(_stimulus_attributes(table, problems), settings)
+        attributes = with_settings(_passage_attributes(table, problems), settings)
     position = {name: at for at, name in enumerate(ids)}
     for name in [name for name in named if name not in position][:MOST_ALIKE]:
-        cause, fix = (
-            f"the table of stimuli has no {name!r}",
-            f"add it there, or {suggest(name, ids)}",
-        )
-        problems.add(cause, fix, *owners.places[owners.names.index(name)])
-    of_item = np.array([position.get(name, -1) for name in owners.names])
-    attributes |= _identity("STID", "STINDEX", ids) if ids else {}
+        cause = f"the table of stimuli has no {name!r}"
+        fix = f"add it there, or {suggest(name, ids)}"
+        problems.add(cause, fix, *membership.places[membership.names.index(name)])
+    of_item = np.array([position.get(name, -1) for name in membership.names])
+    attributes |= _ids_and_indices("STID", "STINDEX", ids) if ids else {}
     return Passages(ids, of_item, attributes, declared=table is not None)

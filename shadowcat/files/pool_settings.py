@@ -1,4 +1,4 @@
-"""The sections of the model file that say how items and answers are read."""
+"""The sections [pool] and [pool.columns] of the model file, which say how items are read."""
 
 from __future__ import annotations
 
@@ -11,6 +11,10 @@ from shadowcat.section import Keyword, Names, Section, TableOf
 
 ID_KEYS = ("ID", "ITEM_ID", "ITEMID", "ITEM")
 PASSAGE_KEYS = ("STID", "STIMULUS_ID", "PASSAGE_ID", "STIMULUS", "PASSAGE")
+SLOPES = ("a", "log_a")
+LOCATIONS = ("b", "d", "minus_d", "steps", "intercepts", "parameters")
+PARAMETERS = (*SLOPES, *LOCATIONS, "c", "logit_c", "u", "logit_u", "slip", "shift")
+"""The roles in `Columns` that hold an item's parameters."""
 
 
 class Columns(Section):

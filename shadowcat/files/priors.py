@@ -45,8 +45,8 @@ def _effects(
     slopes: dict[str, Floats] = {}
     levels: dict[str, dict[str, Floats]] = {}
     problems = Problems()
-    for at, term in enumerate(terms):
-        name, level = table.text("COVARIATE")[at], table.text("LEVEL")[at]
+    rows = zip(terms, table.text("COVARIATE"), table.text("LEVEL"), strict=True)
+    for at, (term, name, level) in enumerate(rows):
         with problems.gather(table.name, table.lines[at]):
             if term not in _TERMS:
                 raise InputError(f"the term {term[:40]!r} is not known", suggest(term, _TERMS))
@@ -108,16 +108,17 @@ def priors_from_covariates(
     regression: Regression, population: Prior, tables: Sequence[Table], problems: Problems
 ) -> list[Prior | None]:
     """Each examinee's prior, from tables with a row for each. None stands for the population's."""
-    place, columns = tables[-1], {}
+    place = tables[-1]
+    columns = {}
     with problems.gather(place.name):
         regression.check_names(header for table in tables for header in table.headers)
     for name in regression.names:
         if found := find_column(tables, name):
             place, key = found
-            numeric = name in regression.slopes
-            columns[name] = (
-                place.numbers(key, problems).tolist() if numeric else read_levels(*found)
-            )
+            if name in regression.slopes:
+                columns[name] = place.numbers(key, problems).tolist()
+            else:
+                columns[name] = read_levels(place, key)
     priors: list[Prior | None] = [None] * len(place)
     for at, line in enumerate(place.lines):
         with problems.gather(place.name, line):

@@ -20,7 +20,7 @@ import charset_normalizer
 from shadowcat.errors import InputError, Problems, listing, nearest
 from shadowcat.files.names import ItemHeaders
 from shadowcat.files.programs import program_table
-from shadowcat.files.table import MISSING, NUMBER, Table, unguarded
+from shadowcat.files.table import MISSING, NUMBER, Table, unescaped
 from shadowcat.files.workbook import read_sheets
 from shadowcat.irt.attributes import column_key
 
@@ -48,6 +48,10 @@ _UNSEEN = re.compile("[\u200b\u2060\ufeff]")
 csv.field_size_limit(_LONGEST_CELL)
 
 
+class PathError(InputError):
+    """A file cannot be opened, and no file beside it has a name that is nearly the same."""
+
+
 def read_table(
     source: Source, expected: Container[str], what: str = "table", implied: Sequence[str] = ()
 ) -> Table:
@@ -62,15 +66,17 @@ def read_table(
         return _tidied(f"the {what} DataFrame", _frame_rows(source, what), 0, ",")
     name = os.fspath(source)
     book, _, sheet = name.rpartition("#")
-    path, sheet = (Path(book), sheet) if _is_workbook(Path(book)) else (Path(name), "")
-    if _is_workbook(path):
-        rows = _sheet_rows(path, sheet, expected, what)
-        return _tidied(name, rows, _header(rows, expected).row, ",", implied)
-    return parse_table(read_text(path), expected, name, implied)
+    if _is_workbook(book):
+        rows = _sheet_rows(Path(book), sheet, expected, what)
+    elif _is_workbook(name):
+        rows = _sheet_rows(Path(name), "", expected, what)
+    else:
+        return parse_table(read_text(Path(name)), expected, name, implied)
+    return _tidied(name, rows, _header(rows, expected).row, ",", implied)
 
 
-def _is_workbook(path: Path) -> bool:
-    return path.suffix.lower() in _WORKBOOKS
+def _is_workbook(name: str) -> bool:
+    return Path(name).suffix.lower() in _WORKBOOKS
 
 
 def parse_table(
@@ -84,16 +90,17 @@ def parse_table(
         return own
     start = text[:_LONGEST_CELL]
     previews = {mark: list(islice(_split(start, mark), _PREAMBLE)) for mark in ",;\t|"}
-    delimiter = max(previews, key=lambda mark: _header(previews[mark], expected).merit)
+    delimiter = max(previews, key=lambda mark: _header(previews[mark], expected).rank)
     _check_cells(name, text.count(delimiter) + text.count("\n"))
     rows = _rows(text, delimiter, name)
     return _tidied(name, rows, _header(rows, expected).row, delimiter, implied)
 
 
 def _rows(text: str, delimiter: str, name: str, strict: bool = False) -> Rows:
-    reader, rows = _split(text, delimiter, strict), []
+    reader = _split(text, delimiter, strict)
+    rows = []
     # Ids repeat, and one copy of each saves most of a long table's memory.
-    tidy = cache(lambda cell: unguarded(cell.strip()))
+    tidy = cache(lambda cell: unescaped(cell.strip()))
     try:
         for row in reader:
             rows.append(tuple(map(tidy, row)))
@@ -118,7 +125,7 @@ def read_text(path: Path) -> str:
     readings = charset_normalizer.from_bytes(
         _read_bytes(path), cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
     )
-    # The library's own favourite for UTF-8 with a minus sign or ≥ can be Windows-1252.
+    # UTF-8 comes first: given a minus sign or ≥, the library may rank Windows-1252 above it.
     text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if text is None:
         fix = "save it as UTF-8"
@@ -134,15 +141,15 @@ def _read_bytes(path: Path) -> bytes:
             data = file.read(LARGEST_FILE + 1) if path.stat().st_size <= LARGEST_FILE else None
     except FileNotFoundError:
         beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
-        near = nearest(path.name, beside)
-        fix = f"write {near!r} if you meant that" if near else "check the path"
-        raise InputError("there is no such file", fix, str(path)) from None
+        if near := nearest(path.name, beside):
+            fix = f"write {near!r} if you meant that"
+            raise InputError("there is no such file", fix, str(path)) from None
+        raise PathError("there is no such file", "check the path", str(path)) from None
     except (OSError, ValueError) as error:
-        raise InputError(f"it cannot be read ({error})", "check the path", str(path)) from None
+        raise PathError(f"it cannot be read ({error})", "check the path", str(path)) from None
     if data is None or len(data) > LARGEST_FILE:
-        raise InputError(
-            f"the file holds more than {LARGEST_FILE // 10**6} MB", "split it up", str(path)
-        )
+        cause = f"the file holds more than {LARGEST_FILE // 10**6} MB"
+        raise InputError(cause, "split it up", str(path))
     return data
 
 
@@ -157,44 +164,44 @@ def _split(text: str, delimiter: str, strict: bool = False) -> Reader:
 
 
 class _Header(NamedTuple):
-    row: int
     known: int
     """How many of its cells are expected names."""
-    wordy: bool
+    is_text: bool
     """Whether it has several cells, and no number among them."""
     width: int
+    row: int
 
     @property
-    def merit(self) -> tuple[int, bool, int]:
-        return self.known, self.wordy, self.width
+    def rank(self) -> tuple[int, bool, int]:
+        return self.known, self.is_text, self.width
 
 
 def _header(rows: Sequence[Sequence[str]], expected: Container[str]) -> _Header:
     """The likeliest header among the first rows."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows[:_PREAMBLE]] or [[]]
     widest = max(map(len, filled))
-    if rows and _is_rs_own(rows[0]):
-        return _Header(0, len(filled[0]), True, len(filled[0]))
-    wordy = [len(cells) > 1 and not any(map(NUMBER.fullmatch, cells)) for cells in filled]
+    if rows and _is_r_default(rows[0]):
+        return _Header(len(filled[0]), True, len(filled[0]), row=0)
+    is_text = [len(cells) > 1 and not any(map(NUMBER.fullmatch, cells)) for cells in filled]
     for at, cells in enumerate(filled):
         known = [cell for cell in cells if column_key(cell) in expected]
         wide = (len(cells) > 1 or widest == 1) and (len(known) > 1 or 2 * len(cells) > widest)
-        headed = any(wordy[up] and len(filled[up]) == widest for up in range(at))
+        headed = any(is_text[up] and len(filled[up]) == widest for up in range(at))
         if known and wide and not (headed and _is_data(cells, known, filled[at + 1 :])):
-            return _Header(at, len(known), wordy[at], len(cells))
+            return _Header(len(known), is_text[at], len(cells), at)
     at = next(at for at, cells in enumerate(filled) if len(cells) >= min(widest, 3))
-    return _Header(at, 0, wordy[at], len(filled[at]))
+    return _Header(0, is_text[at], len(filled[at]), at)
 
 
 def _is_data(cells: list[str], known: list[str], below: list[list[str]]) -> bool:
-    """Under a header of unknown names, a row with the items called A and B is no header."""
+    """Whether a row holds `known` names only as data, such as the items called A and B."""
     if numbers := set(filter(NUMBER.fullmatch, cells)):
         return len(known) < 2 or not numbers.issubset(known)
     following = next(filter(None, below), [])
     return max(map(len, known)) == 1 and not any(map(NUMBER.fullmatch, following))
 
 
-def _is_rs_own(row: Sequence[str]) -> bool:
+def _is_r_default(row: Sequence[str]) -> bool:
     """Whether a header is what R writes for a vector, or for a matrix without column names."""
     names = [cell for cell in row if cell]
     numbered = len(names) > 1 and all(name == f"V{at}" for at, name in enumerate(names, 1))
@@ -229,7 +236,7 @@ def _sheet_rows(path: Path, sheet: str, expected: Container[str], what: str) -> 
     names, found = read_sheets(_read_bytes(path), sheet, path, LARGEST_FILE)
     sheets = [(each, [tuple(map(_cell, r)) for r in each.rows]) for each in found if each.rows]
     known = [_header(rows, expected).known for _, rows in sheets]
-    # An id column alone is no rival to a header that fits well.
+    # Beside a sheet with several expected columns, one that has only an id is not a candidate.
     least = 2 if max(known, default=0) > 2 else 1
     fitting = [each for each, count in zip(sheets, known, strict=True) if count >= least] or sheets
     if len(fitting) > 1 or (sheet and not found):
@@ -252,7 +259,7 @@ def _sheet_rows(path: Path, sheet: str, expected: Container[str], what: str) -> 
 def _tidied(
     name: str, rows: Rows, start: int, delimiter: str, implied: Sequence[str] = ()
 ) -> Table:
-    """The table under the header in row `start`, less empty rows, empty columns and repeats."""
+    """The table under the header in row `start`, without what is empty or repeats the header."""
     headers = rows[start] if rows else ()
     if not any(headers):
         raise InputError("the table is empty", "give it a header and rows", name)
@@ -260,8 +267,9 @@ def _tidied(
         if start or len(headers) != len(implied):
             fix = "add a first row that names each column; in responses, by its item's id"
             raise InputError("the table has no header", fix, name)
-        headers, start = tuple(implied), -1
-    elif _is_rs_own(headers) and sum(map(bool, headers)) == len(implied) and "V1" not in implied:
+        headers = tuple(implied)
+        start = -1
+    elif _is_r_default(headers) and sum(map(bool, headers)) == len(implied) and "V1" not in implied:
         headers = (*headers[: -len(implied)], *implied)
     lines = [
         line
@@ -289,8 +297,9 @@ def _gaps(rows: Rows, start: int, kept: list[int], width: int) -> dict[int, bool
 
 
 def _named(table: Table, header_line: int) -> Table:
-    """Less the empty columns. Every other one needs a name of its own, but for row names."""
-    problems, headers, columns = Problems(), [], []
+    """Without the empty columns. Every other one needs a name of its own, except row names."""
+    problems = Problems()
+    headers, columns = [], []
     for at, (header, column) in enumerate(zip_longest(table.headers, table.columns)):
         if header or (at == 0 and any(column)):
             headers.append(header or ROW_NAMES)
@@ -311,7 +320,7 @@ def _named(table: Table, header_line: int) -> Table:
 
 
 def _is_scores(row: Sequence[str]) -> bool:
-    """Items may be called 1, 2 and 3, but no two of them the same."""
+    """Whether a first row holds scores. A header may be 1, 2, 3, but it repeats no number."""
     cells = [cell for cell in row if cell]
     return len(set(cells)) < len(cells) and all(c.isdigit() or c in MISSING for c in cells)
 

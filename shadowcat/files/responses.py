@@ -14,7 +14,7 @@ from scipy import sparse
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, counted, listing, nearest, suggest
 from shadowcat.files.ids import row_names
-from shadowcat.files.names import squeezed, words_of
+from shadowcat.files.names import alphanumeric, words_of
 from shadowcat.files.reading import ROW_NAMES, Source, read_table
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key, plain_spaces
@@ -29,22 +29,13 @@ EXAMINEE_KEYS = (
 )
 """In the order in which they are preferred."""
 _ITEM_KEYS = (
-    "ITEM",
-    "ITEM_ID",
-    "ITEMID",
-    "ITEM_NAME",
-    "ITEM_CODE",
-    "ITEMNAME",
-    "ITEMCODE",
-    "QUESTION_ID",
-    "QUESTIONID",
-    "QUESTION",
-    "QID",
+    *("ITEM", "ITEM_ID", "ITEMID", "ITEM_NAME", "ITEM_CODE", "ITEMNAME", "ITEMCODE"),
+    *("QUESTION_ID", "QUESTIONID", "QUESTION", "QID"),
 )
 _SCORE_KEYS = ("RESPONSE", "RESP", "CORRECT", "IS_CORRECT", "POINTS", "ANSWER", "VALUE", "OUTCOME")
 """Where no column is called score."""
 _SCORING = {"score", "scored", "correct", "right"}
-_OF_OTHERS = {"max", "maximum", "min", "total", "sum", "scale", "scaled", "test", "time", "mean"}
+_NOT_SCORING = {"max", "maximum", "min", "total", "sum", "scale", "scaled", "test", "time", "mean"}
 """Words by which a column may hold an answer's score, and those by which it does not."""
 ABOUT_PEOPLE = re.compile(r"(TRUE[._](THETA|SPEED)|PRIOR[._](MEAN|SD))([._].*)?")
 
@@ -62,8 +53,8 @@ class Responses:
     """Whether each one's test ran to its own end, if a long table says."""
 
 
-class _Answers(NamedTuple):
-    """An entry for each answer."""
+class _AnswerList(NamedTuple):
+    """Parallel arrays, with an entry for each answer."""
 
     examinees: Ints
     items: Ints
@@ -90,25 +81,26 @@ def read_responses(
     table = read_table(source, expected, "responses", implied=() if new_items else ids)
     if not len(table):
         raise InputError("there are no responses", "give a row for each examinee", table.name)
-    reader = _Reader(table, pool, ignore, new_items)
+    reader = _ResponseReader(table, pool, ignore, new_items)
     examinees, about, answers = reader.long() if reader.is_long else reader.wide()
     reader.check_repeats(examinees, answers)
     reader.check_scores(answers, lowest_score)
     is_marked = reader.is_long and "COMPLETE" in about
     complete = about.flags("COMPLETE", True, reader.problems) if is_marked else None
     reader.problems.raise_any()
-    cells, shape = (answers.examinees, answers.items), (len(examinees), len(reader.position))
-    matrix = sparse.csr_array(
-        ((answers.scores + 1 - (lowest_score or 0)).astype(np.int8), cells), shape=shape
-    )
+    stored = (answers.scores + 1 - (lowest_score or 0)).astype(np.int8)
+    shape = (len(examinees), len(reader.position))
+    matrix = sparse.csr_array((stored, (answers.examinees, answers.items)), shape=shape)
     return Responses(examinees, tuple(reader.position), matrix, about, complete)
 
 
-class _Reader:
+class _ResponseReader:
     def __init__(
         self, table: Table, pool: Pool | None, ignore: Sequence[str], new_items: bool
     ) -> None:
-        self.table, self.problems, self._new_items = table, Problems(), new_items
+        self.table = table
+        self.problems = Problems()
+        self._new_items = new_items
         self._known = pool.position if pool else {}
         self._left_out = pool.reading.left_out if pool and not new_items else ()
         self._tops = pool.bank.top_scores if pool else np.zeros(0, int)
@@ -130,22 +122,22 @@ class _Reader:
 
     def _examinee_keys(self) -> list[str]:
         """The columns that may name the examinees, the likeliest first."""
-        table, first = self.table, row_names(self.table)
-        keys = [key for key in dict.fromkeys(EXAMINEE_KEYS) if key in table]
+        first = row_names(self.table)
+        keys = [key for key in dict.fromkeys(EXAMINEE_KEYS) if key in self.table]
         keys += [column_key(first)] if first and (self.is_long or not self._new_items) else []
-        headers = {key: table.header(key) for key in keys}
+        headers = {key: self.table.header(key) for key in keys}
         keys = [k for k, h in headers.items() if self._in_pool(h) < 0 and not self._is_ignored(h)]
         return [key for key in keys if key != "SUBJECT" or not self._is_school_subject()]
 
     def _is_school_subject(self) -> bool:
         """Whether the column subject holds words, and another may tell people apart within them."""
-        table, subjects = self.table, self.table.text("SUBJECT")
+        subjects = self.table.text("SUBJECT")
         if any(letter.isdigit() for subject in set(subjects) for letter in subject):
             return False
         rivals = [
-            table.text(column_key(header))
-            for header in table.headers
-            if squeezed(header).endswith(("id", "name"))
+            self.table.cells(header)
+            for header in self.table.headers
+            if alphanumeric(header).endswith(("id", "name"))
             and column_key(header) not in _ITEM_KEYS
             and self._in_pool(header) < 0
         ]
@@ -158,7 +150,7 @@ class _Reader:
     def _is_ignored(self, name: str) -> bool:
         if name in self._left_out:
             return True
-        # To a calibration, an item of the fixed pool may be as unwelcome as a new one.
+        # Only where new items are taken, as in a calibration, can one of the pool's be ignored.
         return (self._new_items or name not in self._known) and covariate_key(name) in self._ignored
 
     def _item(self, name: str, row: int | None) -> int:
@@ -169,23 +161,23 @@ class _Reader:
         if found < 0 and self._new_items and name:
             return self.position.setdefault(name, len(self.position))
         if found < 0 and len(self.problems.found) < MOST_ALIKE:
-            cause, fix = f"the pool has no item {name!r}", suggest(name, self._known)
-            if not name:
-                cause, fix = "the item is missing", "name one in every row"
-            elif row is None and not nearest(name, self._known):
+            cause = f"the pool has no item {name!r}" if name else "the item is missing"
+            fix = suggest(name, self._known) if name else "name one in every row"
+            if name and row is None and not nearest(name, self._known):
                 fix = "call the column examinee if it names people, or after its item; give other"
                 fix += " columns of numbers in a table of examinees"
             self.problems.add(cause, fix, self.table.name, row)
         return found
 
-    def _is_remark(self, header: str, cells: Sequence[str]) -> bool:
+    def _is_text(self, header: str, cells: Sequence[str]) -> bool:
         """Whether a column is no item of the pool and holds no number: names, say."""
         if self._in_pool(header) >= 0:
             return False
         return all(cell in MISSING or self.table.number(cell) is None for cell in set(cells))
 
-    def wide(self) -> tuple[tuple[str, ...], Table, _Answers]:
-        keys, problems = self._examinee_keys(), self.problems
+    def wide(self) -> tuple[tuple[str, ...], Table, _AnswerList]:
+        keys = self._examinee_keys()
+        problems = self.problems
         # Where the rows are known by their numbers, an empty one is someone who answered nothing.
         table = self.table = self.table if keys else self.table.with_gaps()
         self._refuse_long_shape(keys)
@@ -195,21 +187,21 @@ class _Reader:
             key = column_key(header)
             if key in keys or ABOUT_PEOPLE.fullmatch(key) or self._is_ignored(header):
                 continue
-            remark = self._is_remark(header, cells)
-            if remark and not self._new_items and (keys or not _may_name_people(cells)):
+            is_text = self._is_text(header, cells)
+            if is_text and not self._new_items and (keys or not _may_name_people(cells)):
                 continue
-            if remark and self._new_items and (texts := set(cells) - MISSING):
+            if is_text and self._new_items and (texts := set(cells) - MISSING):
                 cause = f"the column {header} holds text such as {min(texts)[:40]!r}, not scores"
                 fix = f"score it 0 or 1, or leave it out with --ignore {header}"
                 problems.add(cause, fix, table.name)
             elif (item := self._item(header, None)) >= 0:
                 scores = table.numbers_at(at, problems)
                 rows = np.flatnonzero(~np.isnan(scores))
-                parts.append(_Answers(rows, np.full(len(rows), item), scores[rows], rows))
+                parts.append(_AnswerList(rows, np.full(len(rows), item), scores[rows], rows))
         if not parts:
             problems.add("no column is an item", "head each column with an item's id", table.name)
             problems.raise_any()
-        return examinees, table, _Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        return examinees, table, _AnswerList(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _refuse_long_shape(self, keys: Sequence[str]) -> None:
         """A long table whose names are not known would be told that its examinees repeat."""
@@ -223,33 +215,34 @@ class _Reader:
                 table.name,
             )
 
-    def long(self) -> tuple[tuple[str, ...], Table, _Answers]:
+    def long(self) -> tuple[tuple[str, ...], Table, _AnswerList]:
         table = self.table
-        people, names = self._people(), table.text(self._item_key)
+        people = self._people()
+        names = table.text(self._item_key)
         sessions = table.names("SESSION")
         if "" in people:
-            blank = [
-                not (person or session) for person, session in zip(people, sessions, strict=True)
-            ]
+            blank = [not any(sitting) for sitting in zip(people, sessions, strict=True)]
             table.complain(blank, "the examinee is missing", "name one in every row", self.problems)
         # An examinee who sat twice, as in the service's export, has a row for each session.
         sittings = zip(people, sessions, strict=True)
         examinees, first_rows = _numbered(list(sittings) if "SESSION" in table else people)
-        # Field-test answers count in a calibration alone, even once their item is in the pool.
-        items, kept = np.full(len(table), -1), np.arange(len(table))
+        # Field-test answers count only in a calibration, even once their item is in the pool.
+        kept = np.arange(len(table))
         if "SCORED" in table and not self._new_items:
             kept = kept[table.flags("SCORED", True, self.problems)]
         named, firsts = _numbered([names[at] for at in kept.tolist()])
         places = [self._item(names[at], table.lines[at]) for at in kept[firsts]]
+        items = np.full(len(table), -1)
         items[kept] = np.array(places, dtype=int)[named]
         scores = table.numbers(self._score_key(), self.problems)
         rows = np.flatnonzero(~np.isnan(scores) & (items >= 0))
-        answers = _Answers(examinees[rows], items[rows], scores[rows], rows)
+        answers = _AnswerList(examinees[rows], items[rows], scores[rows], rows)
         return tuple(people[at] for at in first_rows), table.take(first_rows), answers
 
     def _people(self) -> Sequence[str]:
         """In a long table, a column such as id may only number the rows."""
-        table, keys = self.table, self._examinee_keys()
+        table = self.table
+        keys = self._examinee_keys()
         repeating = (key for key in keys if len(set(table.text(key))) < len(table))
         if keys and keys[0] == "ID":
             keys.insert(0, next(repeating, "ID"))
@@ -268,37 +261,35 @@ class _Reader:
             return key
         keys = [key for key in map(table.find, _SCORE_KEYS) if key]
         for header in table.headers:
-            key, words = column_key(header), set(words_of(header))
-            is_rival = words & _SCORING and not words & _OF_OTHERS and not self._is_ignored(header)
-            if (
-                is_rival
-                and key not in (*keys, "SCORED")
-                and table.attribute(key).numbers is not None
-                and not np.isnan(table.values(key)).all()
-            ):
-                keys.append(key)
-        numeric = (
-            [key for key in keys if table.attribute(key).numbers is not None] if keys[1:] else []
-        )
-        if any(
-            not np.array_equal(table.values(k), table.values(numeric[0]), True) for k in numeric
-        ):
+            key = column_key(header)
+            words = set(words_of(header))
+            is_named = words & _SCORING and not words & _NOT_SCORING
+            if is_named and key not in (*keys, "SCORED") and not self._is_ignored(header):
+                numbers = table.attribute(key).numbers
+                keys += [key] if numbers is not None and not np.isnan(numbers).all() else []
+        if len(keys) == 1:
+            return keys[0]
+        numeric = [key for key in keys if table.attribute(key).numbers is not None]
+        columns = [table.values(key) for key in numeric]
+        if not all(np.array_equal(column, columns[0], equal_nan=True) for column in columns):
             cause = f"any of {listing(map(table.header, numeric))} could be the score"
             raise InputError(cause, "call the one that is score", table.name)
         return (numeric or keys)[0]
 
-    def check_repeats(self, examinees: Sequence[str], answers: _Answers) -> None:
+    def check_repeats(self, examinees: Sequence[str], answers: _AnswerList) -> None:
         names = list(self.position)
         cells = answers.examinees * len(names) + answers.items
         order = cells.argsort(kind="stable")
         for at in order[1:][np.diff(cells[order]) == 0][:MOST_ALIKE]:
-            who, item = examinees[answers.examinees[at]], names[answers.items[at]]
-            cause, line = f"examinee {who} answers {item} twice", self.table.lines[answers.rows[at]]
+            who = examinees[answers.examinees[at]]
+            cause = f"examinee {who} answers {names[answers.items[at]]} twice"
+            line = self.table.lines[answers.rows[at]]
             self.problems.add(cause, "name each sitting in a column session", self.table.name, line)
 
-    def check_scores(self, answers: _Answers, lowest: int | None) -> None:
+    def check_scores(self, answers: _AnswerList, lowest: int | None) -> None:
         """One problem an item, at its first wrong score."""
-        names, (_, items, scores, rows) = list(self.position), answers
+        names = list(self.position)
+        _, items, scores, rows = answers
         tops = np.append(self._tops, np.ones(len(names) - len(self._tops), int))[items]
         shifted = not lowest and (scores >= 1).all() and (scores <= tops + 1).all()
         if shifted and lowest is None and (tops > 1).any() and (scores <= tops).all():
@@ -312,7 +303,8 @@ class _Reader:
         wrong = np.flatnonzero((scores < least) | (scores > tops) | (scores != scores.round()))
         _, firsts, counts = np.unique(items[wrong], return_index=True, return_counts=True)
         for at, count in zip(wrong[firsts], counts, strict=True):
-            name, fix = names[items[at]], "give a whole number in that range, or a blank for none"
+            name = names[items[at]]
+            fix = "give a whole number in that range, or a blank for none"
             if shifted:
                 fix = "these scores seem to count from 1; if so, "
                 fix += "set scoring.lowest_score = 1" if self._known else "subtract 1 from each"

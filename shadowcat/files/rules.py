@@ -15,10 +15,10 @@ from shadowcat.files.table import MISSING, Table
 
 RULE_KEYS = frozenset({"CONSTRAINT_ID", "TYPE", "WHAT", "CONDITION", "LB", "UB", "ONOFF"})
 
-_STIMULUS = ("stimulus", "passage", "set", "testlet")
+_PASSAGE_WORDS = ("stimulus", "passage", "set", "testlet")
 _UNITS: dict[str, Unit] = {"item": "item", "items": "item", "stimuli": "stimulus"}
-_UNITS |= {word + plural: "stimulus" for word in _STIMULUS for plural in ("", "s")}
-_SIZES = {f"per{word}" for word in _STIMULUS}
+_UNITS |= {word + plural: "stimulus" for word in _PASSAGE_WORDS for plural in ("", "s")}
+_SIZES = {f"per{word}" for word in _PASSAGE_WORDS}
 
 Bound = float | None
 Maker = Callable[[str, Bound, Bound], Rule]
@@ -88,7 +88,8 @@ def read_rules(table: Table, problems: Problems) -> list[Rule]:
             lower, upper, weight = (None if math.isnan(side[at]) else side[at] for side in numbers)
             condition = "" if conditions[at] in MISSING else conditions[at]
             rule = _maker(types[at])(condition, lower, upper)
-            name, note = f"C{at + 1}" if names[at] in MISSING else names[at], ""
+            name = f"C{at + 1}" if names[at] in MISSING else names[at]
+            note = ""
             if switches[at] not in MISSING and switches[at].casefold() not in ON_OR_OFF:
                 note = f"ONOFF is {switches[at]}, yet only OFF, FALSE, No or 0 switches a rule off"
             rule = replace(rule, name=name, unit=_unit(units[at]), weight=weight)

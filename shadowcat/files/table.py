@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,13 +29,21 @@ _FORMULA = re.compile(r"'*(=|@|[-+](?!([\d.,]*([eE][-+]?\d+)?|inf)\Z))")
 """What a spreadsheet would work out: anything but a number that begins with one of = + - @."""
 
 
-def guarded(cell: str) -> str:
+def escaped(cell: str) -> str:
     """Text for a CSV file, with an apostrophe in front if a spreadsheet would run it."""
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def unguarded(cell: str) -> str:
+def unescaped(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+
+
+class UnknownScaling(NamedTuple):
+    """For a program's file that does not record its scaling constant."""
+
+    cause: str
+    constants: Mapping[float, str]
+    """The likely ones, each with when it applies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +59,7 @@ class Table:
     """The lines of rows that were left out as empty, each with whether it was blank and not NA."""
     program: str = ""
     """The calibration program from whose file the table was made, if any."""
-    unscaled: tuple[str, Mapping[float, str]] | None = None
-    """If that file omits its scaling constant: why, and the likely ones with when each applies."""
+    unknown_scaling: UnknownScaling | None = None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -81,7 +89,7 @@ class Table:
         return key
 
     def refuse_twins(self) -> None:
-        """For a table whose columns are found by key, where one twin would hide the other."""
+        """Two headers with one key, such as Area and AREA, would hide one of the columns."""
         if twins := [h for at, h in enumerate(self.headers) if self.keys[column_key(h)] != at]:
             raise InputError(
                 f"the name of the column {twins[0]} differs from another only in case or"
@@ -96,6 +104,9 @@ class Table:
     def text(self, key: str | None) -> Sequence[str]:
         """A column's cells; all blank if the table lacks it."""
         return self.columns[self.keys[key]] if key in self.keys else [""] * len(self)
+
+    def cells(self, header: str) -> Sequence[str]:
+        return self.text(column_key(header))
 
     def names(self, key: str | None) -> Sequence[str]:
         """A column of names, in which a no-break space is a space."""
@@ -127,14 +138,14 @@ class Table:
         text = io.StringIO()
         rows = [self.headers, *zip(*self.columns, strict=True)]
         writer = csv.writer(text, delimiter=self.delimiter, lineterminator="\n")
-        writer.writerows([guarded(cell) for cell in row] for row in rows)
+        writer.writerows([escaped(cell) for cell in row] for row in rows)
         return text.getvalue()
 
     @cached_property
     def _decimal_comma(self) -> bool:
-        """Whether a comma is the decimal mark: never between commas, and only on evidence.
+        """Whether a comma is the decimal mark, which it never is in a comma-separated file.
 
-        A list such as 12,45 or a code such as 1.2 looks like evidence, so the majority decides.
+        A list such as 12,45 or a code such as 1.2 looks like a decimal, so the majority decides.
         """
         if self.delimiter == ",":
             return False
@@ -179,7 +190,8 @@ class Table:
         self, key: str, least: float, most: float, problems: Problems, required: bool = False
     ) -> Floats:
         """A column of numbers between these bounds. Unless `required`, blanks are allowed."""
-        values, cells = self.numbers(key, problems), self.text(key)
+        values = self.numbers(key, problems)
+        cells = self.text(key)
         lacking = np.array([required and cell in MISSING for cell in cells], dtype=bool)
         self.complain(
             lacking | (values < least) | (values > most),
@@ -219,23 +231,26 @@ class Table:
     def attribute(self, key: str) -> Attribute:
         """A column as rules see it: numeric if every cell is a number or missing."""
         if key not in self._attributes:
-            self._attributes[key] = self._attribute(key)
+            cells = self.text(key)
+            numbers = self._all_numbers(cells)
+            missing = {"NA"} if numbers is None else MISSING
+            kept = tuple(None if cell in missing else cell for cell in cells)
+            self._attributes[key] = Attribute(key, kept, numbers)
         return self._attributes[key]
 
-    def _attribute(self, key: str) -> Attribute:
-        cells, parsed = self.text(key), {}
+    def _all_numbers(self, cells: Sequence[str]) -> Floats | None:
+        parsed = {}
         for cell in set(cells):
             parsed[cell] = self.number(cell)
             if parsed[cell] is None:
-                return Attribute(key, tuple(None if cell == "NA" else cell for cell in cells))
-        numbers = np.array([parsed[cell] for cell in cells], dtype=float)
-        return Attribute(key, tuple(None if cell in MISSING else cell for cell in cells), numbers)
+                return None
+        return np.array([parsed[cell] for cell in cells], dtype=float)
 
     def attributes(self) -> dict[str, Attribute]:
         return {key: self.attribute(key) for key in self.keys}
 
     def values(self, key: str | None) -> Floats:
-        """The numbers of a column, with NaN for any cell that is none."""
+        """The numbers of a column, with NaN for any cell that is not a number."""
         numbers = self.attribute(key).numbers if key else None
         if numbers is not None:
             return numbers
@@ -255,9 +270,8 @@ class Table:
         first: dict[str, int] = {}
         for name, line in zip(ids, self.lines, strict=True):
             if name in ("", "NA", "N/A"):
-                problems.add(
-                    f"the {what} is missing", f"give every row its {what}", self.name, line
-                )
+                fix = f"give every row its {what}"
+                problems.add(f"the {what} is missing", fix, self.name, line)
             elif first.setdefault(name, line) != line and not repeats:
                 problems.add(
                     f"the {what} {name!r} is already used in row {first[name]}",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import io
 import re
-import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from shadowcat.errors import InputError
 
@@ -20,15 +20,7 @@ if TYPE_CHECKING:
 Rows = list[list[object]]
 
 _WIDEST = 40
-_DAMAGED = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    RuntimeError,
-    ValueError,
-    SyntaxError,
-)
+_DAMAGED = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, SyntaxError)
 _FORMULA = re.compile(
     rb'<c r="(\w+)"([^>]*)><f(?: [^>]*)?(?:/>|>[^<]*</f>)(?:<v ?/>|<v>(0?)</v>)?</c>'
 )
@@ -69,13 +61,13 @@ class Sheet(NamedTuple):
 
 
 def read_sheets(data: bytes, name: str, path: Path, largest: int) -> tuple[list[str], list[Sheet]]:
-    """The names of the visible sheets, and the sheet so named, or else each of those."""
+    """The names of the visible sheets, and the sheet called `name`, or without one all visible."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         uncalculated = {}
-        if zipfile.is_zipfile(io.BytesIO(data)):
-            _check_size(archive := zipfile.ZipFile(io.BytesIO(data)), path, largest)
+        if is_zipfile(io.BytesIO(data)):
+            _check_size(archive := ZipFile(io.BytesIO(data)), path, largest)
             uncalculated = _uncalculated(archive)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -107,7 +99,7 @@ def _rows(book: CalamineWorkbook, name: str, merges: bool) -> Rows:
     return rows
 
 
-def _check_size(book: zipfile.ZipFile, path: Path, largest: int) -> None:
+def _check_size(book: ZipFile, path: Path, largest: int) -> None:
     """Refuse what would exhaust the memory."""
     if sum(part.file_size for part in book.infolist()) > largest:
         cause = f"unpacked, the workbook holds more than {largest // 10**6} MB"
@@ -118,9 +110,10 @@ def _check_size(book: zipfile.ZipFile, path: Path, largest: int) -> None:
             raise InputError(cause, "delete stray cells, or save it as CSV", str(path))
 
 
-def _uncalculated(book: zipfile.ZipFile) -> dict[str, str]:
+def _uncalculated(book: ZipFile) -> dict[str, str]:
     """For each sheet that has one, the first cell whose formula no spreadsheet has worked out."""
-    outline, links = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+    outline = "xl/workbook.xml"
+    links = "xl/_rels/workbook.xml.rels"
     if not {outline, links} <= set(book.namelist()):
         return {}
     root = ElementTree.fromstring(book.read(outline))

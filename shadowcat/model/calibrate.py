@@ -1,4 +1,4 @@
-"""The library's way into calibration, which needs a model only for a fixed pool."""
+"""`shadowcat.calibrate`. It is no method of Model, since it needs a model only for fixed items."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The Model: the library's way in. Each job is imported on first use, as most need pandas."""
+"""`Model` and `load`. Each job has a method that imports it on first use, as most need pandas."""
 
 from __future__ import annotations
 
@@ -222,7 +222,8 @@ class Model(ResolvedModel):
         """
         if self.pool.parameters is None:
             return check(self.name, self.blueprint)
-        design, cap = self.design, self.settings.exposure.cap
+        design = self.design
+        cap = self.settings.exposure.cap
         first_items = design.first_items.tolist()
         return check(self.name, self.blueprint, design.forced, first_items, cap, design.notes)
 
@@ -287,7 +288,8 @@ class Model(ResolvedModel):
         """
         from shadowcat.rotation.rotate import Planning
 
-        settings, tables = self.settings.rotation, self.sources.tables
+        settings = self.settings.rotation
+        tables = self.sources.tables
         planning = Planning(
             self, settings, tables, checked_seed(seed), time_limit, workers, testing
         )
@@ -310,7 +312,8 @@ class Model(ResolvedModel):
         from shadowcat.calibration.latent_regression.fit import fit_regression
         from shadowcat.calibration.latent_regression.inputs import read_sample
 
-        names, factors = as_names(covariates), as_names(categorical)
+        names = as_names(covariates)
+        factors = as_names(categorical)
         skipped = [*as_names(ignore), *self.field_ids]
         lowest = self.settings.scoring.stated_lowest
         sample = read_sample(self.pool, responses, examinees, names, factors, skipped, lowest)

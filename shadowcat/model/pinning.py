@@ -1,7 +1,8 @@
 """A model's files as release 0.1 stored them, with settings that state what it took them to mean.
 
 That release chose the roles of columns by a few names or by position, and read some rules
-otherwise. Nothing here reads a parameter: it only writes down those choices. Never change it.
+otherwise. Nothing here reads a parameter: it only writes down those choices. Its behaviour must
+never change, so it keeps word lists of its own.
 """
 
 from __future__ import annotations
@@ -15,11 +16,12 @@ from typing import Any
 import tomli_w
 
 from shadowcat.files.reading import parse_table
-from shadowcat.files.table import MISSING, Table
+from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 
 POOL_KEYS = frozenset({"items", "attributes", "stimuli", "standard_errors", "scaling", "partial"})
 """All that [pool] could hold."""
+_MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "."})
 _IDS = ("ID", "ITEM_ID", "ITEMID", "ITEM")
 _PASSAGE = "(stimulus|passage|set|testlet)"
 _MODEL = re.compile(r"M?([1-6]|[1-4]PL|RASCH|[23](PNO|PN|NO|PO)|NO[23]|G?PCM?|GRM?|GRADED)")
@@ -35,16 +37,17 @@ Roles = dict[str, list[str]]
 
 def pinned(files: Mapping[str, str]) -> dict[str, str]:
     settings = tomllib.loads(files["model.toml"])
-    pool, trial = settings["pool"], settings.get("field_test", {})
+    pool = settings["pool"]
+    field_test = settings.get("field_test", {})
     names = {key: pool.get(key) for key in ("items", "attributes", "stimuli", "standard_errors")}
-    names |= {"blueprint": settings.get("blueprint"), "trial": trial.get("items")}
+    names |= {"blueprint": settings.get("blueprint"), "field": field_test.get("items")}
     tables = {key: _table(files[name], name) for key, name in names.items() if name}
     before = dict(tables)
     pool |= {"padding": "none", "select_negative": True, "passages": "stimuli" in tables}
     if "blueprint" in tables:
         pool["passages"] |= _is_about_passages(tables["blueprint"])
         tables["blueprint"] = _with_rules_as_read(tables["blueprint"])
-        _part_orders(tables)
+        _separate_orders(tables)
     described = [t for key, t in tables.items() if key not in ("blueprint", "standard_errors")]
     pool |= _attribute_settings(described)
     tables["items"], roles = _with_upper_asymptotes(tables["items"], _roles(before["items"]))
@@ -53,21 +56,18 @@ def pinned(files: Mapping[str, str]) -> dict[str, str]:
     pool["columns"] = _columns(tables["items"], roles)
     slopes = [tables["items"].header(key) for key in roles.get("a", ())]
     pool["dimensions"] = [re.sub(r"^[aA][._ ]?", "", slope) or "1" for slope in slopes] or ["1"]
-    if "trial" in tables:
-        tables["trial"], roles = _with_upper_asymptotes(tables["trial"], _roles(tables["trial"]))
-        trial["columns"] = _columns(tables["trial"], roles)
-    changed = {
-        table.name: table.to_csv() for key, table in tables.items() if table is not before[key]
-    }
+    if "field" in tables:
+        tables["field"], roles = _with_upper_asymptotes(tables["field"], _roles(tables["field"]))
+        field_test["columns"] = _columns(tables["field"], roles)
+    changed = {t.name: t.to_csv() for key, t in tables.items() if t is not before[key]}
     return {**files, **changed, "model.toml": tomli_w.dumps(settings)}
 
 
 def _table(text: str, name: str) -> Table:
     """A stored table begins with its header."""
     first = text.partition("\n")[0]
-    return parse_table(
-        text, {column_key(cell.strip('"')) for cell in re.split("[,;\t|]", first)}, name
-    )
+    keys = {column_key(cell.strip('"')) for cell in re.split("[,;\t|]", first)}
+    return parse_table(text, keys, name)
 
 
 def _with_column(table: Table, header: str, cells: Sequence[str]) -> Table:
@@ -81,7 +81,7 @@ def _with_cells(table: Table, key: str, cells: Sequence[str]) -> Table:
 
 
 def _attribute_settings(tables: Sequence[Table]) -> dict[str, Any]:
-    """Every bar and semicolon parted tags, and letter case parted values."""
+    """In that release every bar and semicolon separated tags, and letter case always counted."""
     columns = [each for table in tables for each in table.attributes().values()]
     texts = [column for column in columns if column.numbers is None]
     tags = [column.name for column in texts if re.search("[;|]", "".join(column.by_cell))]
@@ -115,31 +115,23 @@ def _with_rules_as_read(rules: Table) -> Table:
         return text if text[0] == "`" else text[0] + text[1:-1].strip() + text[-1]
 
     if key := rules.find("ONOFF", "ON.OFF"):
-        switches = [
-            c if c in MISSING or c.upper() in ("ON", "OFF") else "ON" for c in rules.text(key)
-        ]
+        cells = rules.text(key)
+        switches = [c if c in _MISSING or c.upper() in ("ON", "OFF") else "ON" for c in cells]
         rules = _with_cells(rules, key, switches)
-    return _with_cells(
-        rules, "CONDITION", [_QUOTED.sub(trimmed, c) for c in rules.text("CONDITION")]
-    )
+    conditions = [_QUOTED.sub(trimmed, cell) for cell in rules.text("CONDITION")]
+    return _with_cells(rules, "CONDITION", conditions)
 
 
-def _part_orders(tables: dict[str, Table]) -> None:
-    """Items and passages had orders of their own, even by one attribute. So one gets a copy."""
-    rules, stimuli = tables["blueprint"], tables.get("stimuli")
+def _separate_orders(tables: dict[str, Table]) -> None:
+    """Items and passages were ordered separately, even by one attribute, so that is copied."""
+    rules = tables["blueprint"]
+    passages = tables.get("stimuli")
     conditions = list(rules.text("CONDITION"))
     for at, (kind, unit) in enumerate(zip(rules.text("TYPE"), rules.text("WHAT"), strict=True)):
         key = column_key(conditions[at].strip("`"))
-        holder = next(
-            (name for name in ("attributes", "items") if key in tables.get(name, ())), None
-        )
-        if (
-            _bare(kind) == "order"
-            and stimuli
-            and key in stimuli
-            and holder
-            and key not in ("ID", "STID")
-        ):
+        holder = next((t for t in ("attributes", "items") if key in tables.get(t, ())), None)
+        is_shared = passages and key in passages and key not in ("ID", "STID")
+        if _bare(kind) == "order" and holder and is_shared:
             holder = "stimuli" if _is_on_passages(unit) else holder
             conditions[at] = f"ORDER_OF_ROW{rules.lines[at]}"
             tables[holder] = _with_column(tables[holder], conditions[at], tables[holder].text(key))
@@ -165,7 +157,7 @@ def _positional(table: Table) -> list[str]:
     if not (location := table.find("B", "D")):
         return keys
     rows = zip(models, table.text(location), strict=True)
-    unnamed = (_POLYTOMOUS.fullmatch(m) or (_RASCH.fullmatch(m) and b in MISSING) for m, b in rows)
+    unnamed = (_POLYTOMOUS.fullmatch(m) or (_RASCH.fullmatch(m) and b in _MISSING) for m, b in rows)
     return keys if any(unnamed) and keys[2:4] == ["A", "B"] else []
 
 
@@ -189,9 +181,10 @@ def _with_upper_asymptotes(table: Table, roles: Roles) -> tuple[Table, Roles]:
     if not ("b" in roles and "d" in roles):
         return table, roles
     located = zip(*map(table.text, ["B", *roles.get("steps", ())]), strict=True)
-    rows = list(zip(table.text("D"), (not MISSING.issuperset(row) for row in located), strict=True))
-    uses = {is_upper for cell, is_upper in rows if cell not in MISSING}
-    others, uppers = {role: keys for role, keys in roles.items() if role != "d"}, roles.get("u", [])
+    rows = list(zip(table.text("D"), (not _MISSING.issuperset(r) for r in located), strict=True))
+    uses = {is_upper for cell, is_upper in rows if cell not in _MISSING}
+    others = {role: keys for role, keys in roles.items() if role != "d"}
+    uppers = roles.get("u", [])
     if len(uses) < 2:
         return table, others | {"u": [*uppers, "D"]} if True in uses else roles
     for header, use in zip(_SPLIT, (True, False), strict=True):
@@ -205,9 +198,8 @@ def _columns(table: Table, roles: Roles) -> dict[str, list[str]]:
     used = {key for keys in roles.values() for key in keys}
     named = {table.find(f"SE_{key}") for key in used if _HAS_ERROR.fullmatch(key)}
     named |= {table.find(f"COR_{one}{other}") for one in used for other in used}
-    named |= (
-        {"D0", *_numbered(table, "AK")} if len(roles) > 1 and "parameters" not in roles else set()
-    )
+    if len(roles) > 1 and "parameters" not in roles:
+        named |= {"D0", *_numbered(table, "AK")}
     roles = roles | {"attributes": [key for key in table.keys if key not in used | named]}
     return {role: list(map(table.header, keys)) for role, keys in roles.items() if keys}
 

@@ -15,13 +15,12 @@ from shadowcat.files.priors import read_prior_table, read_regression
 from shadowcat.files.rules import read_rules
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.priors import Prior
-from shadowcat.irt.uncertainty import UncertainBank, uncertain
+from shadowcat.model.sanity_checks import check_sanity
 from shadowcat.model.sources import Sources
-from shadowcat.model.vetting import vet
 
 
 class ResolvedModel:
-    """It reports all that is wrong with the tables and rules at once."""
+    """The part of a Model that no job depends on. It reports all that is wrong with it at once."""
 
     def __init__(self, sources: Sources) -> None:
         tables = sources.tables
@@ -39,7 +38,7 @@ class ResolvedModel:
         self.rules = (*rules, *sources.rules)
         with problems.gather():
             self.pool = read_pool(sources, problems)
-            vet(self.pool, sources, problems)
+            check_sanity(self.pool, sources, problems)
             with problems.gather():
                 saved = tables.get("ability.regression")
                 self.regression = None if saved is None else read_regression(saved, self.pool)
@@ -49,7 +48,8 @@ class ResolvedModel:
                 reading = settings.field_test_pool
                 self._field_test = FieldTestTable(table, self.pool, reading, problems)
                 rules = self._field_test.separate(rules, problems)
-            together, negative = settings.pool.passages, settings.pool.select_negative
+            together = settings.pool.passages
+            negative = settings.pool.select_negative
             self.blueprint = resolve(self.pool, rules, settings.length, unread, together, negative)
         problems.raise_any()
 
@@ -70,11 +70,10 @@ class ResolvedModel:
 
 def _with_prior_table(sources: Sources) -> Sources:
     """The sources, with settings that give the prior of `ability.prior_table`."""
-    table, settings = sources.tables.get("ability.prior_table"), sources.settings
-    if table is None:
+    if (table := sources.tables.get("ability.prior_table")) is None:
         return sources
-    ability = settings.ability.with_table(read_prior_table(table))
-    return replace(sources, settings=settings.model_copy(update={"ability": ability}))
+    ability = sources.settings.ability.with_table(read_prior_table(table))
+    return replace(sources, settings=sources.settings.model_copy(update={"ability": ability}))
 
 
 def read_pool(sources: Sources, problems: Problems) -> Pool:
@@ -85,6 +84,6 @@ def read_pool(sources: Sources, problems: Problems) -> Pool:
     discount = sources.settings.ability.information_discount
     if discount and pool.parameters is not None:
         with problems.gather():
-            errors = uncertain(pool.bank, "ability.information_discount").uncertainty
-            return replace(pool, parameters=UncertainBank.of(errors, discount))
+            pool.bank.require_errors("ability.information_discount")
+            return replace(pool, parameters=replace(pool.bank, discount=discount))
     return pool

@@ -54,7 +54,7 @@ class Settings(AdaptiveSettings):
 
 
 def fields(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every key, as section.key, with its description."""
+    """Every key, as section.key, with its pydantic field."""
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from fields(field.annotation, f"{prefix}{name}.")
@@ -75,9 +75,8 @@ _SECTIONS = {key.rpartition(".")[0] for key, _ in fields()}
 def parse_model_file(text: str, name: str) -> dict[str, Any]:
     """The file's settings by section.key."""
     if len(text) > _LONGEST:
-        raise InputError(
-            "the model file is over a megabyte", "check that it is the right file", name
-        )
+        fix = "check that it is the right file"
+        raise InputError("the model file is over a megabyte", fix, name)
     try:
         return flattened(tomllib.loads(text))
     except (ValueError, RecursionError) as error:
@@ -118,9 +117,8 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in flat.items():
         *sections, name = key.split(".")
         if value is not None:
-            reduce(lambda outer, inner: outer.setdefault(inner, {}), sections, settings)[name] = (
-                value
-            )
+            section = reduce(lambda outer, inner: outer.setdefault(inner, {}), sections, settings)
+            section[name] = value
     return settings
 
 
@@ -135,7 +133,8 @@ def validated(flat: Mapping[str, Any], file: str | None = None, text: str = "") 
         # A value that may be of several types fails as each; the first failure says enough.
         wrong = [_wrong(each, flat) for each in reversed(error.errors())]
         faults += {fault[0]: fault for fault in wrong}.values()
-    written, problems = parse_model_file(text, "") if faults else {}, Problems()
+    written = parse_model_file(text, "") if faults else {}
+    problems = Problems()
     for key, cause, fix in faults:
         from_file = repr(written.get(key)) == repr(flat.get(key))
         line = _line_of(key, text) if from_file else None

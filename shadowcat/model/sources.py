@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from shadowcat.blueprint.rules import Rule
 from shadowcat.errors import InputError, Problems
 from shadowcat.files.names import ItemHeaders
 from shadowcat.files.programs.winsteps import combined
-from shadowcat.files.reading import parse_table, read_table, read_text
+from shadowcat.files.reading import PathError, parse_table, read_table, read_text
 from shadowcat.files.table import Table
 from shadowcat.model.settings import (
     TABLE_KEYS,
@@ -42,7 +43,7 @@ class Sources:
     """Rule objects, on top of any blueprint table."""
     folder: Path = Path()
     stored: bool = False
-    """Whether this is a version from the service's database, which was vetted when published."""
+    """Whether this is a stored version, which passed the sanity checks when it was published."""
 
     @classmethod
     def of(
@@ -58,23 +59,19 @@ class Sources:
         named = {k: v for k, v in named.items() if not isinstance(v, str | list | tuple) or v}
         labels = {key: _label(key, value) for key, value in named.items()}
         given = {key: value for key, value in given.items() if key not in TABLE_KEYS} | labels
-        settings, problems = validated(given, file, text), Problems()
+        settings = validated(given, file, text)
+        problems = Problems()
         tables: dict[str, Table] = {}
         for key, value in named.items():
-            found, expected = [], _expected(key, settings)
+            found = []
+            expected = _expected(key, settings)
             for each in value if isinstance(value, list | tuple) else [value]:
-                with problems.gather():
+                with problems.gather(), _relative_to(folder):
                     source = each if hasattr(each, "columns") else str(folder / each)
                     found.append(read(source, expected, key.rpartition(".")[2]))
             with problems.gather():
                 found = combined(found) if key in _OF_ITEMS and not problems.found else found
             tables |= {f"{key}.{at}" if at > 1 else key: one for at, one in enumerate(found, 1)}
-        if folder != Path():
-            relative = f"; paths are relative to the model file, in {folder}"
-            problems.found = [
-                replace(p, fix=p.fix + relative) if p.fix == "check the path" else p
-                for p in problems.found
-            ]
         problems.raise_any()
         return cls(given, settings, tables, (), folder)
 
@@ -131,6 +128,16 @@ class Sources:
         settings = tomli_w.dumps(nested(plain({**self.given, **_by_setting(names)})))
         tables = {names[key]: table.to_csv() for key, table in self.tables.items()}
         return {MODEL_FILE: settings} | tables
+
+
+@contextmanager
+def _relative_to(folder: Path) -> Iterator[None]:
+    """Add to a wrong path's fix from where paths are counted."""
+    try:
+        yield
+    except PathError as error:
+        where = f"; paths are relative to the model file, in {folder}" * (folder != Path())
+        raise InputError.of([replace(p, fix=p.fix + where) for p in error.problems]) from None
 
 
 def _label(key: str, source: Any) -> Any:

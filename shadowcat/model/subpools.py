@@ -9,10 +9,9 @@ import numpy as np
 
 from shadowcat.arrays import Bools
 from shadowcat.blueprint.rules import Linear, Rule
-from shadowcat.files.ids import attribute_ids
-from shadowcat.files.layout import PARAMETERS
-from shadowcat.files.pool_settings import Columns
-from shadowcat.files.standard_errors import aligned
+from shadowcat.files.items.identifiers import attribute_ids
+from shadowcat.files.items.standard_errors import aligned
+from shadowcat.files.pool_settings import PARAMETERS, Columns
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
@@ -20,7 +19,7 @@ from shadowcat.model.sources import Sources
 
 
 def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
-    """The sources with these items and their stimuli, and without the plan of the rotation."""
+    """The sources with these items and their passages, and without the plan of the rotation."""
     # Sympson-Hetter parameters belong to the pool that they were fitted on.
     given = {
         key: value
@@ -34,15 +33,16 @@ def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
     used = sorted(set(pool.passages.of_item[rows].tolist()) - {-1})
     if "pool.stimuli" in sources.tables:
         given["pool.stimuli"] = sources.tables["pool.stimuli"].take(used) if used else None
-    stimuli = {pool.passages.ids[at] for at in used}
-    rules = tuple(_within(rule, set(ids), stimuli) for rule in sources.rules)
+    passages = {pool.passages.ids[at] for at in used}
+    rules = tuple(_within(rule, set(ids), passages) for rule in sources.rules)
     given |= _as_read(sources, pool) | {"name": name, "pool.partial": True}
     return replace(Sources.of(given, sources.folder), rules=rules)
 
 
 def _item_tables(sources: Sources, pool: Pool, ids: set[str]) -> dict[str, object]:
     """Their rows, and the roles of their columns, which fewer rows might not show as clearly."""
-    tables, columns = [], defaultdict[str, dict[str, None]](dict)
+    tables = []
+    columns = defaultdict[str, dict[str, None]](dict)
     for table, read in zip(sources.item_tables, pool.reading.tables, strict=True):
         if not (rows := {row: name for row, name in read.rows.items() if name in ids}):
             continue
@@ -52,15 +52,16 @@ def _item_tables(sources: Sources, pool: Pool, ids: set[str]) -> dict[str, objec
         table = table.take(list(rows))
         if "id" not in roles:  # items that the master knows by their row numbers keep those
             header = "item id" if "ID" in table else "id"
-            headers, cells = [header, *table.headers], [list(rows.values()), *table.columns]
-            table, roles["id"] = replace(table, headers=headers, columns=cells), [header]
+            cells = [list(rows.values()), *table.columns]
+            table = replace(table, headers=[header, *table.headers], columns=cells)
+            roles["id"] = [header]
         tables.append(table)
         for role in roles.keys() & Columns.model_fields:
             columns[role] |= dict.fromkeys(roles[role])
     holders = [*tables, sources.tables.get("pool.attributes") or ()]
     named = sources.settings.pool.columns.stimulus
     columns["stimulus"] = {h: None for h in named if any(column_key(h) in t for t in holders)}
-    # One header may have two roles in two tables, as d may. Then only each table's cells can say.
+    # A header such as d may have another role in each table. It is then left to be inferred again.
     counts = Counter(h for role, headers in columns.items() if role in PARAMETERS for h in headers)
     stated = {role: [h for h in columns[role] if counts[h] < 2] for role in Columns.model_fields}
     settings = {f"pool.columns.{role}": headers for role, headers in stated.items() if headers}
@@ -69,37 +70,39 @@ def _item_tables(sources: Sources, pool: Pool, ids: set[str]) -> dict[str, objec
 
 def _beside(sources: Sources, pool: Pool, ids: list[str]) -> dict[str, Table]:
     """The rows of these items in the tables of attributes and of standard errors."""
-    reads, tables = pool.reading.tables, {}
+    reads = pool.reading.tables
+    tables = {}
     if (table := sources.tables.get("pool.attributes")) is not None:
         key = attribute_ids(table, [h for read in reads for h in read.roles.get("id", ())], ids)
         tables["pool.attributes"] = table.rows_for(table.text(key), ids, "")
     if (table := sources.tables.get("pool.standard_errors")) is not None:
-        starts, wanted = np.cumsum([0, *(len(read.lines) for read in reads)]), set(ids)
+        starts = np.cumsum([0, *(len(read.lines) for read in reads)])
+        wanted = set(ids)
         rows = {
             start + row: name
             for start, read in zip(starts.tolist(), reads, strict=False)
             for row, name in read.rows.items()
             if name in wanted
         }
-        stated, places = sources.settings.pool.columns.id, np.array(list(rows))
-        errors = aligned(table, list(rows.values()), stated, places, starts[-1])
+        stated = sources.settings.pool.columns.id
+        errors = aligned(table, list(rows.values()), stated, np.array(list(rows)), starts[-1])
         tables["pool.standard_errors"] = errors
     return tables
 
 
 def _as_read(sources: Sources, pool: Pool) -> dict[str, object]:
-    """What the master's cells showed, and a part of them may not."""
+    """Settings for what was inferred from the whole pool, and might not be from a part of it."""
     tags = [column.name for column in pool.attributes.values() if column.has_tags]
     settings: dict[str, object] = {"pool.passages": sources.settings.pool.passages}
     settings |= {"pool.tags": list(dict.fromkeys(tags))} if tags else {}
     return settings | ({"pool.dimensions": pool.dimensions} if len(pool.dimensions) > 1 else {})
 
 
-def _within(rule: Rule, items: set[str], stimuli: set[str]) -> Rule:
+def _within(rule: Rule, items: set[str], passages: set[str]) -> Rule:
     if not isinstance(rule, Linear):
         return rule
     return replace(
         rule,
         items={name: value for name, value in rule.items.items() if name in items},
-        stimuli={name: value for name, value in rule.stimuli.items() if name in stimuli},
+        stimuli={name: value for name, value in rule.stimuli.items() if name in passages},
     )

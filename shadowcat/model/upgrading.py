@@ -14,7 +14,6 @@ import numpy as np
 
 from shadowcat.errors import InputError
 from shadowcat.files.folders import SUMMARY
-from shadowcat.irt.uncertainty import UncertainBank, parameter_rows
 from shadowcat.model.pinning import POOL_KEYS, pinned
 from shadowcat.model.resolved import ResolvedModel
 from shadowcat.model.sources import MODEL_FILE, Sources
@@ -36,17 +35,19 @@ def upgraded(files: Mapping[str, str]) -> dict[str, str]:
 
 def _meaning(model: ResolvedModel) -> list[object]:
     """All that a way of reading can change, in a form that can be compared."""
-    blueprint, bank, trial = model.blueprint, model.pool.parameters, model.field_items
+    blueprint = model.blueprint
+    bank = model.pool.parameters
+    field = model.field_items
     arrays: list[object] = [blueprint.columns.passage_of, blueprint.ranks]
-    for each in filter(None, [bank, trial.bank if trial else None]):
-        arrays += [each.kinds, parameter_rows(each)]
-    arrays += [bank.uncertainty.moves] if isinstance(bank, UncertainBank) else []
+    for each in filter(None, [bank, field.bank if field else None]):
+        arrays += [each.kinds, each.parameter_rows]
+    arrays += [] if bank is None or bank.errors is None else [bank.errors]
     arrays += [part for clause in blueprint.clauses for row in clause.rows() for part in row]
     names: list[object] = [blueprint.columns.ids, model.pool.dimensions, model.field_ids]
     names += [(clause.origin.name, clause.weight) for clause in blueprint.clauses]
-    if trial:
-        arrays += [trial.passage_of, trial.top_scores, *trial.pool_enemies]
-        names += [trial.blocks, trial.field_enemies]
+    if field:
+        arrays += [field.passage_of, field.top_scores, *field.pool_enemies]
+        names += [field.blocks, field.field_enemies]
     return [*names, *(np.asarray(array, dtype=float).tobytes() for array in arrays)]
 
 

@@ -13,7 +13,10 @@ from matplotlib.ticker import MaxNLocator
 from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.grammar import shortened
 
-BLUE, ORANGE, GREY, RED = "#2166ac", "#d98e04", "#8a94a0", "#b2182b"
+BLUE = "#2166ac"
+ORANGE = "#d98e04"
+GREY = "#8a94a0"
+RED = "#b2182b"
 COLOURS = (BLUE, ORANGE, "#1b7837", RED, "#762a83", "#35978f", "#8c510a", GREY)
 MOST_RULES = 45
 

@@ -67,11 +67,12 @@ def cell(value: Any) -> str:
 
 
 def _image(figure: Figure) -> str:
-    """A figure as a data address. As an image, nothing in its labels can act on the page."""
+    """A figure as a data URL. As an image, nothing in its labels can act on the page."""
     from matplotlib import rc_context
     from matplotlib.backends.backend_svg import FigureCanvasSVG
 
-    data, canvas = io.BytesIO(), FigureCanvasSVG(figure)  # savefig would draw it twice
+    data = io.BytesIO()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "shadowcat"}):
-        canvas.print_svg(data, metadata={"Date": None, "Creator": None})
+        # savefig would draw the figure twice.
+        FigureCanvasSVG(figure).print_svg(data, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(data.getvalue()).decode()

@@ -8,7 +8,7 @@ import pytest
 from shadowcat import Count, InputError, Model
 from shadowcat.blueprint.blueprint import MOST_RULES
 from shadowcat.files import folders, reading
-from shadowcat.files.item_tables import MOST_ITEMS
+from shadowcat.files.items.tables import MOST_ITEMS
 
 FILES = {
     "model.toml": 'blueprint = "rules.csv"\nlength = 2\n[pool]\nitems = "items.csv"\n'

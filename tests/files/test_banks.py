@@ -36,7 +36,7 @@ def test_several_files_keep_their_own_layouts():
         assert pool.ids == tuple("ABCD")
         assert_curves(pool, CURVES)
     assert model.blueprint.clauses[1].columns.tolist() == [0, 2]
-    errors = model.pool.bank.uncertainty.covariance.diagonal(0, 1, 2) ** 0.5
+    errors = model.pool.bank.error_covariance.diagonal(0, 1, 2) ** 0.5
     assert errors[:, :2] == pytest.approx(np.array([[0, 0.12], [0, 0.16], [0.3, 0.3], [0.1, 0]]))
 
 
@@ -73,7 +73,7 @@ def test_a_filter_sees_the_attribute_table_and_leaves_row_numbers_alone():
     settings = {"where": "STATUS != 'retired'", "standard_errors": errors}
     pool = Model(items, attributes=about, length=1, pool=settings).pool
     assert pool.ids == ("2", "3")
-    assert pool.bank.uncertainty.covariance[:, 1, 1] == pytest.approx([0.04, 0.09])
+    assert pool.bank.error_covariance[:, 1, 1] == pytest.approx([0.04, 0.09])
     with pytest.raises(InputError, match=r"(?s)pool\.where: no item has STATUS 'activ'.*'active'"):
         Model(items, attributes=about, length=1, pool={"where": "STATUS == 'activ'"})
 

@@ -179,7 +179,7 @@ def test_a_standard_error_is_no_dimension():
     pool = Model(items, length=1).pool
     assert pool.dimensions == ("motor", "speed")
     assert_curves(pool, [right(1.2 * T + 0.3 * U + 0.5)])
-    assert pool.bank.uncertainty.covariance[0].diagonal()[:2] == pytest.approx([0.01, 0.04])
+    assert pool.bank.error_covariance[0].diagonal()[:2] == pytest.approx([0.01, 0.04])
 
 
 @pytest.mark.parametrize("errors", ["se_a,se_b", "A-Param-SE,Std. Error (b)", "slope_se,bSE"])
@@ -187,7 +187,7 @@ def test_standard_errors_follow_their_parameters(errors):
     bank = Model(table(f"difficulty,discrimination,{errors}\n0.5,1.2,0.1,0.2"), length=1).pool.bank
     # The intercept is −a·b.
     expected = [[0.01, -0.005], [-0.005, 0.5**2 * 0.01 + 1.2**2 * 0.04]]
-    assert bank.uncertainty.covariance[0, :2, :2] == pytest.approx(np.array(expected))
+    assert bank.error_covariance[0, :2, :2] == pytest.approx(np.array(expected))
 
 
 def test_another_column_for_a_proposed_role_is_offered_in_its_place():

@@ -97,7 +97,7 @@ def test_bilog_is_asked_for_its_constant(save):
         pool = pool_of(path, **pasted(path, choice)["pool"])
         assert_curves(pool, [right(scaling * 1.2 * (T - 0.5), 0.2)] * 2)
     assert pool.ids == ("ITEM0001", "ITEM0002")
-    assert pool.bank.uncertainty.covariance[0, 0, 0] == pytest.approx(0.01)
+    assert pool.bank.error_covariance[0, 0, 0] == pytest.approx(0.01)
 
 
 def test_bilogs_subtests_are_not_put_on_one_scale(save):

@@ -61,7 +61,7 @@ def outcome(key=None, source=None):
     found += [people.ids, people.true_theta, people.responses.toarray()]
     found += [prior and prior.state() for prior in people.priors or ()]
     if key == "pool.standard_errors":
-        found.append(pool.bank.uncertainty.covariance.round(5))
+        found.append(pool.bank.error_covariance.round(5))
     if key == "field_test.items":
         trial = FieldTestTable(
             model.sources.tables[key], pool, model.settings.field_test_pool, Problems()

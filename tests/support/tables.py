@@ -9,7 +9,6 @@ import openpyxl
 import pytest
 
 from shadowcat import InputError, Model
-from shadowcat.files.doubts import lines_to_paste
 from shadowcat.files.reading import parse_table
 
 
@@ -22,7 +21,7 @@ def printed(items, **settings):
     with pytest.raises(InputError) as refusal:
         Model(items, length=1, **settings)
     (problem,) = refusal.value.problems
-    return lines_to_paste(problem)
+    return re.findall(r"(?m)^    (.+)$", str(problem))
 
 
 def pasted(items, *choose, **settings):

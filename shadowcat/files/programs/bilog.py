@@ -7,10 +7,10 @@ import re
 from collections.abc import Sequence
 
 from shadowcat.files.programs.rows import Row, Rows, fixed, require
-from shadowcat.files.table import Table
+from shadowcat.files.table import Table, UnknownScaling
 
 _COUNTS = re.compile(r"([ \d]{3}\d)([ \d]{3}\d)\s*")
-_UNSCALED = (
+_UNSCALED = UnknownScaling(
     "BILOG-MG does not record its scaling constant, and pool.scaling is not set",
     {1.7: "BILOG-MG's default", 1: "if its command file said LOGISTIC"},
 )

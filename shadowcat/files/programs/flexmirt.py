@@ -14,7 +14,6 @@ from shadowcat.files.programs.rows import (
     numbered,
     require,
     slope_columns,
-    starts_with,
     tabbed,
 )
 from shadowcat.files.table import Table
@@ -24,18 +23,17 @@ _TREND = 0
 
 
 def read(lines: Sequence[str], name: str) -> Table | None:
-    if not starts_with(lines, r"1\t[^\t]+\t\d+\t\d+\t[123]\t\d+\t *-?\d"):
+    if not (split := tabbed(lines, r"1\t[^\t]+\t\d+\t\d+\t[123]\t\d+\t *-?\d")):
         return None
     rows = Rows(name, "flexMIRT")
-    for line, cells in enumerate(map(tabbed, lines), 1):
+    for line, cells in enumerate(split, 1):
         if cells[0] not in ("", "0"):
             with rows.reading(line):
                 kind, group, dimensions, model, scores = map(int, cells[:1] + cells[2:6])
                 require(kind == 1 and dimensions > 0 and scores > 1)
                 item = _item(model, scores, dimensions, list(map(float, cells[6:])))
-                rows.add(
-                    line, {"id": cells[1], **item, "ncat": scores, "scaling": 1, "group": group}
-                )
+                item |= {"ncat": scores, "scaling": 1, "group": group}
+                rows.add(line, {"id": cells[1], **item})
     return rows.table()
 
 
@@ -51,7 +49,8 @@ def _item(model: int, scores: int, dimensions: int, values: list[float]) -> Row:
 def _partial_credit(scores: int, dimensions: int, values: list[float]) -> Row:
     """The nominal model is one of partial credit if its scoring function is a straight line."""
     top = scores - 1
-    scoring, slopes = values[1:scores], values[scores : scores + dimensions]
+    scoring = values[1:scores]
+    slopes = values[scores : scores + dimensions]
     if values[0] != _TREND or any(scoring[1:]) or values[scores + dimensions] != _TREND:
         raise InputError(
             "the item is of the nominal model, or its contrasts are not trends",

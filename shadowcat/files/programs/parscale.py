@@ -8,12 +8,12 @@ from collections import deque
 from collections.abc import Sequence
 
 from shadowcat.files.programs.rows import Row, Rows, fixed, numbered, require
-from shadowcat.files.table import Table
+from shadowcat.files.table import Table, UnknownScaling
 
 _COUNTS = re.compile(r".{8}([ \d]{4}\d)([ \d]{4}\d) {4}([1-8])([ \d]{4}\d){2}\s*")
 _FIRST_PARTIAL_CREDIT = 5
 """The codes of the models below this are graded."""
-_UNSCALED = (
+_UNSCALED = UnknownScaling(
     "PARSCALE does not record its scaling constant, and pool.scaling is not set",
     {1.7: "unless its command file set another SCALE", 1: "if it said SCALE=1"},
 )
@@ -44,7 +44,8 @@ def _block(rows: Rows, left: Lines, size: int, graded: bool) -> None:
     items = [left.popleft() for _ in range(size)]
     scores = int(items[0][1][8:13])
     used = slice(0, -1) if graded else slice(1, None)  # one of the values only holds a place
-    offsets, errors = _values(left, scores)[used], _values(left, scores)[used]
+    offsets = _values(left, scores)[used]
+    errors = _values(left, scores)[used]
     for line, text in items:
         a, se_a, location, se_location, c, se_c = fixed(text, 17, 6)
         steps = [location - offset for offset in offsets]

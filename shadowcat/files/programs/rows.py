@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from scipy.special import expit
 
 from shadowcat.errors import InputError, Problems
-from shadowcat.files.table import Table
+from shadowcat.files.table import Table, UnknownScaling
 
 Row = dict[str, str | float]
 
@@ -18,7 +19,9 @@ class Rows:
     """Items as they are read, each with its line in the file."""
 
     def __init__(self, name: str, program: str) -> None:
-        self._name, self._program, self._problems = name, program, Problems()
+        self._name = name
+        self._program = program
+        self._problems = Problems()
         self._rows: list[Row] = []
         self._lines: list[int] = []
 
@@ -43,13 +46,12 @@ class Rows:
                     "use the file as the program saved it, or give the parameters as a table",
                 ) from None
 
-    def table(self, unscaled: tuple[str, Mapping[float, str]] | None = None) -> Table:
+    def table(self, scaling: UnknownScaling | None = None) -> Table:
         self._problems.raise_any()
         headers = list(dict.fromkeys(header for row in self._rows for header in row)) or ["id"]
         columns = [[str(row.get(header, "")) for row in self._rows] for header in headers]
-        return Table(
-            self._name, headers, columns, self._lines, program=self._program, unscaled=unscaled
-        )
+        table = Table(self._name, headers, columns, self._lines, program=self._program)
+        return replace(table, unknown_scaling=scaling)
 
 
 def require(condition: object) -> None:
@@ -73,14 +75,13 @@ def logistic_item(slopes: Sequence[float], intercepts: Sequence[float], logit: f
     return row if logit is None else row | {"model": "3PL", "c": float(expit(logit))}
 
 
-def tabbed(line: str) -> list[str]:
-    return [cell.strip().strip('"').strip() for cell in line.rstrip().split("\t")]
+def tabbed(lines: Sequence[str], start: str) -> list[list[str]]:
+    """Each line's cells; or nothing, unless the first line with any text matches `start`."""
+    if not re.match(start, next(filter(str.strip, lines), "")):
+        return []
+    return [[c.strip().strip('"').strip() for c in line.rstrip().split("\t")] for line in lines]
 
 
 def fixed(line: str, start: int, count: int) -> list[float]:
     """Fortran's fields of ten characters, which may touch."""
     return [float(line[at : at + 10]) for at in range(start, start + 10 * count, 10)]
-
-
-def starts_with(lines: Sequence[str], pattern: str) -> bool:
-    return bool(re.match(pattern, next((line for line in lines if line.strip()), "")))

@@ -9,15 +9,15 @@ from itertools import pairwise
 import numpy as np
 
 from shadowcat.errors import InputError, Problems
-from shadowcat.files.programs.rows import Row, Rows, numbered, require, starts_with
-from shadowcat.files.table import Table
+from shadowcat.files.programs.rows import Row, Rows, numbered, require
+from shadowcat.files.table import Table, UnknownScaling
 
 _SFILE = "Winsteps SFILE"
 _HEADER = re.compile(r";? *ENTRY +MEASURE ")
 _THRESHOLD = r" *(\d+ +)?-?\d+ +-?\d*\.\d+ *(;|$)"
 _LOWEST_USABLE = -1
 """The status of an item with an extreme score. Those below it have no measure."""
-_UNSCALED = (
+_UNSCALED = UnknownScaling(
     "the standard errors are too large for logits, so USCALE was set, which the file omits",
     {0.1: "1 ÷ USCALE; this is for USCALE=10"},
 )
@@ -29,7 +29,7 @@ def read(lines: Sequence[str], name: str) -> Table | None:
         if _HEADER.match(text):
             return _ifile(lines, at, name)
     kept = (text for text in lines if not text.lstrip().startswith(";"))
-    if not starts_with([next(filter(str.strip, kept), "").replace("\t", " ")], _THRESHOLD):
+    if not re.match(_THRESHOLD, next(filter(str.strip, kept), "").replace("\t", " ")):
         return None
     rows = Rows(name, _SFILE)
     for line, text in enumerate(lines, 1):
@@ -43,7 +43,8 @@ def read(lines: Sequence[str], name: str) -> Table | None:
 
 
 def _ifile(lines: Sequence[str], start: int, name: str) -> Table:
-    headers, rows = lines[start].lstrip(";").split(), Rows(name, "Winsteps")
+    headers = lines[start].lstrip(";").split()
+    rows = Rows(name, "Winsteps")
     for line, text in enumerate(lines[start + 1 :], start + 2):
         # Extreme and deleted items begin with a semicolon, as remarks do.
         if re.match(r";? *\d+ +-?[\d.]+ ", text) or text.strip()[:1] not in ("", ";"):
@@ -78,13 +79,15 @@ def _is_ifile(table: Table) -> bool:
 
 
 def _items(ifile: Table, sfile: Table | None) -> Table:
-    problems, error = Problems(), ifile.find("MODLSE", "REALSE", "ERROR", "S.E.")
+    problems = Problems()
+    error = ifile.find("MODLSE", "REALSE", "ERROR", "S.E.")
     status = ifile.numbers(ifile.find("ST", "STATUS"), problems)
     entries = [cell.strip('; "') for cell in ifile.columns[0]]
     groups = ifile.text(ifile.find("G", "GROUPING"))
     thresholds = _thresholds(sfile, entries, groups) if sfile else None
     usable = np.flatnonzero(~(status < _LOWEST_USABLE)).tolist()
-    names, measures = ifile.text("NAME"), ifile.numbers("MEASURE", problems).tolist()
+    names = ifile.text("NAME")
+    measures = ifile.numbers("MEASURE", problems).tolist()
     problems.raise_any()
     is_named = len({names[at] for at in usable} - {""}) == len(usable)
     rows = Rows(ifile.name, "Winsteps")
@@ -118,23 +121,24 @@ def _thresholds(sfile: Table, entries: list[str], groups: Sequence[str]) -> list
     # The lowest category's threshold only holds its place.
     own = {entry: [threshold for _, threshold in scale[1:]] for entry, scale in scales.items()}
     pairs = list(zip(entries, groups, strict=True))
-    shared = {
-        group: own[entry] for entry, group in pairs if entry in own and group not in ("0", "")
-    }
+    grouped = [(entry, group) for entry, group in pairs if group not in ("0", "")]
+    shared = {group: own[entry] for entry, group in grouped if entry in own}
     return [own.get(entry) or shared.get(group) or own.get("", []) for entry, group in pairs]
 
 
 def _in_logits(ifile: Table, error: str | None, has_thresholds: bool) -> bool:
-    """The IFILE records neither its units nor its categories, but its counts betray both.
+    """The IFILE records neither its units nor its categories, but its counts show both.
 
     In logits, a right-or-wrong item's standard error is a little over 1 / √(n·p·q).
     """
-    counts, scores = ifile.values("COUNT"), ifile.values("SCORE")
+    counts = ifile.values("COUNT")
+    scores = ifile.values("SCORE")
     errors = ifile.values(error)
     with np.errstate(all="ignore"):
         ratios = (errors + 0.005) * np.sqrt(scores * (counts - scores) / counts)
         reach = errors * np.sqrt(counts)
-    ratios, reach = ratios[ratios > 0], reach[reach > 0]
+    ratios = ratios[ratios > 0]
+    reach = reach[reach > 0]
     too_exact = len(ratios) and np.median(ratios) < 0.9
     if ((scores > counts).any() or too_exact) and not has_thresholds:
         raise InputError(

@@ -10,30 +10,32 @@ import numpy as np
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import InputError, Problems, listing
 from shadowcat.files.ids import id_header
-from shadowcat.files.items import ItemRows, bank_of
-from shadowcat.files.layout import PARAMETERS, Layout
-from shadowcat.files.names import name_of, words_of
-from shadowcat.files.roles import holds_numbers
+from shadowcat.files.items.layout import Layout
+from shadowcat.files.items.parameters import ItemRows, bank_of
+from shadowcat.files.items.roles import holds_numbers
+from shadowcat.files.names import parse_header, words_of
+from shadowcat.files.pool_settings import PARAMETERS
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.bank import Bank
-from shadowcat.irt.uncertainty import Uncertainty, parameter_rows
 
-_NUDGE = 1e-7
+_DELTA = 1e-7
 _LARGEST = 1e6
 
 
 def error_headers(layout: Layout, separate: Table | None = None) -> dict[str, str]:
     """For each parameter's header, the header of its standard errors."""
-    table, parameters = separate or layout.table, layout.headers(*PARAMETERS)
-    marked = list(separate.headers) if separate else layout.free
+    table = separate or layout.table
+    parameters = layout.headers(*PARAMETERS)
+    marked = list(separate.headers) if separate else layout.unassigned
     marked = [h for h in marked if (separate or "se" in words_of(h)) and holds_numbers(table, h)]
     marked.sort(key=lambda header: "se" not in words_of(header))
     found = {}
     for parameter in (header for header in layout.table.headers if header in parameters):
-        words, name = words_of(parameter), name_of(parameter)
+        words = words_of(parameter)
         alike = [h for h in marked if [w for w in words_of(h) if w != "se"] == words]
-        alike += [h for h in marked if name and (other := name_of(h)) and other[:3] == name[:3]]
+        if name := parse_header(parameter):
+            alike += [h for h in marked if (n := parse_header(h)) and n.parameter == name.parameter]
         alike += [h for h in marked if len(parameters) == 1 and words_of(h) == ["se"]]
         if alike:
             found[parameter] = alike[0]
@@ -45,7 +47,7 @@ def aligned(
 ) -> Table:
     """The errors of the items `ids`, by id if the table has ids, and else those of these `rows`."""
     if header := id_header(table, stated):
-        return table.rows_for(table.text(column_key(header)), ids, "give every item a row")
+        return table.rows_for(table.cells(header), ids, "give every item a row")
     if len(table) != size:
         raise InputError(
             f"there are {len(table):,} rows of standard errors for {size:,} items",
@@ -55,31 +57,33 @@ def aligned(
     return table.take(rows.tolist())
 
 
-def read_uncertainty(
+def read_errors(
     parts: Sequence[ItemRows], separate: Sequence[Table | None], bank: Bank
-) -> Uncertainty | None:
-    """For the items of all the `parts`, each with any table of its errors. A blank error is 0."""
+) -> Floats | None:
+    """`Bank.errors` for all the `parts`, each with any table of its errors. A blank error is 0."""
     each = [_errors(part.layout, table) for part, table in zip(parts, separate, strict=True)]
-    count, start = max(map(len, each)), 0
-    if not count:
+    if not any(each):
         return None
-    base = parameter_rows(bank)
-    moves = np.zeros((count, *base.shape))
+    base = bank.parameter_rows
+    moves = np.zeros((max(map(len, each)), *base.shape))
+    start = 0
     for part, table, errors in zip(parts, separate, each, strict=True):
         rows = slice(start, start := start + len(part.items))
         own = [_move(part, header, values, base[rows]) for header, values in errors.items()]
         if own:
-            mixing = _mixing(part.layout, table, list(errors))
-            moves[: len(own), rows] = np.einsum("kjp,jkm->mjp", own, mixing)
-    return Uncertainty(bank, moves)
+            roots = _correlation_roots(part.layout, table, list(errors))
+            moves[: len(own), rows] = np.einsum("kjp,jkm->mjp", own, roots)
+    return moves
 
 
 def _errors(layout: Layout, separate: Table | None) -> dict[str, Floats]:
-    table, problems, errors = separate or layout.table, Problems(), {}
+    table = separate or layout.table
     headers = error_headers(layout, separate)
     if separate and not headers:
         fix = f"head its columns as in the item table: {listing(layout.headers(*PARAMETERS))}"
         raise InputError("no column matches a parameter of the items", fix, table.name)
+    problems = Problems()
+    errors = {}
     for parameter, header in headers.items():
         values = np.nan_to_num(table.numbers_within(column_key(header), 0, _LARGEST, problems))
         if values.any():
@@ -89,32 +93,33 @@ def _errors(layout: Layout, separate: Table | None) -> dict[str, Floats]:
 
 
 def _move(part: ItemRows, header: str, errors: Floats, base: Floats) -> Floats:
-    """What one standard error in a column does to the bank, whatever the table's layout."""
-    nudge = -_NUDGE if header in part.layout.headers("u") else _NUDGE
-    nudged = bank_of(part.nudged(header, np.where(errors > 0, nudge, 0.0)))
+    """What one standard error in a column does to the bank, by a finite difference."""
+    delta = -_DELTA if header in part.layout.headers("u") else _DELTA
+    perturbed = bank_of(part.perturbed(header, np.where(errors > 0, delta, 0.0)))
     # Another table may have items with more steps.
-    rows = parameter_rows(nudged)
+    rows = perturbed.parameter_rows
     rows = np.insert(rows, [-2] * (base.shape[1] - rows.shape[1]), np.nan, axis=1)
     change = np.nan_to_num(rows - base)
-    change[[("c" not in row.model.letters) for row in part.written], -2] = 0
-    return change / nudge * errors[:, None]
+    change[[("c" not in row.model.letters) for row in part.given], -2] = 0
+    return change / delta * errors[:, None]
 
 
-def _mixing(layout: Layout, separate: Table | None, headers: list[str]) -> Floats:
+def _correlation_roots(layout: Layout, separate: Table | None, headers: list[str]) -> Floats:
     """For each item, a square root of its errors' correlations: columns cor_ab and the like."""
-    table, problems = separate or layout.table, Problems()
+    table = separate or layout.table
+    problems = Problems()
     matrices = np.tile(np.eye(len(headers)), (len(table), 1, 1))
     letters = {header: role.upper() for role in "abc" for header in layout.headers(role)}
     names = [(column_key(header), letters.get(header, "?")) for header in headers]
     for (row, first), (column, second) in combinations(enumerate(names), 2):
         pairs = [*zip(first, second, strict=True), *zip(second, first, strict=True)]
         key = table.find(*(f"COR_{one}{other}" for one, other in pairs))
-        if key and (separate or table.header(key) not in layout.settled):
+        if key and (separate or table.header(key) not in layout.ignored):
             values = np.nan_to_num(table.numbers(key, problems)).clip(-2, 2)
             matrices[:, row, column] = matrices[:, column, row] = values
-    sizes, axes = np.linalg.eigh(matrices)
+    eigenvalues, axes = np.linalg.eigh(matrices)
     cause = "the correlations of the errors are beyond ±1, or do not fit together"
-    table.complain(sizes[:, 0] < -0.02, cause, "correct them", problems)
+    table.complain(eigenvalues[:, 0] < -0.02, cause, "correct them", problems)
     problems.raise_any()
-    root: Floats = (axes * np.sqrt(sizes.clip(0))[:, None]) @ axes.mT
+    root: Floats = (axes * np.sqrt(eigenvalues.clip(0))[:, None]) @ axes.mT
     return root

@@ -13,27 +13,26 @@ import numpy as np
 from shadowcat.arrays import Bools, Ints
 from shadowcat.blueprint.conditions import Scope
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, counted, listing, suggest
-from shadowcat.files.ambiguities import examine
-from shadowcat.files.doubts import Choice, Doubts
-from shadowcat.files.ids import attribute_ids, id_header, settle_ids
+from shadowcat.files.ids import id_header
 from shadowcat.files.item_models import MODELS
-from shadowcat.files.items import MOST_DIMENSIONS, ItemRows, bank_of
-from shadowcat.files.layout import LOCATIONS, PARAMETERS, SLOPES, Layout
-from shadowcat.files.pool_settings import PoolSettings
-from shadowcat.files.roles import find_layout
-from shadowcat.files.standard_errors import aligned, error_headers, read_uncertainty
+from shadowcat.files.items.ambiguities import Ambiguities
+from shadowcat.files.items.identifiers import attribute_ids, resolve_ids
+from shadowcat.files.items.layout import Layout
+from shadowcat.files.items.parameters import MOST_DIMENSIONS, ItemRows, bank_of
+from shadowcat.files.items.plausibility import check_plausibility
+from shadowcat.files.items.roles import assign_roles
+from shadowcat.files.items.standard_errors import aligned, error_headers, read_errors
+from shadowcat.files.pool_settings import LOCATIONS, PARAMETERS, SLOPES, PoolSettings
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import Attribute, column_key, stacked
 from shadowcat.irt.bank import Bank
-from shadowcat.irt.families import Kind
 from shadowcat.irt.reading import Reading, TableReading
-from shadowcat.irt.uncertainty import UncertainBank
 
 MOST_ITEMS = 200_000
 
 
 class ItemTables:
-    """Rows are numbered through all the tables. `firsts` is each item's first row.
+    """The chosen rows are numbered through all the tables, and an item may have several.
 
     `attributes` is the table of further attributes, which `pool.where` sees too.
     """
@@ -47,25 +46,29 @@ class ItemTables:
         problems: Problems,
     ) -> None:
         _check_tables(tables, attributes, settings, section)
-        self._settings, self._problems = settings, problems
+        self._tables = tables
+        self._settings = settings
+        self._problems = problems
         headers = [_id_header(table, settings) for table in tables]
-        self._size, names = sum(map(len, tables)), _names(tables, headers)
-        kept = _chosen(tables, headers, attributes, settings)
-        self._kept, edges = np.flatnonzero(kept), np.cumsum([len(table) for table in tables])
+        names = _names(tables, headers)
+        kept = _chosen(tables, headers, names, attributes, settings)
+        self._kept = np.flatnonzero(kept)
+        edges = np.cumsum([len(table) for table in tables])
         self._places = [np.flatnonzero(part).tolist() for part in np.split(kept, edges[:-1])]
-        doubts, self.layouts = Doubts(settings.columns, section), []
+        self._ambiguities = Ambiguities(settings.columns, section)
+        self.layouts = []
         for table, header, rows in zip(tables, headers, self._places, strict=True):
             if rows:
                 table = table if len(rows) == len(table) else table.take(rows)
-                self.layouts.append(_layout(table, header, settings, doubts))
-        _question_blank_rows(self.layouts, doubts)
-        self._tables, self._row_ids = tables, self._ids(names)
-        doubts.raise_any()
+                self.layouts.append(_inferred(Layout(table, settings, self._ambiguities), header))
+        _ask_about_blank_rows(self.layouts)
+        self._row_ids = self._ids(names)
+        self._ambiguities.raise_any()
         self.left_out = frozenset(names if settings.where else ()).difference(self._row_ids)
         self.dimensions = _dimensions(self.layouts, settings)
         self._parts = self._read()
-        self.firsts, self.owners = self._merged()
-        self.ids = tuple(self._row_ids[at] for at in self.firsts.tolist())
+        self.first_rows, self.item_of_row = self._merged()
+        self.ids = tuple(self._row_ids[at] for at in self.first_rows.tolist())
 
     def _ids(self, names: list[str]) -> list[str]:
         ids: list[str] = []
@@ -91,7 +94,8 @@ class ItemTables:
         return parts if sum(len(part.items) for part in parts) == len(self._row_ids) else None
 
     def _check_scaling(self, parts: list[ItemRows]) -> None:
-        stated, used = self._settings.scaling, {s for part in parts for s in part.scalings}
+        stated = self._settings.scaling
+        used = {scaling for part in parts for scaling in part.scalings}
         unused = used and all(abs(scaling - stated) > 0.01 for scaling in used)
         if self._settings.has_scaling and unused and not self._settings.partial:
             raise InputError(
@@ -115,17 +119,16 @@ class ItemTables:
             repeats = []  # rows that could not be read cannot be compared
         differing = [at for at in repeats if not _is_same(contents[at], contents[origins[at]])]
         for at in differing[:MOST_ALIKE]:
-            (file, line), name = places[origins[at]], self._row_ids[at]
+            file, line = places[origins[at]]
             where = f"row {line}" + f" of {file}" * (file != places[at][0])
             self._problems.add(
-                f"the id {name!r} is already used in {where}, with other"
+                f"the id {self._row_ids[at]!r} is already used in {where}, with other"
                 f" {'parameters' if self._parts else 'cells'}",
                 "give each item its own id, name the column that has those as pool.columns.id, or"
                 " choose one version of the item with pool.where",
                 *places[at],
             )
-        firsts, owners = np.unique(origins, return_inverse=True)
-        return firsts, owners
+        return np.unique(origins, return_inverse=True)
 
     def bank(self, errors: Table | None) -> Bank | None:
         """The parameters, which know their standard errors if the tables give any."""
@@ -133,34 +136,33 @@ class ItemTables:
             return None
         bank = bank_of([item for part in self._parts for item in part.items])
         with self._problems.gather():
-            uncertainty = read_uncertainty(self._parts, self._error_tables(errors), bank)
-            bank = UncertainBank.of(uncertainty, 0.0) if uncertainty else bank
-        return bank if len(self.firsts) == len(bank) else bank.take(self.firsts)
+            bank = replace(bank, errors=read_errors(self._parts, self._error_tables(errors), bank))
+        return bank if len(self.first_rows) == len(bank) else bank.take(self.first_rows)
 
     def _error_tables(self, errors: Table | None) -> list[Table | None]:
         if errors is None:
             return [None] * len(self.layouts)
-        table = aligned(errors, self._row_ids, self._settings.columns.id, self._kept, self._size)
+        size = sum(map(len, self._tables))
+        table = aligned(errors, self._row_ids, self._settings.columns.id, self._kept, size)
         edges = np.cumsum([0, *(len(layout.table) for layout in self.layouts)]).tolist()
         return [table.take(range(edges[at], edges[at + 1])) for at in range(len(self.layouts))]
 
     def attributes(self) -> dict[str, Attribute]:
         """Every column. One that differs between an item's repeats cannot be used by rules."""
-        letters = [part.letters() for part in self._parts] if self._parts else []
-        each = [
-            (letters[at] if letters else {}) | layout.table.attributes()
-            for at, layout in enumerate(self.layouts)
-        ]
+        each = [layout.table.attributes() for layout in self.layouts]
+        for at, part in enumerate(self._parts or ()):
+            each[at] = part.positional_attributes() | each[at]
         columns = stacked(each, [len(layout.table) for layout in self.layouts])
         return {key: self.per_item(column) for key, column in columns.items()}
 
     def per_item(self, column: Attribute) -> Attribute:
         """A column with a cell for each row, as one with a cell for each item."""
-        if len(self.firsts) == len(self.owners):
+        if len(self.first_rows) == len(self.item_of_row):
             return column
-        chosen, conflicts = self.firsts.copy(), []
+        chosen = self.first_rows.copy()
+        conflicts = []
         values = column.cells if column.numbers is None else column.numbers.tolist()
-        for row, item in enumerate(self.owners.tolist()):
+        for row, item in enumerate(self.item_of_row.tolist()):
             if not column.cells[chosen[item]]:
                 chosen[item] = row
             elif column.cells[row] and not _is_same(values[row], values[chosen[item]]):
@@ -170,32 +172,34 @@ class ItemTables:
         return replace(column.take(chosen), conflicts=names)
 
     def reading(self, errors: Table | None) -> Reading:
-        layouts, ids, tables = iter(self.layouts), iter(self._row_ids), []
+        layouts = iter(self.layouts)
+        ids = iter(self._row_ids)
+        tables = []
         for table, rows in zip(self._tables, self._places, strict=True):
-            layout = next(layouts) if rows else Layout(table, self._settings)
+            layout = next(layouts) if rows else Layout(table, self._settings, self._ambiguities)
             marked = list(error_headers(layout, errors).values())
             read = {row: next(ids) for row in rows}
             origin = table.name, table.program
             tables.append(TableReading(*origin, layout.roles, marked, read, table.lines))
         rows_read = [
-            (written.model, scaling)
+            (given.model, scaling)
             for part in self._parts or ()
-            for written, scaling in zip(part.written, part.scalings, strict=True)
+            for given, scaling in zip(part.given, part.scalings, strict=True)
         ]
-        items = [rows_read[at] for at in self.firsts.tolist()] if rows_read else []
+        items = [rows_read[at] for at in self.first_rows.tolist()] if rows_read else []
         models = Counter(model.name for model, _ in items)
         return Reading(
             tuple(tables),
             {name: models[name] for name in MODELS if name in models},
-            Counter(None if m.kind == Kind.NORMAL_OGIVE else scaling for m, scaling in items),
+            Counter(scaling if m.family.takes_scaling else None for m, scaling in items),
             self._settings.offsets,
             self.left_out,
-            len(self.owners) - len(self.firsts),
+            len(self.item_of_row) - len(self.first_rows),
         )
 
 
 def _is_same(one: object, other: object) -> bool:
-    """But for a number's last digits, which a workbook keeps otherwise than a text file."""
+    """Equal except in a number's last digits, which differ between a workbook and a text file."""
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
         return len(one) == len(other) and all(map(_is_same, one, other))
     if isinstance(one, float) and isinstance(other, float):
@@ -206,12 +210,13 @@ def _is_same(one: object, other: object) -> bool:
 def _check_tables(
     tables: Sequence[Table], attributes: Table | None, settings: PoolSettings, section: str | None
 ) -> None:
-    size, problems = sum(map(len, tables)), Problems()
+    size = sum(map(len, tables))
     for table in tables:
         if not len(table) or size > MOST_ITEMS:
             cause = f"the table has {len(table):,} items" + f", of {size:,}" * (len(tables) > 1)
             raise InputError(cause, f"give from 1 to {MOST_ITEMS:,}", table.name)
         table.refuse_twins()
+    problems = Problems()
     headers = {column_key(header): header for table in tables for header in table.headers}
     for role, names in settings.columns.given.items():
         if role == "stimulus" and attributes is not None:
@@ -235,7 +240,8 @@ def _id_header(table: Table, settings: PoolSettings) -> str | None:
     header = id_header(table, columns.id, others)
     if header is None and settings.where:
         with suppress(InputError):  # what matters in the chosen rows is said when they are read
-            return next(iter(_layout(table, None, settings, Doubts(columns)).headers("id")), None)
+            layout = _inferred(Layout(table, settings, Ambiguities(columns)), None)
+            return next(iter(layout.headers("id")), None)
     return header
 
 
@@ -244,18 +250,18 @@ def _names(tables: Sequence[Table], headers: Sequence[str | None]) -> list[str]:
     names: list[str] = []
     for table, header in zip(tables, headers, strict=True):
         numbers = map(str, range(len(names) + 1, len(names) + len(table) + 1))
-        names += table.text(column_key(header)) if header else numbers
+        names += table.cells(header) if header else numbers
     return names
 
 
 def _chosen(
     tables: Sequence[Table],
     headers: Sequence[str | None],
+    names: list[str],
     attributes: Table | None,
     settings: PoolSettings,
 ) -> Bools:
     """The rows that `pool.where` keeps."""
-    names = _names(tables, headers)
     if not settings.where.strip():
         return np.ones(len(names), dtype=bool)
     columns = stacked([table.attributes() for table in tables], list(map(len, tables)))
@@ -264,22 +270,22 @@ def _chosen(
         row_of = {name: at for at, name in enumerate(own)}
         rows = np.array([row_of.get(name, -1) for name in names])
         columns |= {key: column.take(rows) for key, column in attributes.attributes().items()}
-    columns["ID"] = identity("ID", names)
+    columns["ID"] = id_attribute("ID", names)
     problems = Problems()
     with problems.gather("pool.where"):
-        kept = Scope("item", len(names), as_set(columns, settings)).matches(settings.where)
+        kept = Scope("item", len(names), with_settings(columns, settings)).matches(settings.where)
         if not kept.any():
             raise InputError("the condition is true of no item", "correct it")
     problems.raise_any()
     return kept
 
 
-def identity(key: str, ids: Sequence[str]) -> Attribute:
+def id_attribute(key: str, ids: Sequence[str]) -> Attribute:
     column = Table("", [key], [ids], range(len(ids))).attribute(key)
     return replace(column, cells=tuple(ids), is_id=True)
 
 
-def as_set(columns: Mapping[str, Attribute], settings: PoolSettings) -> dict[str, Attribute]:
+def with_settings(columns: Mapping[str, Attribute], settings: PoolSettings) -> dict[str, Attribute]:
     """The columns as `pool.tags`, `pool.codes` and `pool.exact` ask."""
     columns = dict(columns)
     for names, change in [
@@ -292,10 +298,12 @@ def as_set(columns: Mapping[str, Attribute], settings: PoolSettings) -> dict[str
     return columns
 
 
-def _layout(table: Table, header: str | None, settings: PoolSettings, doubts: Doubts) -> Layout:
-    layout = find_layout(table, header, settings, doubts)
-    examine(layout, doubts)
-    settle_ids(layout, doubts)
+def _inferred(layout: Layout, id_header: str | None) -> Layout:
+    """An empty layout with its roles filled in."""
+    assign_roles(layout, id_header)
+    check_plausibility(layout)
+    resolve_ids(layout)
+    table = layout.table
     if not layout.has("id") and (lost := [line for line, blank in table.gaps.items() if not blank]):
         raise InputError(
             "the row has only NA, and the items are numbered by their rows",
@@ -306,43 +314,40 @@ def _layout(table: Table, header: str | None, settings: PoolSettings, doubts: Do
     return layout
 
 
-def _question_blank_rows(layouts: Sequence[Layout], doubts: Doubts) -> None:
+def _ask_about_blank_rows(layouts: Sequence[Layout]) -> None:
     """Banks keep rows for items that were withdrawn, or not yet calibrated."""
     measured = [layout for layout in layouts if layout.has(*LOCATIONS)]
-    firsts = [layout.headers(role)[:1] for layout in measured for role in LOCATIONS]
-    keys = dict.fromkeys(column_key(header) for headers in firsts for header in headers)
+    first_rows = [layout.headers(role)[:1] for layout in measured for role in LOCATIONS]
+    keys = dict.fromkeys(column_key(header) for headers in first_rows for header in headers)
     condition = " | ".join(f"!is.na({key})" for key in keys)
     for layout in measured:
-        table, where = layout.table, layout.settings.where
+        where = layout.settings.where
         if len(blank := np.flatnonzero(layout.blank)):
-            lines = listing((table.lines[at] for at in blank.tolist()), 5)
+            lines = listing((layout.table.lines[at] for at in blank.tolist()), 5)
             cause = f"there is no difficulty for {counted(len(blank), 'item')}, in row {lines}"
             whole = f"({where}) & ({condition})" if where else condition
             when = "leaves such items out" + "; in place of the where above" * bool(where)
-            doubts.setting(table.name, cause, Choice("where", whole, when))
+            layout.ask_setting("where", cause, {whole: when})
 
 
 def _dimensions(layouts: Sequence[Layout], settings: PoolSettings) -> tuple[str, ...]:
-    names = tuple(dict.fromkeys(name for layout in layouts for name in layout.dimensions))
+    found = dict.fromkeys(name for layout in layouts for name in layout.dimensions)
+    names = settings.dimensions or tuple(found)
     for layout in (layout for layout in layouts if layout.has(*LOCATIONS)):
-        slopes, file = layout.headers(*SLOPES), layout.table.name
+        slopes = layout.headers(*SLOPES)
+        file = layout.table.name
         if len(slopes) > 1 and layout.has("dimension"):
             cause = "there are several slopes, and a column that names each item's dimension"
             raise InputError(cause, "take dimension out of [pool.columns]", file)
         if len(set(layout.dimensions)) < len(slopes) and len(slopes) > 1:
             raise InputError("two slopes are on one dimension", "name each after its own", file)
-        if (
-            len(slopes) < 2
-            and not layout.has("dimension")
-            and len(settings.dimensions or names) > 1
-        ):
+        if len(slopes) < 2 and not layout.has("dimension") and len(names) > 1:
             raise InputError(
-                f"the table does not say which of {listing(settings.dimensions or names)} its"
-                " items measure",
+                f"the table does not say which of {listing(names)} its items measure",
                 "name the column that does as pool.columns.dimension",
                 file,
             )
-    if len(names := tuple(dict.fromkeys(settings.dimensions)) or names) > MOST_DIMENSIONS:
+    if len(set(names)) > MOST_DIMENSIONS:
         cause = f"there are over {MOST_DIMENSIONS} slopes or dimensions"
         raise InputError(cause, "use fewer", layouts[0].table.name)
-    return names
+    return tuple(dict.fromkeys(names))

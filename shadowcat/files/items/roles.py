@@ -8,12 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shadowcat.arrays import is_whole
 from shadowcat.errors import InputError, listing
-from shadowcat.files.doubts import Choice, Doubts, choices_of
 from shadowcat.files.item_models import find_model
-from shadowcat.files.layout import LOCATIONS, Layout, is_whole
-from shadowcat.files.names import OTHER_SUBJECTS, Name, is_model, name_of, squeezed, words_of
-from shadowcat.files.pool_settings import Columns, PoolSettings
+from shadowcat.files.items.ambiguities import Choice, choices_of
+from shadowcat.files.items.layout import Layout
+from shadowcat.files.names import (
+    OTHER_SUBJECTS,
+    ParameterName,
+    alphanumeric,
+    is_model,
+    parse_header,
+    words_of,
+)
+from shadowcat.files.pool_settings import LOCATIONS, Columns
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
 
@@ -60,17 +68,17 @@ _DIMENSION = re.compile(r"a[._ ]+(?!(\d+|old|new|log|logit)$).+", re.IGNORECASE)
 _NO_ABILITY = OTHER_SUBJECTS - {"speed", "time"}
 _LOADINGS = {"loading", "lambda"}
 _GAP = "..."
-"""Among the words of a series that skips a number."""
+"""Added to the words of a series that skips a number, so that its name is not plain."""
 
 
 class _Candidate(NamedTuple):
     """One column, or a numbered series, that may have a role."""
 
     headers: list[str]
-    name: Name
+    name: ParameterName
 
 
-def stated_roles(table: Table, columns: Columns) -> dict[str, list[str]]:
+def _stated_roles(table: Table, columns: Columns) -> dict[str, list[str]]:
     """The headers of this table that `[pool.columns]` names."""
     roles = {}
     for role, names in columns.given.items():
@@ -79,44 +87,47 @@ def stated_roles(table: Table, columns: Columns) -> dict[str, list[str]]:
     return roles
 
 
-def find_layout(table: Table, id_header: str | None, pool: PoolSettings, doubts: Doubts) -> Layout:
-    """Where a name leaves doubt, the layout holds the likeliest reading, and `doubts` says so."""
-    roles = stated_roles(table, pool.columns)
-    attributes = roles.pop("attributes", [])
-    layout = Layout(table, pool, roles, set(roles), set(attributes))
+def assign_roles(layout: Layout, id_header: str | None) -> None:
+    """Where a name is unclear, take the likeliest reading and ask whether it is right."""
+    layout.roles = _stated_roles(layout.table, layout.settings.columns)
+    layout.ignored = set(layout.roles.pop("attributes", ()))
+    layout.stated = set(layout.roles)
     layout.roles |= {"id": [id_header]} if id_header else {}
-    _find_model(layout, doubts)
+    _find_model(layout)
     candidates = _candidates(layout)
     for role in _READINGS:
         rivals = [each for each in candidates if each.name.role == role]
         # Some rows may have a difficulty and others an intercept, so neither stands for the other.
         meanings = [role] if role in ("b", "d") else _READINGS[role]
         if not layout.stated.isdisjoint(meanings):
-            layout.settled.update(header for each in rivals for header in each.headers)
+            layout.ignored.update(header for each in rivals for header in each.headers)
         elif rivals:
-            _settle(layout, role, rivals, doubts)
-    return layout
+            _assign(layout, role, rivals)
 
 
-def _find_model(layout: Layout, doubts: Doubts) -> None:
+def _find_model(layout: Layout) -> None:
     def filled(header: str) -> set[str]:
-        return set(layout.table.text(column_key(header))) - MISSING
+        return set(layout.table.cells(header)) - MISSING
 
     def is_name(cell: str) -> bool:
         return any(map(str.isalpha, cell)) and find_model(cell) is not None
 
     if layout.has("model"):
         return
-    free = layout.free
-    named = [h for h in free if is_model(h) and any(map(find_model, filled(h)))]
-    named += [h for h in free if squeezed(h) == "itemtype" and any(map(is_name, filled(h)))]
-    named += [h for h in free if squeezed(h) == "model"]
+    headers = layout.unassigned
+    named = [h for h in headers if is_model(h) and any(map(find_model, filled(h)))]
+    named += [h for h in headers if alphanumeric(h) == "itemtype" and any(map(is_name, filled(h)))]
+    named += [h for h in headers if alphanumeric(h) == "model"]
     if not (named or layout.settings.model):
-        named = [h for h in free if (cells := filled(h)) and all(map(is_name, cells))]
+        named = [h for h in headers if (cells := filled(h)) and all(map(is_name, cells))]
         if named:
             choices = choices_of(named[:1], {"model": "", "attributes": "not the IRT model"})
-            doubts.column(layout.table.name, f"{named[0]} seems to name IRT models", *choices)
+            layout.offer(f"{named[0]} seems to name IRT models", *choices)
     layout.roles |= {"model": named[:1]} if named else {}
+
+
+def as_roles(headers: list[str], *roles: str) -> list[Choice]:
+    return [Choice(role, headers, MEANINGS[role]) for role in roles]
 
 
 def holds_numbers(table: Table, header: str) -> bool:
@@ -125,13 +136,12 @@ def holds_numbers(table: Table, header: str) -> bool:
     if table.attribute(key).numbers is not None:
         return True
     counts = Counter(cell for cell in table.text(key) if cell not in MISSING)
-    return (
-        2 * sum(n for cell, n in counts.items() if _NUMBER_LIKE.fullmatch(cell)) >= counts.total()
-    )
+    numeric = sum(count for cell, count in counts.items() if _NUMBER_LIKE.fullmatch(cell))
+    return 2 * numeric >= counts.total()
 
 
 def _candidates(layout: Layout) -> list[_Candidate]:
-    series: dict[object, list[tuple[int, str, Name]]] = {}
+    series: dict[object, list[tuple[int, str, ParameterName]]] = {}
     for header, name in _names(layout).items():
         stem = tuple(word for word in words_of(header) if not word.isdigit())
         key = header if name.number is None else (stem, name.rest)
@@ -140,8 +150,8 @@ def _candidates(layout: Layout) -> list[_Candidate]:
     return _with_dimensions(layout, _with_shared_affix([each for each in found if each.headers]))
 
 
-def _names(layout: Layout) -> dict[str, Name]:
-    names = {header: name_of(header) for header in layout.free}
+def _names(layout: Layout) -> dict[str, ParameterName]:
+    names = {header: parse_header(header) for header in layout.unassigned}
     if "A" in layout.table and "LOGISTIC_A" in layout.table:  # as calibrate writes them
         names[layout.table.header("LOGISTIC_A")] = None
     # Beside a factor loading, a threshold is subtracted from λ·θ, and not from θ.
@@ -153,9 +163,9 @@ def _names(layout: Layout) -> dict[str, Name]:
     }
 
 
-def _numbered(layout: Layout, members: list[tuple[int, str, Name]]) -> _Candidate:
-    """A series in its order, less a step 0 that only holds the place of the lowest score."""
-    numbers, headers, name = [m[0] for m in members], [m[1] for m in members], members[0][2]
+def _numbered(layout: Layout, members: list[tuple[int, str, ParameterName]]) -> _Candidate:
+    """A series in its order, without a step 0 that only holds the place of the lowest score."""
+    numbers, headers, (name, *_) = map(list, zip(*members, strict=True))
     if name.number is None:
         return _Candidate(headers, name)
     values = layout.numbers(headers)
@@ -167,7 +177,7 @@ def _numbered(layout: Layout, members: list[tuple[int, str, Name]]) -> _Candidat
     if numbers[0] == 0 and name.role != "a" and not layout.numbers(headers[:1]).any():
         zero = headers.pop(0)
         layout.roles |= {"zero": [zero]} if name.role == "intercepts" else {}
-        layout.settled.add(zero)
+        layout.ignored.add(zero)
     elif numbers[0] == 0 and name.role == "parameters":
         name = name._replace(sure=False)
     if name.role == "scoring" and name.sure and name.rest in ((), (_GAP,)):
@@ -176,16 +186,13 @@ def _numbered(layout: Layout, members: list[tuple[int, str, Name]]) -> _Candidat
 
 
 def _with_shared_affix(candidates: list[_Candidate]) -> list[_Candidate]:
-    """Words that stand around both the slope and the difficulty, as in total.a and total.b."""
+    """Without words that the slope and the difficulty share, as in total.a and total.b."""
     roles: dict[tuple[str, ...], set[str]] = {}
     for each in candidates:
         roles.setdefault(each.name.rest, set()).update([each.name.role] * each.name.sure)
     whole = [rest for rest, some in roles.items() if "a" in some and some & set(LOCATIONS)]
-    if (
-        len(whole) != 1
-        or roles.get((), set()) & {"a", *LOCATIONS}
-        or {"log", "logit"} & {*whole[0]}
-    ):
+    has_plain = roles.get((), set()) & {"a", *LOCATIONS}
+    if len(whole) != 1 or has_plain or {"log", "logit"} & {*whole[0]}:
         return candidates
     return [
         _Candidate(headers, name._replace(rest=()) if name.rest == whole[0] else name)
@@ -199,7 +206,7 @@ def _with_dimensions(layout: Layout, candidates: list[_Candidate]) -> list[_Cand
         return candidates
     named = [
         header
-        for header in layout.free
+        for header in layout.unassigned
         if _DIMENSION.fullmatch(header) and holds_numbers(layout.table, header)
         if "se" not in words_of(header)
     ]
@@ -208,16 +215,16 @@ def _with_dimensions(layout: Layout, candidates: list[_Candidate]) -> list[_Cand
     headers = [h for h in named if not (h.startswith(stems) or _OF_ESTIMATE.fullmatch(h))]
     if len(headers) == 1 and _NO_ABILITY.intersection(words_of(headers[0])):
         headers = []  # such as A_pct, the share who chose option A
-    groups = [(headers, True), ([header for header in named if header not in headers], False)]
-    return [
-        *(_Candidate(some, Name("a", None, (), sure, False)) for some, sure in groups if some),
-        *(each for each in candidates if set(each.headers).isdisjoint(named)),
-    ]
+    slope = ParameterName("a", None, (), sure=True, is_error=False)
+    doubtful = [header for header in named if header not in headers]
+    slopes = [_Candidate(headers, slope), _Candidate(doubtful, slope._replace(sure=False))]
+    others = [each for each in candidates if set(each.headers).isdisjoint(named)]
+    return [each for each in slopes if each.headers] + others
 
 
-def _settle(layout: Layout, role: str, rivals: list[_Candidate], doubts: Doubts) -> None:
-    """Give the role to the likeliest of the columns that might have it, and explain the rest."""
-    rivals = [each for each in rivals if each.name.is_plain or _matters(layout, each)]
+def _assign(layout: Layout, role: str, rivals: list[_Candidate]) -> None:
+    """Give the role to the likeliest of the columns that might have it, and ask about the rest."""
+    rivals = [each for each in rivals if each.name.is_plain or _has_parameter_values(layout, each)]
     if not rivals:
         return
     best, *others = sorted(rivals, key=lambda each: _unlikeliness(layout, each))
@@ -225,19 +232,19 @@ def _settle(layout: Layout, role: str, rivals: list[_Candidate], doubts: Doubts)
     beside = layout.filled("b") & ~np.isnan(layout.matrix(best.headers)).all(axis=1)
     offsets = role == "steps" and beside.any() and layout.settings.offsets != "none"
     is_clear = best.name.is_plain or (offsets and not best.name.rest)
-    if _is_spare(layout, best):
+    if _is_superfluous(layout, best):
         others = [best, *others]
     elif is_clear:
         layout.roles[role] = [*layout.headers(role), *best.headers]
     else:
         choices = _readings(best)
-        if _GAP in best.name.rest and role == "steps" and layout.found("b"):
-            choices.insert(1, _as_steps([*layout.found("b"), *best.headers]))
+        if _GAP in best.name.rest and role == "steps" and layout.inferred("b"):
+            choices.insert(1, _as_steps([*layout.inferred("b"), *best.headers]))
         if role in ("b", "steps") and others and all(len(each.headers) == 1 for each in rivals):
             choices.insert(1, _as_steps([each.headers[0] for each in rivals]))
         layout.roles[choices[0].key] = best.headers
         fault = "skip a number" if _GAP in best.name.rest else "can be read in several ways"
-        doubts.column(layout.table.name, f"{listing(best.headers)} {fault}", *choices)
+        layout.offer(f"{listing(best.headers)} {fault}", *choices)
     for other in others:
         if not _is_explained(layout, role, other):
             cause = f"{listing(other.headers)} may or may not be {_noun(role)}"
@@ -245,27 +252,28 @@ def _settle(layout: Layout, role: str, rivals: list[_Candidate], doubts: Doubts)
             if role == "c" and not layout.has(*LOCATIONS):  # IRTPRO's intercept, beside its g
                 keys.insert(0, "d")
                 layout.roles["d"] = other.headers
-            choices = choices_of(other.headers, {key: MEANINGS[key] for key in keys})
-            doubts.column(layout.table.name, cause, *choices)
-        layout.settled.update(set(other.headers) - set(layout.headers(role)))
+            layout.offer(cause, *as_roles(other.headers, *keys))
+        layout.ignored.update(set(other.headers) - set(layout.headers(role)))
 
 
-def _matters(layout: Layout, candidate: _Candidate) -> bool:
+def _has_parameter_values(layout: Layout, candidate: _Candidate) -> bool:
     """Whether a name that only hints at a parameter has the numbers of one."""
-    numbers, name = layout.numbers(candidate.headers), candidate.name
+    headers, name = candidate
+    numbers = layout.numbers(headers)
     steeper = name.role == "a" and not name.rest and bool((numbers > 1).any())
-    unread = any(layout.table.attribute(column_key(h)).numbers is None for h in candidate.headers)
+    unread = any(layout.table.attribute(column_key(header)).numbers is None for header in headers)
     return steeper or unread or (name.sure and name.rest == (_GAP,)) or not is_whole(numbers)
 
 
 def _unlikeliness(layout: Layout, candidate: _Candidate) -> tuple[object, ...]:
-    numbers, name = layout.numbers(candidate.headers), candidate.name
+    headers, name = candidate
+    numbers = layout.numbers(headers)
     outside = name.role in ("c", "u") and not ((numbers >= 0) & (numbers <= 1)).all()
-    words = not name.sure, len(name.rest), len(candidate.headers[0])
+    words = not name.sure, len(name.rest), len(headers[0])
     return not name.is_plain, not len(numbers), outside, is_whole(numbers), *words
 
 
-def _is_spare(layout: Layout, candidate: _Candidate) -> bool:
+def _is_superfluous(layout: Layout, candidate: _Candidate) -> bool:
     """Whether the items seem whole without this column."""
     role = candidate.name.role
     if layout.has("parameters"):
@@ -273,10 +281,8 @@ def _is_spare(layout: Layout, candidate: _Candidate) -> bool:
     if candidate.name.is_plain:
         return False
     if role in ("b", "d"):
-        located = [
-            each for each in layout.free if (n := name_of(each)) and n[:3] == ("d", None, ())
-        ]
-        return layout.has("b", "d", "minus_d") or (role == "b" and bool(located))
+        others = [name.parameter for name in map(parse_header, layout.unassigned) if name]
+        return layout.has("b", "d", "minus_d") or (role == "b" and ("d", None, ()) in others)
     letter = {"c": "c", "u": "u", "slip": "u"}.get(role)
     if letter and all(model and letter not in model.letters for model in set(layout.models)):
         return True
@@ -284,7 +290,8 @@ def _is_spare(layout: Layout, candidate: _Candidate) -> bool:
 
 
 def _readings(candidate: _Candidate) -> list[Choice]:
-    role, words = candidate.name.role, set(words_of(candidate.headers[0]))
+    role = candidate.name.role
+    words = set(words_of(candidate.headers[0]))
     roles = list(_READINGS[role])
     if words & {"log", "ln", "logit"}:
         roles.sort(key=lambda each: not each.startswith("log"))
@@ -304,9 +311,9 @@ def _as_steps(headers: list[str]) -> Choice:
 
 def _is_explained(layout: Layout, role: str, other: _Candidate) -> bool:
     """Whether a second column for a role repeats the first, is a rating, or fills other rows."""
-    held, values = layout.matrix(layout.headers(role)), layout.matrix(other.headers)
+    values = layout.matrix(other.headers)
     numbers = layout.numbers(other.headers)
-    if np.array_equal(held, values, equal_nan=True) or not len(numbers):
+    if not len(numbers) or np.array_equal(layout.matrix(layout.headers(role)), values, True):
         return True
     is_rating = is_whole(numbers) and len(other.headers[0]) > 1  # a bare b is never one
     if is_rating and not is_whole(layout.numbers(layout.headers(role, "parameters"))):
@@ -325,5 +332,5 @@ def _is_explained(layout: Layout, role: str, other: _Candidate) -> bool:
 
 
 def _noun(role: str) -> str:
-    plural = {"steps": "steps", "intercepts": "intercepts", "parameters": "parameters"}
-    return plural.get(role) or MEANINGS[role].partition(",")[0]
+    is_plural = role in ("steps", "intercepts", "parameters")
+    return role if is_plural else MEANINGS[role].partition(",")[0]

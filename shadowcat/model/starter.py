@@ -1,4 +1,4 @@
-"""A first model file for a user's own bank."""
+"""The first model file for a user's own items, which `shadowcat init --from` writes."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ import tomli_w
 
 from shadowcat.arrays import plain
 from shadowcat.errors import InputError, Problem, Problems, listing
-from shadowcat.files.doubts import lines_to_paste
+from shadowcat.files.items.ambiguities import AmbiguityError
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
 from shadowcat.model.resolved import read_pool
+from shadowcat.model.sanity_checks import check_sanity
 from shadowcat.model.settings import flattened, nested
 from shadowcat.model.sources import Sources
-from shadowcat.model.vetting import vet
 
 _USUAL_LENGTH = 20
 _SHARE = 4
@@ -35,21 +35,28 @@ _OPTIONS = {
 }
 
 
-class Draft(NamedTuple):
+class Starter(NamedTuple):
     text: str
     pool: Pool | None
     problems: list[Problem]
     """What must be settled before the model loads."""
+    has_choices: bool
+    """Whether the text offers settings that would settle it."""
 
 
-def draft_model(banks: Sequence[str], folder: Path, settings: Mapping[str, Any]) -> Draft:
+def starter_model(banks: Sequence[str], folder: Path, settings: Mapping[str, Any]) -> Starter:
     """The model of these item tables, for a file in `folder`. They stay where they are."""
     given = flattened(settings)
-    sources, problems = Sources.of(given | {"pool.items": list(banks)}), Problems()
+    sources = Sources.of(given | {"pool.items": list(banks)})
+    problems = Problems()
     pool = None
-    with problems.gather():
+    offered: Sequence[str] = ()
+    try:
         pool = read_pool(sources, problems)
-        vet(pool, sources, problems)
+        check_sanity(pool, sources, problems)
+    except InputError as error:
+        problems.found += error.problems
+        offered = error.lines if isinstance(error, AmbiguityError) else ()
     length = min(_USUAL_LENGTH, max(len(pool) // _SHARE, 1)) if pool else _USUAL_LENGTH
     paths = [_relative(bank, folder) for bank in banks]
     for key in sources.tables.keys() & given.keys():
@@ -57,14 +64,12 @@ def draft_model(banks: Sequence[str], folder: Path, settings: Mapping[str, Any])
     own = nested({"length": length, "pool.items": paths if paths[1:] else paths[0]} | given)
     top = {key: value for key, value in own.items() if not isinstance(value, dict)}
     parts = [
-        _remark(
-            "A test from your own items. Run shadowcat check on this folder after each change."
-        ),
+        "# A test from your own items. Run shadowcat check on this folder after each change.\n",
         tomli_w.dumps(plain(top)) + '# blueprint = "blueprint.csv"  # a table of content rules\n',
     ]
     for section in dict.fromkeys([*_OPTIONS, *(key for key in own if key not in top)]):
-        parts.append(_section(section, own.get(section, {}), pool, problems.found))
-    return Draft("\n".join(parts), pool, problems.found)
+        parts.append(_section(section, own.get(section, {}), pool, offered))
+    return Starter("\n".join(parts), pool, problems.found, bool(offered))
 
 
 def _relative(source: str, folder: Path) -> str:
@@ -74,33 +79,27 @@ def _relative(source: str, folder: Path) -> str:
         return Path(source).resolve().as_posix()
 
 
-def _remark(text: str) -> str:
-    return (
-        textwrap.fill(
-            text, 100, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False
-        )
-        + "\n"
-    )
+def _comment(text: str) -> str:
+    lines = textwrap.wrap(f"# {text}", 100, subsequent_indent="#   ", break_on_hyphens=False)
+    return "\n".join(lines) + "\n"
 
 
-def _section(name: str, own: dict[str, Any], pool: Pool | None, problems: list[Problem]) -> str:
-    """With the options that it does not set as remarks."""
+def _section(name: str, own: dict[str, Any], pool: Pool | None, offered: Sequence[str]) -> str:
+    """A section's text, with the usual options that it does not set as comments."""
     inner = {key: value for key, value in own.items() if isinstance(value, dict)}
     text = f"[{name}]\n" + tomli_w.dumps(plain({k: v for k, v in own.items() if k not in inner}))
-    asked = [line for problem in problems for line in lines_to_paste(problem)] * (name == "pool")
+    asked = offered if name == "pool" else ()
     stated = {*own, *(line.removeprefix("# ").partition(" ")[0] for line in asked)}
     options = _OPTIONS.get(name, "").splitlines()
     text += "".join(f"{line}\n" for line in options if line.split()[1] not in stated)
     if name == "pool" and pool:
-        text += "".join(_remark(f"{key}: {fact}") for key, fact in pool.reading.facts.items())
+        text += "".join(_comment(f"{key}: {fact}") for key, fact in pool.reading.facts.items())
         roles = [some for table in pool.reading.tables for some in table.roles.values()]
         taken = {column_key(header) for headers in roles for header in headers} - {"ID"}
         names = [key for key in pool.attributes if key not in taken and "STIMULUS." not in key]
-        text += _remark(f"Rules can use {listing(names, 30)}.")
+        text += _comment(f"Rules can use {listing(names, 30)}.")
     if asked:
-        text += _remark(
-            "Take the # off what is true of your items. A wrong choice gives wrong scores."
-        )
+        text += "# Take the # off what is true of your items. A wrong choice gives wrong scores.\n"
         text += "".join(f"{_undecided(line, inner)}\n" for line in asked)
     if "[pool.columns]" in asked:  # which holds the columns that are given, too
         inner.pop("columns", None)
@@ -108,12 +107,12 @@ def _section(name: str, own: dict[str, Any], pool: Pool | None, problems: list[P
 
 
 def _undecided(line: str, given: Mapping[str, Any]) -> str:
-    """A proposed line as a remark, unless the user has set that column's role."""
+    """A proposed line as a comment, unless the user has set that column's role."""
     is_given = line.partition(" ")[0] in given.get("columns", ())
     return line if is_given or line.startswith(("#", "[")) else f"# {line}"
 
 
-def write_draft(text: str, file: Path) -> None:
+def write_starter(text: str, file: Path) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("x", encoding="utf-8") as stream:

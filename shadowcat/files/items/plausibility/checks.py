@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from shadowcat.arrays import Bools
-from shadowcat.files.doubts import Doubts, choices_of
-from shadowcat.files.layout import Layout, is_whole
-from shadowcat.files.names import OTHER_SUBJECTS, name_of, words_of
-from shadowcat.files.roles import MEANINGS, holds_numbers
+from shadowcat.arrays import Bools, is_whole
+from shadowcat.files.items.layout import Layout
+from shadowcat.files.items.roles import as_roles, holds_numbers
+from shadowcat.files.names import OTHER_SUBJECTS, parse_header, words_of
 from shadowcat.files.table import MISSING
-from shadowcat.irt.families import Kind
 
 ROUNDING = 0.03
 """How far numbers that should be equal can differ when printed with two decimals."""
@@ -32,11 +30,11 @@ _BOUNDED = {
 """Those whose numbers lie from −1 to 1, or are percentages. The rest are never below 0."""
 
 
-class Examination:
+class PlausibilityChecks:
     """A layout, with what the models named in its rows say of them."""
 
-    def __init__(self, layout: Layout, doubts: Doubts) -> None:
-        self.layout, self.doubts, self.file = layout, doubts, layout.table.name
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
         models = layout.models
         self.is_named = np.array([model is not None for model in models])
         self.polytomous = np.array([bool(model and model.polytomous) for model in models])
@@ -44,7 +42,7 @@ class Examination:
         self.dichotomous = self.has_own_model & ~self.polytomous
         padding = layout.settings.padding
         self.padding_values = [padding] if isinstance(padding, float) else []
-        self.credit = np.array([bool(m and m.kind == Kind.PARTIAL_CREDIT) for m in models])
+        self.sums_steps = np.array([bool(model and model.family.sums_steps) for model in models])
         self.slopeless = np.array([bool(model and "a" not in model.letters) for model in models])
 
     def ask(self, headers: list[str], cause: str, *roles: str) -> None:
@@ -52,26 +50,26 @@ class Examination:
         layout = self.layout
         for role in [role for role, held in layout.roles.items() if set(held) <= set(headers)]:
             del layout.roles[role]
-        self.doubts.withdraw(headers)
-        self.doubts.column(self.file, cause, *choices_of(headers, {r: MEANINGS[r] for r in roles}))
+        layout.offer(cause, *as_roles(headers, *roles), instead_of=headers)
         if roles[0] == "attributes":
-            layout.settled.update(headers)
+            layout.ignored.update(headers)
         else:
             layout.roles[roles[0]] = [*layout.headers(roles[0]), *headers]
             layout.stated.add(roles[0])
 
     def unexplained(self) -> list[str]:
-        """Columns of fractions whose names say nothing that is known, or that they belie."""
+        """Columns of fractions that are not named as a statistic, or cannot be that statistic."""
         return [header for header in self.fractions() if not self._is_statistic(header)]
 
     def fractions(self) -> list[str]:
         """The columns of fractions that have no role, nor a parameter's name."""
-        layout = self.layout
-        numeric = [h for h in layout.free if not name_of(h) and holds_numbers(layout.table, h)]
-        return [header for header in numeric if not is_whole(layout.numbers([header]))]
+        unknown = [header for header in self.layout.unassigned if not parse_header(header)]
+        numeric = [header for header in unknown if holds_numbers(self.layout.table, header)]
+        return [header for header in numeric if not is_whole(self.layout.numbers([header]))]
 
     def _is_statistic(self, header: str) -> bool:
-        words, numbers = _STATISTICS.intersection(words_of(header)), self.layout.numbers([header])
+        words = _STATISTICS.intersection(words_of(header))
+        numbers = self.layout.numbers([header])
         if not words or words & _SIGNED:
             return bool(words)
         if words & _BOUNDED and (np.abs(numbers) <= 1).all():

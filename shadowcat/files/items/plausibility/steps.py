@@ -6,14 +6,15 @@ import numpy as np
 
 from shadowcat.arrays import Bools, Floats
 from shadowcat.errors import listing
-from shadowcat.files.ambiguities.examination import ROUNDING, Examination
-from shadowcat.files.doubts import Choice
-from shadowcat.files.layout import SLOPES, naturally
+from shadowcat.files.items.ambiguities import Choice, choices_of
+from shadowcat.files.items.layout import natural_key
+from shadowcat.files.items.plausibility.checks import ROUNDING, PlausibilityChecks
 from shadowcat.files.names import words_of
+from shadowcat.files.pool_settings import SLOPES
 
 _CODES = (99, 999)
 _FAR = 30
-"""If no other step is larger than this, a code is not on their scale."""
+"""If the other steps are all smaller than this, 99 or 999 is unlikely to be a step."""
 _STEPPED = {
     "GR": "graded response: a·(θ − bk) is the log odds of k or more, against less",
     "GPC": "generalised partial credit: a·(θ − bk) is the log odds of k, against k − 1",
@@ -28,14 +29,11 @@ _ORDERS = {
 }
 
 
-class Steps(Examination):
-    def _steps(self) -> Floats:
-        """Those of the rows that have any."""
-        return self.layout.matrix(self.layout.headers("steps", "intercepts"))[self.stepped()]
-
+class StepChecks(PlausibilityChecks):
     def unnamed_location(self) -> None:
         """Steps that add up to 0 in every item are offsets from a location, and others may be."""
-        layout, steps = self.layout, self._steps()
+        layout = self.layout
+        steps = layout.matrix(layout.headers("steps", "intercepts"))[self.stepped()]
         located = (layout.filled("b") & self.stepped()).any()
         if located or not len(steps) or layout.stated & {"steps", "intercepts"}:
             return
@@ -54,7 +52,7 @@ class Steps(Examination):
         layout = self.layout
         if layout.has("steps", "intercepts", "parameters") or self.dichotomous.all():
             return
-        spare = sorted(self.unexplained(), key=naturally)
+        spare = sorted(self.unexplained(), key=natural_key)
         series = [header for header in spare if words_of(header)[-1:] in (["0"], ["1"], ["2"])]
         if spare and self.polytomous.any():
             cause = f"no name gives the polytomous items steps, and {listing(spare)} may hold them"
@@ -69,30 +67,25 @@ class Steps(Examination):
         both = self.stepped() & layout.filled("b")
         if not both.any() or layout.settings.offsets == "none":
             return
-        if layout.found("intercepts") and not layout.has("steps"):
+        if layout.inferred("intercepts") and not layout.has("steps"):
             layout.move("intercepts", "steps")
         self._placeholders(both)
         if layout.settings.offsets is None and layout.has("steps"):
-            headers, location = layout.headers("steps"), layout.headers("b")[0]
+            headers = layout.headers("steps")
+            location = layout.headers("b")[0]
             readings = {
                 "minus": f"a step is {location} − {headers[0]}, as in PARSCALE, IRTPRO and NAEP",
                 "plus": f"a step is {location} + {headers[0]}, as in Winsteps, ConQuest and TAM",
                 "none": f"{headers[0]} is the step itself, and {location} only sums the steps up",
             }
             first = _likeliest_offsets(layout.matrix(headers)[both], layout.values("b")[both])
-            self.doubts.setting(
-                self.file,
-                f"programs combine {location} with {listing(headers)} in different ways, and"
-                " pool.offsets does not say which",
-                *(
-                    Choice("offsets", key, readings[key])
-                    for key in dict.fromkeys([first, *readings])
-                ),
-            )
+            cause = f"programs combine {location} with {listing(headers)} in different ways"
+            cause += ", and pool.offsets does not say which"
+            layout.ask_setting("offsets", cause, {first: readings[first]} | readings)
 
     def _placeholders(self, rows: Bools) -> None:
         """Programs print an offset of 0 for the lowest score, or for the highest."""
-        headers = self.layout.found("steps")
+        headers = self.layout.inferred("steps")
         offsets = self.layout.matrix(headers)[rows]
         for end, kept in [(0, headers[1:]), (-1, headers[:-1])]:
             if len(headers) > 2 and len(offsets) > 1 and (offsets[:, end] == 0).all():
@@ -101,72 +94,61 @@ class Steps(Examination):
                     Choice("steps", kept, f"{len(kept) + 1} scores: it only holds a place"),
                     Choice("steps", headers, f"{len(headers) + 1} scores: it is a step"),
                 )
-                self.doubts.withdraw(headers)
-                self.doubts.column(self.file, cause, *choices)
+                self.layout.offer(cause, *choices, instead_of=headers)
                 self.layout.roles["steps"] = kept
                 return
 
     def cumulative_intercepts(self) -> None:
         """Only beside d0 or ak1 is it known that a partial credit item's d1, d2 are mirt's."""
         layout = self.layout
-        headers = layout.found("intercepts")
+        headers = layout.inferred("intercepts")
         several = (~np.isnan(layout.matrix(headers))).sum(axis=1) > 1
-        if (several & self.credit).any() and not layout.has("zero", "scoring"):
-            self.doubts.withdraw(headers)
-            self.doubts.column(
-                self.file,
-                f"programs read {listing(headers)} of a partial credit item in different ways",
-                Choice(
-                    "steps", headers, "step difficulties: a·(θ − d) is the log odds of each step"
-                ),
-                Choice("intercepts", headers, "mirt's: P(k) is proportional to exp(k·a·θ + dk)"),
-            )
+        if (several & self.sums_steps).any() and not layout.has("zero", "scoring"):
+            cause = f"programs read {listing(headers)} of a partial credit item in different ways"
+            meanings = {
+                "steps": "step difficulties: a·(θ − d) is the log odds of each step",
+                "intercepts": "mirt's: P(k) is proportional to exp(k·a·θ + dk)",
+            }
+            layout.offer(cause, *choices_of(headers, meanings), instead_of=headers)
 
     def missing_codes(self) -> None:
         """A later step such as −99, far from all the others, may stand for a blank."""
         layout = self.layout
-        headers = layout.found("steps") or layout.found("intercepts") or layout.found("parameters")
+        headers = layout.inferred("steps", "intercepts", "parameters")
         values = layout.matrix(headers)[self.polytomous | self.stepped()]
         coded = np.isin(np.abs(values), _CODES)
         if layout.settings.padding is not None or (np.abs(values[~coded]) > _FAR).any():
             return
         if len(codes := values[:, 1:][coded[:, 1:]]):
-            self.doubts.setting(
-                self.file,
-                f"{codes[0]:g} among {listing(headers)} may stand for a blank",
-                Choice("padding", int(codes[0]), "it only fills the end of a row"),
-                Choice("padding", "none", "it is a step"),
-            )
+            cause = f"{codes[0]:g} among {listing(headers)} may stand for a blank"
+            meanings = {int(codes[0]): "it only fills the end of a row", "none": "it is a step"}
+            layout.ask_setting("padding", cause, meanings)
 
     def padding(self) -> None:
         """A 0 at the end of a row may be a step, or only fill a cell."""
         layout = self.layout
-        headers = layout.found("steps") or layout.found("intercepts") or layout.found("parameters")
+        headers = layout.inferred("steps", "intercepts", "parameters")
         if not headers or layout.settings.padding is not None or layout.has("categories"):
             return
         values = layout.matrix(headers)
-        zeros, stepped = values[:, -1] == 0, self.polytomous | self.stepped()
+        zeros = values[:, -1] == 0
+        stepped = self.polytomous | self.stepped()
         ending = zeros & stepped & (values != 0).any(axis=1)
         elsewhere = (zeros & ~stepped & (layout.has("parameters") | ~self.stepped())).any()
         repeated = len(headers) > 2 and (ending & (values[:, -2] == 0)).any()
         fractions = ending & (np.nan_to_num(values * 10) % 1 > 1e-6).any(axis=1)
         if len(headers) > 1 and ending.any() and (elsewhere or repeated or fractions.sum() > 1):
-            self.doubts.setting(
-                self.file,
-                f"row {layout.table.lines[ending.argmax()]} ends in a 0 that may be no step",
-                Choice("padding", 0, "zeros at the end only fill the row"),
-                Choice("padding", "none", "they are steps"),
-            )
+            cause = f"row {layout.table.lines[ending.argmax()]} ends in a 0 that may be no step"
+            meanings = {0: "zeros at the end only fill the row", "none": "they are steps"}
+            layout.ask_setting("padding", cause, meanings)
 
     def unnamed_model(self) -> None:
         layout = self.layout
         if layout.has("parameters") and not layout.names_models:
-            choices = [
-                Choice("model", name, f"the columns are {order}") for name, order in _ORDERS.items()
-            ]
             width = len(layout.headers("parameters"))
-            choices.sort(key=lambda choice: choice.value != (f"{width}PL" if width < 4 else "GR"))
-            self.doubts.setting(self.file, "no column names the items' model", *choices)
+            names = [f"{width}PL" if width < 4 else "GR", *_ORDERS]
+            orders = {name: f"the columns are {_ORDERS[name]}" for name in names}
+            layout.ask_setting("model", "no column names the items' model", orders)
         steps = layout.matrix(layout.headers("steps"))
         if ((~np.isnan(steps)).sum(axis=1) > 1)[~self.is_named & self.stepped()].any():
             if set(layout.text("model")) - {""} and not self.is_named.any():
@@ -175,8 +157,8 @@ class Steps(Examination):
             ordered = not ((rises < 0).any() and (rises > 0).any())
             ordered &= not (layout.filled("b") & self.stepped()).any()
             names = ["GR", "GPC"][:: 1 if ordered else -1] if layout.has(*SLOPES) else ["PC"]
-            choices = [Choice("model", name, _STEPPED[name]) for name in names]
-            self.doubts.setting(self.file, "items have steps but no model", *choices)
+            meanings = {name: _STEPPED[name] for name in names}
+            layout.ask_setting("model", "items have steps but no model", meanings)
 
 
 def _likeliest_offsets(steps: Floats, locations: Floats) -> str:

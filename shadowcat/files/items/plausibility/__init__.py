@@ -1,22 +1,21 @@
-"""What the numbers of an item table say against the plain reading of its header."""
+"""Checks that the numbers in an item table's columns are plausible for the roles that they have."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from shadowcat.files.ambiguities.parameters import Parameters
-from shadowcat.files.ambiguities.steps import Steps
-from shadowcat.files.doubts import Doubts
-from shadowcat.files.layout import Layout
+from shadowcat.files.items.layout import Layout
+from shadowcat.files.items.plausibility.parameters import ParameterChecks
+from shadowcat.files.items.plausibility.steps import StepChecks
 
 
 @np.errstate(all="ignore")  # infinite parameters are refused later, by row
-def examine(layout: Layout, doubts: Doubts) -> None:
-    """Correct the layout where the numbers settle it, and add to `doubts` where they do not.
+def check_plausibility(layout: Layout) -> None:
+    """Correct the layout where the numbers settle it, and ask where they do not.
 
-    Each check goes on from the likeliest answer to those before it, so that one message asks all.
+    Each check assumes the likeliest answer to those before it, so that one message can ask all.
     """
-    parameters = Parameters(layout, doubts)
+    parameters = ParameterChecks(layout)
     parameters.second_location()
     if not parameters.has_location():
         return
@@ -26,7 +25,7 @@ def examine(layout: Layout, doubts: Doubts) -> None:
     parameters.several_slopes()
     parameters.asymptotes()
     parameters.scaling()
-    steps = Steps(layout, doubts)
+    steps = StepChecks(layout)
     steps.unnamed_location()
     steps.unnamed_steps()
     parameters.unnamed_parameters()

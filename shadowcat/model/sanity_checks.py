@@ -1,7 +1,7 @@
 """Refusals of models that can be read, and whose scores could not be trusted.
 
 None of these changes what a model means. So a version that the service has stored, and may have
-scored people by, is not vetted again.
+scored people by, is not checked again.
 """
 
 from __future__ import annotations
@@ -10,20 +10,19 @@ import numpy as np
 
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, suggest
 from shadowcat.irt.attributes import column_key
-from shadowcat.irt.families import Kind
 from shadowcat.irt.pool import Pool
 from shadowcat.model.sources import Sources
 
 _FEWEST = 3
-"""Items. Fewer say nothing of their scale."""
+"""Fewer items than this say nothing of their scale."""
 _REACH = 4
-"""Deviations of the prior: how far from its mean an item can still tell examinees apart."""
+"""How many prior standard deviations from the mean an item can lie and still be informative."""
 _LEAST_SHARE = 0.1
 _FLATTEST = 0.15
 """The least that a typical item's logit should rise over one deviation of the prior."""
 
 
-def vet(pool: Pool, sources: Sources, problems: Problems) -> None:
+def check_sanity(pool: Pool, sources: Sources, problems: Problems) -> None:
     if not (sources.stored or pool.partial):
         _refuse_unknown_columns(pool, sources, problems)
     if pool.parameters is not None and not sources.stored:
@@ -33,8 +32,8 @@ def vet(pool: Pool, sources: Sources, problems: Problems) -> None:
 
 
 def _refuse_unknown_columns(pool: Pool, sources: Sources, problems: Problems) -> None:
-    trial = sources.tables.get("field_test.items")
-    known = [*pool.attributes, *(trial.keys if trial else ()), "STID"]
+    field_test = sources.tables.get("field_test.items")
+    known = [*pool.attributes, *(field_test.keys if field_test else ()), "STID"]
     for key in ("tags", "codes", "exact"):
         for name in getattr(sources.settings.pool, key):
             if column_key(name) not in known:
@@ -43,7 +42,7 @@ def _refuse_unknown_columns(pool: Pool, sources: Sources, problems: Problems) ->
 
 def _refuse_equal_thresholds(pool: Pool, problems: Problems) -> None:
     bank = pool.bank
-    tied = (np.diff(bank.intercepts) == 0) & (bank.kinds == Kind.GRADED)[:, None]
+    tied = (np.diff(bank.intercepts) == 0) & bank.ordered[:, None]
     for item, step in np.argwhere(tied)[:MOST_ALIKE].tolist():
         problems.add(
             f"thresholds {step + 1} and {step + 2} of the graded item {pool.ids[item]} are equal,"
@@ -56,18 +55,20 @@ def _refuse_equal_thresholds(pool: Pool, problems: Problems) -> None:
 
 def _refuse_other_scale(pool: Pool, sources: Sources) -> None:
     """Under a prior that lies apart from the items, every score stays near the prior's mean."""
-    bank, ability = pool.bank, sources.settings.ability
+    bank = pool.bank
     sloped = bank.slopes.any(axis=1)
     if sloped.sum() < _FEWEST:
         return
-    prior, slopes, turns = ability.prior(bank.dimensions), bank.slopes[sloped], bank.turns[sloped]
+    prior = sources.settings.ability.prior(bank.dimensions)
+    slopes = bank.slopes[sloped]
+    steps = bank.step_locations[sloped]
     # A narrow prior is a choice, and no sign of another scale.
     spreads = np.linalg.norm(slopes * prior.deviations.clip(1), axis=1)
-    distances = np.nanmin(np.abs(turns - (slopes @ prior.mean)[:, None]), axis=1)
+    distances = np.nanmin(np.abs(steps - (slopes @ prior.mean)[:, None]), axis=1)
     if np.mean(distances <= _REACH * spreads) >= _LEAST_SHARE and np.median(spreads) >= _FLATTEST:
         return
     strengths = np.linalg.norm(slopes, axis=1)
-    locations = np.nanmean(turns, axis=1) / np.copysign(strengths, slopes.sum(axis=1))
+    locations = np.nanmean(steps, axis=1) / np.copysign(strengths, slopes.sum(axis=1))
     low, centre, high = np.quantile(locations, [0.16, 0.5, 0.84]).tolist()
     typical = float(np.median(strengths))
     unit = float(f"{max((high - low) / 2, 0.5 / typical):.1g}")

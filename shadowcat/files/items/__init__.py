@@ -1,0 +1,1 @@
+"""Item tables read into a pool. `pool.build_pool` is the way in."""
