@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from shadowcat.arrays import Bools
-from shadowcat.blueprint.rules import Linear, Rule
 from shadowcat.files.items.identifiers import attribute_ids
 from shadowcat.files.items.standard_errors import aligned
 from shadowcat.files.pool_settings import PARAMETERS, Columns
@@ -34,7 +33,7 @@ def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
     if "pool.stimuli" in sources.tables:
         given["pool.stimuli"] = sources.tables["pool.stimuli"].take(used) if used else None
     passages = {pool.passages.ids[at] for at in used}
-    rules = tuple(_within(rule, set(ids), passages) for rule in sources.rules)
+    rules = tuple(rule.within(set(ids), passages) for rule in sources.rules)
     given |= _as_read(sources, pool) | {"name": name, "pool.partial": True}
     return replace(Sources.of(given, sources.folder), rules=rules)
 
@@ -96,13 +95,3 @@ def _as_read(sources: Sources, pool: Pool) -> dict[str, object]:
     settings: dict[str, object] = {"pool.passages": sources.settings.pool.passages}
     settings |= {"pool.tags": list(dict.fromkeys(tags))} if tags else {}
     return settings | ({"pool.dimensions": pool.dimensions} if len(pool.dimensions) > 1 else {})
-
-
-def _within(rule: Rule, items: set[str], passages: set[str]) -> Rule:
-    if not isinstance(rule, Linear):
-        return rule
-    return replace(
-        rule,
-        items={name: value for name, value in rule.items.items() if name in items},
-        stimuli={name: value for name, value in rule.stimuli.items() if name in passages},
-    )
