@@ -61,7 +61,8 @@ def write_inputs(folder: Path, items: int, examinees: int, rng: np.random.Genera
     pool.to_csv(folder / "items.csv", index=False)
     new = pool[["id", "area", "depth", "format"]].head(items // 10)
     new.assign(id="new-" + new["id"]).to_csv(folder / "new.csv", index=False)
-    bank, thetas = sc.load(folder).pool.bank, rng.normal(size=examinees)
+    bank = sc.load(folder).pool.bank
+    thetas = rng.normal(size=examinees)
     people = pd.DataFrame(
         {"examinee": range(examinees), "reading": thetas + rng.normal(size=examinees)}
     )
@@ -76,9 +77,8 @@ def write_inputs(folder: Path, items: int, examinees: int, rng: np.random.Genera
     pd.DataFrame(answers, columns=["examinee", "item", "score"]).to_csv(
         folder / "answers.csv", index=False
     )
-    right = rng.normal(size=(5 * examinees, 1)) + rng.normal(size=(5 * examinees, 30)) > rng.normal(
-        size=30
-    )
+    abilities = rng.normal(size=(5 * examinees, 1))
+    right = abilities + rng.normal(size=(5 * examinees, 30)) > rng.normal(size=30)
     pd.DataFrame(right.astype(int)).add_prefix("Q").to_csv(folder / "pretest.csv", index=False)
 
 

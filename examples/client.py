@@ -25,10 +25,12 @@ from urllib.request import Request, urlopen
 
 
 class Client:
-    """Every request is safe to repeat, so any that gets no verdict is simply sent again."""
+    """Every request is safe to repeat, so any that gets no answer is simply sent again."""
 
     def __init__(self, url, key, patience=120):
-        self.url, self.key, self.patience = url, key, patience
+        self.url = url
+        self.key = key
+        self.patience = patience
 
     def start(self, test, examinee, sitting):
         """`sitting` is the platform's own id for this attempt. It always gives the same session."""
@@ -67,9 +69,11 @@ def sit(client, test):
 
 @contextmanager
 def own_server():
-    key, shadowcat = secrets.token_urlsafe(), [sys.executable, "-m", "shadowcat"]
+    key = secrets.token_urlsafe()
+    shadowcat = [sys.executable, "-m", "shadowcat"]
     with tempfile.TemporaryDirectory() as folder:
-        model, database = f"{folder}/science", f"{folder}/demonstration.db"
+        model = f"{folder}/science"
+        database = f"{folder}/demonstration.db"
         subprocess.run([*shadowcat, "init", model], check=True, stdout=subprocess.DEVNULL)
         with subprocess.Popen(
             [*shadowcat, "serve", model, "--port", "0", "--database", database],

@@ -19,7 +19,7 @@ if quick:
 
 if __name__ == "__main__":
     model = sc.load(Path(__file__).parents[1] / "models/science")
-    result = model.compare(designs=designs, n=8 if quick else 1000, seed=1)
+    result = model.compare(designs=designs, n=60 if quick else 1000, seed=1)
     table = result.designs.set_index("design")
     # The outer segments hold too few examinees to tell.
     table["top_in_a_segment"] = [

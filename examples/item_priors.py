@@ -32,8 +32,10 @@ PAPER = {
 def number_series(rng, count):
     """Items like the paper's: a median slope near 0.7, and features that explain about 70%."""
     operators = np.array(["add", "subtract", "multiply", "divide", "none"])
-    first, second = rng.integers(4, size=count), rng.choice(5, count, p=[0.15] * 4 + [0.4])
-    mixed, operand = rng.random(count) < 0.3, rng.integers(1, 10, count)
+    first = rng.integers(4, size=count)
+    second = rng.choice(5, count, p=[0.15] * 4 + [0.4])
+    mixed = rng.random(count) < 0.3
+    operand = rng.integers(1, 10, count)
     log_a = -0.9 + 0.5 * (second < 4) + 0.45 * (first >= 2) + rng.normal(0, 0.2, count)
     b = -1.5 + 1.1 * mixed + 0.9 * (second < 4) + 0.5 * (operand > 5) + rng.normal(0, 0.45, count)
     features = {"first": operators[first], "second": operators[second], "operand": operand}
@@ -45,7 +47,8 @@ def number_series(rng, count):
 def study(replications, seed=1, draws=200):
     """Each estimate's error, for each prior. The new items are not in the trees' pool."""
     rng = np.random.default_rng(seed)
-    pool, new = number_series(rng, 391), number_series(rng, 20 * replications)
+    pool = number_series(rng, 391)
+    new = number_series(rng, 20 * replications)
     features = new.drop(columns=["model", "a", "b"])
     predicted = shadowcat.Model(pool, length=20).predict_items(features, seed=seed).items
     # The paper's flat prior gives no proper posterior; this one is flat over any real slope.
@@ -78,7 +81,7 @@ def table(errors, parameter):
 
 
 if __name__ == "__main__":
-    errors = study(2, draws=100) if "--quick" in sys.argv else study(100)
+    errors = study(4, draws=100) if "--quick" in sys.argv else study(100)
     print("Generated data. Table 1, RMSE of discriminations:")
     print(table(errors, "a").round(2))
     print("\nTable 2, RMSE of thresholds:")

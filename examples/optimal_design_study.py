@@ -16,7 +16,8 @@ from matplotlib.figure import Figure
 import shadowcat as sc
 
 ABILITIES = list(product([1, 0, -1], repeat=2))
-EVEN, UNEVEN = np.array([0.5, 0.5]), np.array([0.75, 0.25])
+EVEN = np.array([0.5, 0.5])
+UNEVEN = np.array([0.75, 0.25])
 CRITERIA = {
     "R": {"criterion": "random"},
     "D": {"criterion": "d-optimal"},
@@ -80,21 +81,22 @@ def print_tables(tests: pd.DataFrame) -> None:
         theirs = cells.set_index("row").iloc[:, 3:].dropna(axis="columns").rename_axis(None)
         if table == 6:
             grouped = tests.groupby("criterion")[list(QUANTITIES)]
-            ours, errors = grouped.mean().T, grouped.sem().T
+            ours = grouped.mean().T
+            errors = grouped.sem().T[theirs.columns].round(4).to_string()
         else:
             values = tests[of] ** (2 if measure == "MSE" else 1)
             ours = values.groupby([tests["row"], tests["criterion"]]).mean().unstack()
-            ours.loc["mean"], errors = ours.mean(), values.groupby(tests["criterion"]).sem()
+            ours.loc["mean"] = ours.mean()
+            errors = values.groupby(tests["criterion"]).sem()[theirs.columns].round(4).to_dict()
         print(f"\nTable {table}: {measure} of {of}\n{beside(ours, theirs)}")
-        print("Monte Carlo errors of our means:")
-        print(pd.DataFrame(errors.T).T[theirs.columns].round(4).to_string() if table == 6
-              else errors[theirs.columns].round(4).to_dict())  # fmt: skip
+        print(f"Monte Carlo errors of our means:\n{errors}")
 
 
 def draw_figure(items: pd.DataFrame, exposures: dict[str, pd.Series], path: Path) -> None:
     figure = Figure(figsize=(10, 6.5), layout="constrained")
     for plot, name in zip(figure.subplots(2, 3).flat, list(CRITERIA)[1:], strict=True):
-        rates, slopes = exposures[name][5:], items[5:]
+        rates = exposures[name][len(START) :]
+        slopes = items[len(START) :]
         plot.scatter(slopes["a1"], slopes["a2"], 150 * rates, facecolor="none", edgecolor="C0")
         plot.plot(slopes["a1"][rates == 0], slopes["a2"][rates == 0], "x", color="grey", ms=3)
         plot.set(title=name, xlabel="a1", ylabel="a2")
@@ -111,7 +113,8 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one pool, one examinee an ability")
     options = parser.parse_args()
     pools, each = (1, 1) if options.quick else (options.pools, options.each)
-    tests, exposures = [], {}
+    tests = []
+    exposures = {}
     for seed in range(pools):
         items = draw_pool(np.random.default_rng(seed))
         for name in CRITERIA:

@@ -63,7 +63,7 @@ def lengths(tested):
 
 
 if __name__ == "__main__":
-    regression, tested = study(200 if "--quick" in sys.argv else 3300)
+    regression, tested = study(400 if "--quick" in sys.argv else 3300)
     print("Generated data. The regression, against the paper's -0.243, 0.394 and 0.414:")
     print(regression.round(3).to_string(index=False))
     print("\nTable 3, mean test length:")

@@ -39,7 +39,8 @@ def science(count: int = 600, seed: int = 1) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     items = three_parameter(rng, count)
     items.insert(0, "id", [f"SCI{at + 1:04d}" for at in range(count)])
-    items["area"], items["practice"] = draw(rng, AREAS, count), draw(rng, PRACTICES, count)
+    items["area"] = draw(rng, AREAS, count)
+    items["practice"] = draw(rng, PRACTICES, count)
     items["format"] = draw(rng, {"choice": 0.68, "interactive": 0.2, "written": 0.12}, count)
     items["depth"] = 1 + np.digitize(items["b"] + rng.normal(0, 1.3, count), [-1.0, 1.2])
     written = items["format"] == "written"
@@ -55,32 +56,34 @@ def science(count: int = 600, seed: int = 1) -> pd.DataFrame:
     return items
 
 
-def reading(passages: int = 48, seed: int = 2) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Items and the passages that they belong to."""
+def reading(count: int = 48, seed: int = 2) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Items, and the `count` passages that they belong to."""
     rng = np.random.default_rng(seed)
-    stimuli = pd.DataFrame(
+    passages = pd.DataFrame(
         {
-            "stid": [f"P{at + 1:02d}" for at in range(passages)],
-            "genre": np.resize(["literary", "informational"], passages),
-            "words": rng.integers(350, 800, passages),
+            "stid": [f"P{at + 1:02d}" for at in range(count)],
+            "genre": np.resize(["literary", "informational"], count),
+            "words": rng.integers(350, 800, count),
         }
     )
-    owner = np.repeat(np.arange(passages), rng.integers(7, 12, passages))
+    owner = np.repeat(np.arange(count), rng.integers(7, 12, count))
     items = three_parameter(rng, len(owner))
-    items["b"] = (0.7 * items["b"] + rng.normal(0, 0.8, passages)[owner]).round(3)
+    items["b"] = (0.7 * items["b"] + rng.normal(0, 0.8, count)[owner]).round(3)
     items.insert(0, "id", [f"RD{at + 1:04d}" for at in range(len(owner))])
-    items["stid"] = stimuli["stid"].to_numpy()[owner]
+    items["stid"] = passages["stid"].to_numpy()[owner]
     skills = {"key ideas": 0.35, "craft": 0.25, "inference": 0.25, "vocabulary": 0.15}
     items["skill"] = draw(rng, skills, len(owner))
     items["format"] = draw(rng, {"choice": 0.86, "written": 0.14}, len(owner))
     with_partial_credit(rng, items, items["format"] == "written")
-    return items, stimuli
+    return items, passages
 
 
 def abilities(count: int = 450, seed: int = 3) -> pd.DataFrame:
     """Items on three dimensions. Most load on one; a third also load weakly on another."""
-    rng, names = np.random.default_rng(seed), ["verbal", "numerical", "spatial"]
-    main, rows = np.resize(np.arange(3), count), np.arange(count)
+    rng = np.random.default_rng(seed)
+    names = ["verbal", "numerical", "spatial"]
+    main = np.resize(np.arange(3), count)
+    rows = np.arange(count)
     slopes = np.zeros((count, 3))
     slopes[rows, (main + rng.integers(1, 3, count)) % 3] = rng.uniform(0.3, 0.9, count)
     slopes[rng.random(count) > 1 / 3] = 0

@@ -43,6 +43,7 @@ def history(items: pd.DataFrame, seed: int = 8) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    folder, items = Path(__file__).parent / "rotation", master()
+    folder = Path(__file__).parent / "rotation"
+    items = master()
     for name, table in {"items": items, "windows": windows(), "history": history(items)}.items():
         table.to_csv(folder / f"{name}.csv", index=False)

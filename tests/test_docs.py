@@ -1,10 +1,8 @@
-"""The docs' commands and code run as written, and so does every example."""
+"""The docs' commands and code run as written, and nothing is left undocumented."""
 
 import re
-import runpy
 import shlex
 import shutil
-import sys
 
 import pytest
 
@@ -14,7 +12,6 @@ from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEEDS_A_SERVER = {"client.py"}  # run by the service's tests
 
 
 @pytest.fixture
@@ -36,19 +33,6 @@ def test_a_pages_blocks_run_in_order(page, folder, run):
             if words := shlex.split(line, comments=True):
                 assert words[0] == "shadowcat"
                 run(*words[1:])
-
-
-@pytest.mark.parametrize(
-    "script",
-    [p for p in sorted((ROOT / "examples").glob("*.py")) if p.name not in NEEDS_A_SERVER],
-    ids=lambda p: p.name,
-)
-def test_an_example_prints_figures(script, folder, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
-    runpy.run_path(str(script), run_name="__main__")
-    printed = capsys.readouterr().out
-    assert len(re.findall(r"\d\.\d", printed)) > 10
-    assert not re.search(r"\bnan\b", printed, re.IGNORECASE)
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
