@@ -6,8 +6,7 @@ import numpy as np
 
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.exposure.eligibility import Exclusions
-from shadowcat.arrays import Bools, Ints
-from shadowcat.blueprint.clauses import Clause, Pairs, Total
+from shadowcat.arrays import Bools
 
 
 def exclusions(design: Design, items: list[str], seen: bool) -> Exclusions | None:
@@ -25,8 +24,8 @@ def _enemies(design: Design, items: Bools) -> Bools:
     seen = items | columns.chosen([np.flatnonzero(items[columns.items])])[:, 0]
     found = np.zeros_like(seen)
     for clause in design.blueprint.clauses:
-        for members in _enemy_sets(clause):
-            found[members[seen[members].any(axis=1)]] = True
+        sets = clause.enemy_sets()
+        found[sets[seen[sets].any(axis=1)]] = True
     if design.field_test:
         field = design.field_test.items
         for number, in_pool in enumerate(field.pool_enemies):
@@ -35,11 +34,3 @@ def _enemies(design: Design, items: Bools) -> Bools:
             found[column] |= seen[enemies].any()
             found[enemies] |= seen[column]
     return found & ~seen
-
-
-def _enemy_sets(clause: Clause) -> list[Ints]:
-    """A table with a set in each row, if the clause is an Enemy rule's."""
-    if isinstance(clause, Pairs):
-        return [clause.pairs]
-    at_most_one = not clause.adjustable and clause.lower < clause.upper == 1
-    return [clause.columns[None]] if isinstance(clause, Total) and at_most_one else []

@@ -18,7 +18,6 @@ import numpy as np
 from shadowcat.adaptive.exposure.ledger import NOTHING, Ledger, Reservation
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Together
 
 SPARE = 2
 """How many examinees beyond the cap may see an item. Without a few, the first could see none."""
@@ -50,7 +49,11 @@ class Ceiling:
         self._rates = np.where(self._capped, caps, 1e9)
         """The caps, with no limit in reach where there is none."""
         self._columns = columns = blueprint.columns
-        self._groups = _groups(blueprint)
+        self._groups: dict[int, list[int]] = {}
+        """For each column under an all-or-none rule, the columns that come with it."""
+        for group in blueprint.all_or_none_groups():
+            for column in group:
+                self._groups.setdefault(column, []).extend(group)
         is_block = np.zeros(len(caps), dtype=bool)
         is_block[columns.items] = columns.passage_of < 0
         is_block[columns.passages] = True
@@ -117,13 +120,3 @@ class Ceiling:
         )
         grades: Floats = 1 + (waiting[columns] - allowed) // max(_GRADE * total, 1)
         return grades.clip(0)
-
-
-def _groups(blueprint: Blueprint) -> dict[int, list[int]]:
-    """For each column under an all-or-none rule, the columns that come with it."""
-    groups: dict[int, list[int]] = {}
-    for clause in blueprint.clauses:
-        if isinstance(clause, Together) and clause.weight is None:
-            for column in clause.columns.tolist():
-                groups.setdefault(column, []).extend(clause.columns.tolist())
-    return groups

@@ -10,9 +10,8 @@ import numpy as np
 
 from shadowcat.adaptive.field_test.placement import FieldItems
 from shadowcat.arrays import Ints
-from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Clause, Pairs, Total
-from shadowcat.blueprint.conditions import Scope
+from shadowcat.blueprint.blueprint import Blueprint, named_rules
+from shadowcat.blueprint.clauses import Clause
 from shadowcat.blueprint.rules import Context, Enemies, Rule
 from shadowcat.errors import InputError, Problems, listing
 from shadowcat.files.item_models import HIGHEST_SCORE
@@ -34,13 +33,14 @@ class _Resolved(Rule):
 
 
 class FieldTestTable:
-    """The items on trial beside a pool. Enemy rules see both as one table."""
+    """The field-test items beside a pool. Enemy rules see both as one table."""
 
     def __init__(
         self, table: Table, pool: Pool, settings: PoolSettings, problems: Problems
     ) -> None:
         self.items = build_pool(PoolTables([table]), settings, problems, "field_test")
-        self._table, self._size = table, len(pool)
+        self._table = table
+        self._size = len(pool)
         if clashes := sorted(set(self.items.ids) & {*pool.ids, *pool.passages.ids}):
             raise InputError(
                 f"the pool already has {listing(clashes)}",
@@ -49,8 +49,9 @@ class FieldTestTable:
             )
         attributes = stacked([pool.attributes, self.items.attributes], [len(pool), len(self.items)])
         both = replace(pool, ids=pool.ids + self.items.ids, attributes=attributes)
-        self._context = Context(both, Scope("item", len(both), attributes, pool.partial), 0)
+        self._context = Context.of(both)
         self._pairs: set[tuple[int, int]] = set()
+        """Enemies of which one or both are field-test items, which are numbered after the pool."""
         if "ENEMIES" in self.items.attributes:
             with problems.gather(table.name):
                 self._split(Enemies("ENEMIES"))
@@ -58,40 +59,32 @@ class FieldTestTable:
     def separate(self, rules: Sequence[Rule], problems: Problems) -> list[Rule]:
         """The rules for the pool alone. What enemy rules say of field-test items is kept here."""
         kept = []
-        for at, rule in enumerate(rules, 1):
-            if not (isinstance(rule, Enemies) and rule.unit == "item"):
+        for rule in named_rules(rules):
+            if not rule.covers_field_items():
                 kept.append(rule)
                 continue
-            with problems.gather(rule.file or f"rule {rule.name or at}", rule.row):
-                name = rule.name or f"C{at}"
-                parts = self._split(replace(rule, name=name))
-                kept.append(_Resolved(parts, name=name, file=rule.file, row=rule.row))
+            with problems.gather(rule.file or f"rule {rule.name}", rule.row):
+                parts = self._split(rule)
+                kept.append(_Resolved(parts, name=rule.name, file=rule.file, row=rule.row))
         return kept
 
-    def _split(self, rule: Enemies) -> tuple[Clause, ...]:
-        parts: list[Clause] = []
-        for clause in rule.clauses(self._context):
-            if isinstance(clause, Pairs):
-                crossing = clause.pairs.max(axis=1) >= self._size
-                self._pairs.update(map(tuple, clause.pairs[crossing].tolist()))
-                parts.append(replace(clause, pairs=clause.pairs[~crossing]))
-            elif isinstance(clause, Total):
-                own = clause.columns < self._size
-                pairs = () if own.all() else combinations(clause.columns.tolist(), 2)
-                self._pairs.update(pair for pair in pairs if max(pair) >= self._size)
-                parts.append(
-                    replace(clause, columns=clause.columns[own], values=clause.values[own])
-                )
-        return tuple(parts)
+    def _split(self, rule: Rule) -> tuple[Clause, ...]:
+        clauses = list(rule.clauses(self._context))
+        for enemies in (members for clause in clauses for members in clause.enemy_sets().tolist()):
+            if max(enemies, default=0) >= self._size:
+                self._pairs.update(p for p in combinations(enemies, 2) if max(p) >= self._size)
+        return tuple(clause.before(self._size) for clause in clauses)
 
     def field_items(self, blueprint: Blueprint) -> FieldItems:
-        items, size = self.items, self._size
+        items = self.items
+        size = self._size
         enemies: list[set[int]] = [set() for _ in items.ids]
         for pair in self._pairs:
             for one, other in (pair, pair[::-1]):
                 if one >= size:
                     enemies[one - size].add(other)
-        columns = {name: size + at for at, name in enumerate(blueprint.columns.ids[size:])}
+        passages = blueprint.columns.passages
+        columns = {name: at for at, name in enumerate(blueprint.columns.ids[passages], size)}
         homes = np.array([*(columns.get(name, -1) for name in items.passages.ids), -1])
         passage_of = homes[items.passages.of_item]
         new = [tuple(items.passages.members[at].tolist()) for at in np.flatnonzero(homes[:-1] < 0)]
@@ -116,7 +109,8 @@ class FieldTestTable:
         """From the parameters, or else the column max_score, or else 1."""
         if self.items.parameters is not None:
             return self.items.parameters.top_scores
-        table, problems = self._table, Problems()
+        table = self._table
+        problems = Problems()
         tops = np.nan_to_num(table.numbers(table.find("MAX_SCORE"), problems), nan=1)
         wrong = ~np.isin(tops, range(1, HIGHEST_SCORE + 1))
         fix = f"give a whole number from 1 to {HIGHEST_SCORE}"

@@ -11,7 +11,6 @@ from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.settings import FieldTestSettings
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Size
 from shadowcat.blueprint.columns import ColumnMap
 from shadowcat.errors import InputError, counted
 from shadowcat.irt.bank import Bank
@@ -60,13 +59,7 @@ class FieldTestPlan:
                 f"field_test.count is {self.count}",
                 f"give from {largest} (a new passage comes whole) to {len(items.ids)}",
             )
-        sizes = np.bincount(blueprint.columns.passage_of + 1, minlength=len(blueprint.columns) + 1)[
-            1:
-        ]
-        for clause in blueprint.clauses:
-            if isinstance(clause, Size) and clause.weight is None:
-                sizes[clause.stimulus] = min(sizes[clause.stimulus], clause.upper)
-        self.longest_passage = max(int(sizes.max()), 1)
+        self.longest_passage = blueprint.longest_passage()
         self.leads = np.array([block[0] for block in items.blocks])
         """The first item of each block."""
 

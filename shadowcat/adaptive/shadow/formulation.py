@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TypeGuard
-
 import numpy as np
 
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import TOLERANCE, Clause, Mean, Row
+from shadowcat.blueprint.clauses import TOLERANCE, Row
 from shadowcat.solver.programme import LENGTH, Programme, compile_programme
 from shadowcat.solver.reshaping import with_row_bounds
 
@@ -24,8 +22,7 @@ class Formulation:
     def __init__(self, blueprint: Blueprint, seconds: Floats | None) -> None:
         self.blueprint = blueprint
         self.seconds = seconds
-        means = [clause for clause in blueprint.clauses if _is_whole_mean(clause, blueprint)]
-        self._means = {f"total {at}": mean for at, mean in enumerate(means)}
+        self._means = {f"total {at}": mean for at, mean in enumerate(blueprint.whole_means())}
         extra = {} if seconds is None else {TIME: _time_row(seconds)}
         extra |= {name: (Row(m.columns, m.values), None) for name, m in self._means.items()}
         self.programme = compile_programme(blueprint, extra=extra)
@@ -52,13 +49,3 @@ def _time_row(seconds: Floats) -> tuple[Row, float | None]:
     """A soft row, so that a shadow test exists however late it is."""
     row = Row(np.arange(len(seconds)), seconds, upper=float(seconds.sum()))
     return row, _LATENESS / float(seconds.mean())
-
-
-def _is_whole_mean(clause: Clause, blueprint: Blueprint) -> TypeGuard[Mean]:
-    """Whether a clause is a hard mean of whole numbers over the whole test, as a share is."""
-    return (
-        isinstance(clause, Mean)
-        and clause.weight is None
-        and np.array_equal(clause.columns, np.arange(len(blueprint.pool)))
-        and bool((clause.values % 1 == 0).all())
-    )
