@@ -38,9 +38,9 @@ def serve_bare(address):
     from fastapi import FastAPI
     from sqlalchemy import Column, Integer, MetaData, Table, Text
 
-    from shadowcat.service import server
-    from shadowcat.service.database import Database
+    from shadowcat.service.http import server
     from shadowcat.service.messages import Answer
+    from shadowcat.service.store.database import Database
 
     app, database = FastAPI(), Database(address)
     table = Table("bare", MetaData(), Column("item", Text), Column("score", Integer))

@@ -20,8 +20,8 @@ def add(name: str, role: str, address: str) -> None:
     with stored.opened(address) as database:
         from pydantic import ValidationError
 
-        from shadowcat.service import keys
         from shadowcat.service.messages import NewKey
+        from shadowcat.service.store import keys
 
         try:
             wanted = NewKey(name=name, role=role)
@@ -35,12 +35,12 @@ def add(name: str, role: str, address: str) -> None:
 def show(address: str) -> None:
     """List the keys by id."""
     with stored.opened(address) as database:
-        from shadowcat.service import keys
+        from shadowcat.service.store import keys
 
         facts = {
             str(key.id): f"{key.name}: {key.role}, made {key.created:%Y-%m-%d}"
             + (f", revoked {key.revoked:%Y-%m-%d}" if key.revoked else "")
-            for key in keys.every(database)
+            for key in keys.list_all(database)
         }
     common.show("Keys", facts)
 
@@ -51,6 +51,6 @@ def show(address: str) -> None:
 def revoke(number: int, address: str) -> None:
     """Revoke a key. Running servers refuse it within a second."""
     with stored.opened(address) as database:
-        from shadowcat.service import keys
+        from shadowcat.service.store import keys
 
         click.echo(f"Revoked key {number} ({keys.revoke(database, number).name}).")

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import json
 import logging
 import os
 from contextlib import closing
@@ -49,9 +48,10 @@ def command(
     first key comes from SHADOWCAT_API_KEY, or is made and shown once.
     """
     stored.require_extras(address)
-    from shadowcat.service import keys, server
-    from shadowcat.service.app import create_app
-    from shadowcat.service.parts import Service
+    from shadowcat.service.core import Service
+    from shadowcat.service.http import server
+    from shadowcat.service.http.app import create_app
+    from shadowcat.service.store import keys
 
     server.share_one_heap()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
@@ -84,16 +84,13 @@ def _models(paths: tuple[str, ...], overrides: tuple[str, ...]) -> dict[str, Mod
 
 
 def _publish(catalogue: Catalogue, models: dict[str, Model]) -> None:
-    from shadowcat.service.catalogue import find
-    from shadowcat.service.keys import digest
+    from shadowcat.service.catalogue import is_made_from
 
     for name, model in models.items():
         files = model.sources.files()
         published = catalogue.publish(name, files, "serve")
-        with catalogue.database.reading() as connection:
-            version = catalogue.version(find(connection, name, published.version))
-        title = str(version)
-        if version.model.sources.files() != files:
-            is_earlier_reading = published.digest == digest(json.dumps(files, sort_keys=True))
-            title += _AS_READ_THEN if is_earlier_reading else ", published after these files"
+        title = f"{name} version {published.version}"
+        if catalogue.files(name, published.version) != files:
+            migrated = is_made_from(published, files)
+            title += _AS_READ_THEN if migrated else ", published after these files"
         stored.show_publication(title, published)

@@ -13,8 +13,8 @@ from shadowcat.cli import common
 from shadowcat.errors import InputError, listing, require_extra
 
 if TYPE_CHECKING:
-    from shadowcat.service.database import Database
     from shadowcat.service.messages import Publication
+    from shadowcat.service.store.database import Database
 
 _NEEDED = ["fastapi", "uvicorn", "sqlalchemy", "alembic", "prometheus_client"]
 
@@ -32,7 +32,7 @@ def require_extras(address: str) -> None:
 
 def opened(address: str, create: bool = False) -> closing[Database]:
     require_extras(address)
-    from shadowcat.service.database import Database
+    from shadowcat.service.store.database import Database
 
     return closing(Database(address, create))
 

@@ -10,11 +10,12 @@ from itertools import pairwise
 from sqlalchemy import Connection, bindparam, select
 
 from shadowcat.errors import Problems
-from shadowcat.service import catalogue, withdrawals
-from shadowcat.service.database import Database
+from shadowcat.service import catalogue
 from shadowcat.service.messages import Role, Window
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.schema import pools, windows
+from shadowcat.service.store import withdrawals
+from shadowcat.service.store.database import Database
+from shadowcat.service.store.schema import pools, windows
 
 _EARLIEST, _LATEST = 1970, 2500
 _column = windows.c
@@ -32,7 +33,8 @@ _CALENDARS = select(pools.c.test).where(pools.c.pool == bindparam("test"))
 
 def check(rows: Sequence[Window], file: str = "the calendar", lines: Sequence[int] = ()) -> None:
     """Refuse empty windows, and two at once for one site."""
-    problems, spans = Problems(), defaultdict(list)
+    problems = Problems()
+    spans = defaultdict(list)
     for line, row in zip(lines or range(1, len(rows) + 1), rows, strict=True):
         opens = row.start.timestamp() if row.start else -math.inf
         closes = row.end.timestamp() if row.end else math.inf
@@ -55,9 +57,9 @@ def check(rows: Sequence[Window], file: str = "the calendar", lines: Sequence[in
 
 
 def put(database: Database, test: str, rows: Sequence[Window], resting: Iterable[str] = ()) -> None:
-    """Replace a test's calendar, which keeps its earlier pools and gains any that are `resting`.
+    """Replace a test's calendar. It keeps its earlier pools, and gains those named in `resting`.
 
-    No rows remove it, and set its pools free, each with the withdrawals that it had.
+    With no rows it is removed. Its pools become tests of their own, and keep their withdrawals.
     """
     catalogue.check_name(test)
     check(rows)
@@ -69,7 +71,7 @@ def put(database: Database, test: str, rows: Sequence[Window], resting: Iterable
         problems.raise_any()
         connection.execute(windows.delete().where(windows.c.test == test))
         if not rows:
-            withdrawals.hand_down(connection, test)
+            withdrawals.copy_to_pools(connection, test)
         ours = pools.c.test == test
         names = {*connection.scalars(select(pools.c.pool).where(ours)), *resting}
         names |= {row.test for row in rows}

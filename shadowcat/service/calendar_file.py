@@ -23,8 +23,8 @@ def read_calendar(
 
     With a `window`, only its rows are taken, and without their dates.
     """
-    table, problems = read_table(path, {"WINDOW", "SITE", "POOL", "START", "END"}), Problems()
-    table = _chosen(table, window)
+    table = _chosen(read_table(path, {"WINDOW", "SITE", "POOL", "START", "END"}), window)
+    problems = Problems()
     dates = {} if window else date_columns(table, ("START", "END"), problems)
     problems.raise_any()
     sites = table.names("SITE")
@@ -35,7 +35,7 @@ def read_calendar(
     for at, (pool, line) in enumerate(zip(pools, table.lines, strict=True)):
         with problems.gather(table.name, line):
             if pool not in models:
-                models[pool] = None
+                models[pool] = None  # so that a pool that fails to load is reported once
                 models[pool] = _model(path.parent, table.number(pool), pool)
             if model := models[pool]:
                 rows.append(_window(sites[at], starts[at], ends[at], model.name, zone))

@@ -18,16 +18,24 @@ from sqlalchemy import Connection, Row, bindparam, desc, func, select
 from shadowcat.errors import InputError, Problems, nearest, suggest
 from shadowcat.model.core import Model
 from shadowcat.model.sources import Sources
-from shadowcat.service import ledgers, withdrawals
-from shadowcat.service.database import Database
-from shadowcat.service.keys import digest
 from shadowcat.service.messages import LONGEST_NAME, PRINTABLE, Name, Publication
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.schema import FORMAT, check_format, sessions, versions, windows
+from shadowcat.service.store import ledgers, withdrawals
+from shadowcat.service.store.database import Database
+from shadowcat.service.store.schema import (
+    FORMAT,
+    canonical,
+    check_format,
+    digest,
+    sessions,
+    versions,
+    windows,
+)
 from shadowcat.service.versions import Version
 
 _KEPT = 64
 """How many compiled versions stay in memory."""
+_NAME = TypeAdapter(Name)
 _HISTORY = (
     select(*(column for column in versions.c if column.name != "files"))
     .where(versions.c.test == bindparam("test"))
@@ -85,12 +93,17 @@ def find(connection: Connection, test: str, number: int | None = None) -> int:
     return int(rows[(number or 0) - 1].id)
 
 
+def is_made_from(version: Publication, files: Mapping[str, str]) -> bool:
+    """Whether these are the files that were published, whatever a migration has done to them."""
+    return version.digest == digest(canonical(files))
+
+
 class Catalogue:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._compiled = lru_cache(_KEPT)(self._compile)
         self._published: dict[str, Model] = {}
-        """The last model published, by its files, so that it need not be built again."""
+        """The last model published, by the text of its files, to save building it again."""
         self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
         with database.reading() as connection:
             outdated = ledgers.outdated(connection)
@@ -105,13 +118,12 @@ class Catalogue:
 
     def _compile(self, version_id: int) -> Version:
         with self.database.reading() as connection:
-            row = connection.execute(select(versions).where(versions.c.id == version_id)).one()
-        check_format(row.format)
+            row = _row(connection, version_id)
         model = self._published.get(row.files) or _build(json.loads(row.files), stored=True)
         return Version(row.id, row.test, row.number, model)
 
     def prepare(self) -> None:
-        """Compile the newest versions, whoever published them, before a hall has to wait for it."""
+        """Compile the newest versions, whoever published them, so that no start has to wait."""
         latest = select(func.max(versions.c.id).label("id")).group_by(versions.c.test)
         with self.database.reading() as connection:
             ids = connection.scalars(latest.order_by(desc("id")).limit(_KEPT // 2)).all()
@@ -120,10 +132,7 @@ class Catalogue:
 
     def files(self, test: str, number: int) -> dict[str, str]:
         with self.database.reading() as connection:
-            query = select(versions).where(versions.c.id == find(connection, test, number))
-            row = connection.execute(query).one()
-        check_format(row.format)
-        return dict(json.loads(row.files))
+            return dict(json.loads(_row(connection, find(connection, test, number)).files))
 
     def publish(
         self, test: str, files: Mapping[str, str], origin: Origin = "publish"
@@ -131,13 +140,15 @@ class Catalogue:
         """Make these files the test's latest version, unless they are. Returns the latest."""
         check_name(test)
         model = _build(files, stored=False)
-        text = json.dumps(model.sources.files(), sort_keys=True)
+        text = canonical(model.sources.files())
         self._published = {text: model}
-        last = self._latest(test)  # Compiled before the lock is taken.
+        with self.database.reading() as connection:
+            rows = history(connection, test)
+        last = self.version(rows[-1].id) if rows else None  # slow, so not under the write lock
         with self.database.writing() as connection:
             rows = history(connection, test)
             alike = select(versions.c.id).where(versions.c.test == test, versions.c.files == text)
-            if _is_news(digest(text), set(connection.scalars(alike)), origin, rows):
+            if _is_new(digest(text), set(connection.scalars(alike)), origin, rows):
                 insert = versions.insert().values(
                     test=test,
                     number=len(rows) + 1,
@@ -148,16 +159,11 @@ class Catalogue:
                     files=text,
                 )
                 version_id = connection.scalars(insert.returning(versions.c.id)).one()
-                ledgers.create(connection, version_id, model.design, last)
+                ledgers.create(connection, Version(version_id, test, len(rows) + 1, model), last)
             row = history(connection, test)[-1]
         version = self.version(row.id)
         notes = version.model.check().notes
         return Publication(**row._mapping, warning=self._warning([version]), notes=notes)
-
-    def _latest(self, test: str) -> Version | None:
-        with self.database.reading() as connection:
-            rows = history(connection, test)
-        return self.version(rows[-1].id) if rows else None
 
     def withdraw(self, test: str, items: Sequence[str]) -> str | None:
         """Keep items out of every version of a test, and of its calendar's pools.
@@ -165,7 +171,7 @@ class Catalogue:
         Returns a warning if some rules can no longer be met.
         """
         in_use = self._in_use(test)
-        known = {item: None for version in in_use for item in version.positions}
+        known = {item: None for version in in_use for item in version.column_of}
         for item in items:
             if item not in known:
                 near = nearest(item, known)
@@ -190,7 +196,7 @@ class Catalogue:
     def _warning(self, affected: Sequence[Version]) -> str | None:
         with self.database.reading() as connection:
             withdrawn = withdrawals.in_force(connection)
-        return withdrawals.warning(withdrawn, affected)
+        return " ".join(text for each in affected for text in each.warnings(withdrawn)) or None
 
     def _in_use(self, test: str) -> list[Version]:
         """The versions that this name and its pools can give, or that their open sessions have."""
@@ -210,12 +216,18 @@ class Catalogue:
         return [self.version(version_id) for version_id in sorted(ids)]
 
 
-def _is_news(files_digest: str, alike: set[int], origin: Origin, rows: Sequence[Row[Any]]) -> bool:
-    """Whether files make a new version after those of `rows`, of which those `alike` hold them.
+def _row(connection: Connection, version_id: int) -> Row[Any]:
+    row = connection.execute(select(versions).where(versions.c.id == version_id)).one()
+    check_format(row.format)
+    return row
 
-    A restart, or a calendar put in force again, must not undo what was published meanwhile. So the
-    files that come with one must also differ from every version since it last made one. There the
-    digest counts too: it is that of the files as they came, before any migration changed them.
+
+def _is_new(files_digest: str, alike: set[int], origin: Origin, rows: Sequence[Row[Any]]) -> bool:
+    """Whether files make a new version. `rows` are the versions, and those in `alike` hold them.
+
+    A restart, or a calendar put in force again, must not undo what was published meanwhile. So
+    their files must differ from every version since that command last made one. Digests are
+    compared too, since a migration may change a version's files but never its digest.
     """
     if origin == "publish":
         return not rows or rows[-1].id not in alike
@@ -225,10 +237,10 @@ def _is_news(files_digest: str, alike: set[int], origin: Origin, rows: Sequence[
 
 def _build(files: Mapping[str, str], stored: bool) -> Model:
     model = Model.of(replace(Sources.from_files(files), stored=stored))
-    problems, names = Problems(), TypeAdapter(Name)
+    problems = Problems()
     for item in model.fitted_design().columns.ids:
         try:
-            names.validate_python(item)
+            _NAME.validate_python(item)
         except ValidationError:
             problems.add(
                 f"the id {item[:60]!r} could not be sent back in an answer",

@@ -1,4 +1,4 @@
-"""The bodies of requests and replies."""
+"""The bodies of requests and replies. Their names and docstrings are part of /openapi.json."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from pydantic import (
     StrictInt,
 )
 
+from shadowcat.errors import Problem
 from shadowcat.service.refusals import Code
 
 PRINTABLE = r"^[^\x00-\x1f\x7f]+$"
@@ -90,13 +91,6 @@ class State(BaseModel):
     missed_rules: list[str] | None = Field(
         None, description="Any rules that the test cannot meet for want of withdrawn items."
     )
-
-
-class Problem(BaseModel):
-    cause: str
-    fix: str
-    file: str | None = None
-    row: int | None = None
 
 
 class Error(BaseModel):

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    Metric,
-    ProcessCollector,
-    generate_latest,
-)
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client import Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CollectorRegistry, Counter, GaugeMetricFamily, Histogram
 from sqlalchemy import func, select
 
-from shadowcat.service.database import Database
-from shadowcat.service.records import Record
 from shadowcat.service.refusals import Unavailable
-from shadowcat.service.schema import sessions
+from shadowcat.service.store.database import Database
+from shadowcat.service.store.group_commit import SessionUpdate
+from shadowcat.service.store.schema import sessions
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
@@ -41,24 +34,23 @@ class Metrics:
         self.wrong_keys = counter("wrong_keys", "Requests with an unknown or revoked key.")
         self.retries = counter("retries", "Steps worked out again because another overtook them.")
         self.resumes = counter("resumes", "Sessions rebuilt from the database.")
-        name, meaning = "shadowcat_request_seconds", "Time from request to reply."
-        labels = ["operation", "status"]
-        durations = Histogram(name, meaning, labels, buckets=_BUCKETS, registry=registry)
+        histogram = partial(Histogram, "shadowcat_request_seconds", "Time from request to reply.")
+        durations = histogram(["operation", "status"], buckets=_BUCKETS, registry=registry)
         self._durations = cache(durations.labels)
         self.latencies: deque[float] = deque(maxlen=10_000)
         """The seconds that the latest answers took."""
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def count(self, record: Record, answered: bool, timeouts: int) -> None:
-        """Note a committed change."""
-        if record.revision == 1:
-            self._started(record.test).inc()
-        if answered:
-            self._answers(record.test).inc()
-        self._timeouts(record.test).inc(timeouts)
-        if record.reason:
-            self._ended(record.test, record.reason).inc()
+    def count(self, committed: SessionUpdate) -> None:
+        row = committed.row
+        if row.is_new:
+            self._started(row.test).inc()
+        if committed.answer:
+            self._answers(row.test).inc()
+        self._timeouts(row.test).inc(committed.new_timeouts)
+        if row.reason:
+            self._ended(row.test, row.reason).inc()
 
     def time(self, operation: str, status: int, seconds: float) -> None:
         self._durations(operation, status).observe(seconds)

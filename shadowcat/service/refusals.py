@@ -8,40 +8,29 @@ from shadowcat.errors import InputError
 
 
 class Code(StrEnum):
-    MALFORMED = "malformed"
-    UNAUTHORIZED = "unauthorized"
-    FORBIDDEN = "forbidden"
-    NOT_FOUND = "not_found"
-    METHOD_NOT_ALLOWED = "method_not_allowed"
-    STALE_ANSWER = "stale_answer"
-    SESSION_OVER = "session_over"
-    KEY_REUSED = "idempotency_key_reused"
-    CLOSED = "test_closed"
-    LATER_FORMAT = "later_format"
-    TOO_LARGE = "too_large"
-    INVALID = "invalid"
-    INFEASIBLE = "infeasible"
-    INTERNAL = "internal"
-    UNAVAILABLE = "unavailable"
+    MALFORMED = "malformed", 400
+    UNAUTHORIZED = "unauthorized", 401
+    FORBIDDEN = "forbidden", 403
+    NOT_FOUND = "not_found", 404
+    METHOD_NOT_ALLOWED = "method_not_allowed", 405
+    STALE_ANSWER = "stale_answer", 409
+    SESSION_OVER = "session_over", 409
+    KEY_REUSED = "idempotency_key_reused", 409
+    CLOSED = "test_closed", 409
+    LATER_FORMAT = "later_format", 409
+    TOO_LARGE = "too_large", 413
+    INVALID = "invalid", 422
+    INFEASIBLE = "infeasible", 422
+    INTERNAL = "internal", 500
+    UNAVAILABLE = "unavailable", 503
 
+    status: int
 
-STATUS = {
-    Code.MALFORMED: 400,
-    Code.UNAUTHORIZED: 401,
-    Code.FORBIDDEN: 403,
-    Code.NOT_FOUND: 404,
-    Code.METHOD_NOT_ALLOWED: 405,
-    Code.STALE_ANSWER: 409,
-    Code.SESSION_OVER: 409,
-    Code.KEY_REUSED: 409,
-    Code.CLOSED: 409,
-    Code.LATER_FORMAT: 409,
-    Code.TOO_LARGE: 413,
-    Code.INVALID: 422,
-    Code.INFEASIBLE: 422,
-    Code.INTERNAL: 500,
-    Code.UNAVAILABLE: 503,
-}
+    def __new__(cls, text: str, status: int) -> Code:
+        code = str.__new__(cls, text)
+        code._value_ = text
+        code.status = status
+        return code
 
 
 class Refusal(InputError):

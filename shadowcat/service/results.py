@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import math
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import IO, Any
+from itertools import compress
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,13 +20,13 @@ from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.arrays import Floats
-from shadowcat.blueprint.audit import Audit, joined_spread
+from shadowcat.blueprint.audit import joined_spread
 from shadowcat.files.output import to_csv
-from shadowcat.irt.estimate import Estimate
-from shadowcat.service import ledgers, records
+from shadowcat.report.saving import Result
 from shadowcat.service.catalogue import Catalogue, require_test
 from shadowcat.service.refusals import Unavailable
-from shadowcat.service.schema import SAT, answers, check_format, sessions
+from shadowcat.service.store import ledgers, session_rows
+from shadowcat.service.store.schema import HAS_ANSWER, answers, check_format, sessions
 from shadowcat.service.versions import Version
 from shadowcat.simulation import tables
 from shadowcat.simulation.people import People
@@ -33,30 +34,19 @@ from shadowcat.simulation.people import People
 OPEN = "open"
 SESSIONS = select(*(column for column in sessions.c if column.name != "state"))
 HEADERS = {
-    "examinees": [
-        "examinee",
-        "theta",
-        "se",
-        "length",
-        "complete",
-        "reason",
-        "broken_rules",
-        "missed_rules",
-        "solver_timeouts",
-    ],
-    "steps": ["examinee", "position", "item", "score", "theta", "se"],
-    "items": ["item", "exposure", "count"],
-    "field_items": ["item", "count"],
-    "rules": ["rule", "subject", "lower", "upper"],
+    "examinees": (
+        "examinee,theta,se,length,complete,reason,broken_rules,missed_rules,solver_timeouts"
+    ),
+    "steps": "examinee,position,item,score,theta,se",
+    "items": "item,exposure,count",
+    "field_items": "item,count",
+    "rules": "rule,subject,lower,upper",
 }
-"""The tables, each with the columns that it has when there are no sessions."""
+"""The tables, each with the header that it has when there are no sessions."""
 _OLDEST_FIRST = (sessions.c.started, sessions.c.id)
-_BATCH = 1000
+SESSIONS_IN_MEMORY = 1000
 """How many sessions have their answers in memory at once."""
 _TOLERANCE = 1e-6
-
-_Test = tuple[list[str], list[int]]
-"""A session's scored items, and their scores from 0."""
 
 
 def frame(connection: Connection, query: Select[Any]) -> pd.DataFrame:
@@ -69,21 +59,22 @@ def moments(seconds: Iterable[float]) -> list[str]:
     return list(np.datetime_as_string(instants, timezone="UTC").tolist())
 
 
-def score_table(
-    version: Version, rows: pd.DataFrame, estimates: Sequence[Estimate] | None = None
+def examinee_table(
+    version: Version, rows: pd.DataFrame, estimates: Sequence[Any] = ()
 ) -> pd.DataFrame:
-    """The simulator's table of examinees for rows of `sessions`, by default as they were scored."""
-    design = version.model.design
+    """For rows of `sessions`, by default as they were scored."""
+    design = version.design
     for number in rows["format"].unique():
         check_format(number)
     stored = list(map(json.loads, rows["estimate"]))
-    estimates = estimates or list(map(records.estimate_of, stored))
-    lengths = [score["length"] for score in stored]
+    fields = estimates or [session_rows.estimate_fields(score) for score in stored]
+    tests = tables.estimate_columns(design.pool, fields) | {
+        "length": [score["length"] for score in stored],
+        "complete": rows["complete"],
+        "category": [score.get("category") for score in stored],
+    }
     people = People(rows["examinee"].tolist())
-    table = tables.examinee_table(design.pool, people, estimates, lengths, design.weights)
-    categories = [score["category"] for score in stored] if design.settings.stop.cuts else None
-    return table.assign(
-        **tables.outcome_columns(rows["complete"], categories),
+    return tables.examinee_table(design.pool, design.settings, people, tests).assign(
         reason=rows["reason"].fillna(OPEN).tolist(),
         missed_rules=["; ".join(score.get("missed_rules", ())) for score in stored],
         solver_timeouts=rows["timeouts"].tolist(),
@@ -95,30 +86,48 @@ def score_table(
 
 
 def item_table(version: Version, counts: Floats, examinees: Floats | float) -> pd.DataFrame:
-    design = version.model.design
-    cap = design.settings.exposure.cap or np.nan
-    return tables.exposure_table(design, counts, examinees).assign(cap=cap)
+    return tables.item_table(version.design, counts, examinees).assign(cap=version.cap or np.nan)
 
 
-def whole_item_table(version: Version, ledger: Ledger) -> pd.DataFrame:
+def total_item_table(version: Version, ledger: Ledger) -> pd.DataFrame:
     """Of all sessions of every version that holds each item, which is what the cap is about."""
     return item_table(version, ledger.given, ledger.examinees + ledger.other_examinees)
 
 
-def field_table(version: Version, counts: Floats) -> pd.DataFrame:
-    ids, first = version.model.design.columns.ids, len(version.model.blueprint.columns)
-    return pd.DataFrame({"item": ids[first:], "count": counts[first:].astype(int)})
-
-
 def joined(parts: Sequence[pd.DataFrame], name: str) -> pd.DataFrame:
     """The table of this name, from each version's part of it."""
-    return pd.concat(parts or [pd.DataFrame(columns=HEADERS[name])], ignore_index=True)
+    return pd.concat(parts or [pd.DataFrame(columns=HEADERS[name].split(","))], ignore_index=True)
 
 
-def _unexcused(examinees: pd.DataFrame) -> int:
+def _breaking_rules(examinees: pd.DataFrame) -> int:
     """How many tests break a rule that no withdrawal made them miss."""
     pairs = zip(examinees["broken_rules"], examinees["missed_rules"], strict=True)
     return sum(not {*broken.split("; ")} <= {"", *missed.split("; ")} for broken, missed in pairs)
+
+
+class _StoredTest(NamedTuple):
+    """A session's scored items with their scores, and the seconds of every timed answer."""
+
+    items: list[str]
+    scores: list[int]
+    seconds: list[float]
+
+
+class _Usage(NamedTuple):
+    counts: Floats
+    answers: int
+    examinees: int
+
+
+def _usage(connection: Connection, version: Version, wanted: ColumnElement[bool]) -> _Usage:
+    """An item counts once it is shown, answered or not, in a session that has an answer."""
+    query = select(answers.c.item, func.count()).join(sessions).where(wanted)
+    answered = Counter(dict(connection.execute(query.group_by(answers.c.item)).all()))
+    pending = Counter(connection.scalars(select(sessions.c.item).where(wanted, HAS_ANSWER)))
+    counts = np.zeros(len(version.column_names))
+    for item, column in version.column_of.items():
+        counts[column] = answered[item] + pending[item]
+    return _Usage(counts, answered.total(), pending.total())
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,121 +142,103 @@ class _Cohort:
     @cached_property
     def batches(self) -> list[Sequence[str]]:
         query = select(sessions.c.id).where(self.wanted).order_by(*_OLDEST_FIRST)
-        return list(self.connection.scalars(query).partitions(_BATCH))
+        return list(self.connection.scalars(query).partitions(SESSIONS_IN_MEMORY))
 
     @cached_property
-    def _checked(self) -> list[tuple[pd.DataFrame, Audit]]:
+    def _checked(self) -> list[tuple[pd.DataFrame, Floats]]:
         return list(map(self._check, self.batches))
 
-    def _check(self, ids: Sequence[str]) -> tuple[pd.DataFrame, Audit]:
-        """Some sessions' rows of `examinees`, and the audit of those that are complete."""
+    def _check(self, ids: Sequence[str]) -> tuple[pd.DataFrame, Floats]:
+        """Some sessions' rows of `examinees`, and the spread of their audit."""
         query = SESSIONS.where(sessions.c.id.in_(ids)).order_by(*_OLDEST_FIRST)
-        rows, (tests, seconds) = frame(self.connection, query), self._answers(ids)
-        table = self._rescored(rows, tests) if self.replayed else score_table(self.version, rows)
-        whole = np.flatnonzero(table["complete"])
-        audit = self.version.model.audit(tests[at][0] for at in whole)
-        broken = np.full(len(table), "", dtype=object)
-        broken[whole] = list(map("; ".join, audit.broken))
+        rows = frame(self.connection, query)
+        tests = self._tests(ids)
+        table = examinee_table(self.version, rows)
+        if self.replayed:
+            table = self._rescored(rows, tests, table)
+        complete = table["complete"].to_numpy()
+        audit = self.version.audit(test.items for test in compress(tests, complete))
+        broken = tables.broken_rules(audit, complete)
         table.insert(list(table).index("reason") + 1, "broken_rules", broken)
-        return table.assign(seconds=[seconds.get(session, np.nan) for session in ids]), audit
+        seconds = [math.fsum(test.seconds) if test.seconds else np.nan for test in tests]
+        return table.assign(seconds=seconds), audit.spread
 
-    def _answers(self, ids: Sequence[str]) -> tuple[list[_Test], dict[str, float]]:
-        """Each session's test, and the total seconds of those that have any."""
-        tests: dict[str, _Test] = {session: ([], []) for session in ids}
-        times = defaultdict(list)
-        lowest = self.version.model.settings.scoring.lowest_score
+    def _tests(self, ids: Sequence[str]) -> list[_StoredTest]:
+        tests = {session: _StoredTest([], [], []) for session in ids}
         column = answers.c
         query = select(column.session_id, column.item, column.score, column.scored, column.seconds)
         query = query.where(column.session_id.in_(ids)).order_by(*answers.primary_key)
         for session, item, score, scored, seconds in self.connection.execute(query).all():
             if scored:
-                tests[session][0].append(item)
-                tests[session][1].append(score - lowest)
+                tests[session].items.append(item)
+                tests[session].scores.append(score)
             if seconds is not None:
-                times[session].append(seconds)
-        return list(tests.values()), {session: math.fsum(each) for session, each in times.items()}
+                tests[session].seconds.append(seconds)
+        return list(tests.values())
 
-    def _rescored(self, rows: pd.DataFrame, tests: Sequence[_Test]) -> pd.DataFrame:
-        model, stored = self.version.model, score_table(self.version, rows)
-        priors = (model.prior_for(json.loads(text)) for text in rows["covariates"].fillna("null"))
+    def _rescored(
+        self, rows: pd.DataFrame, tests: Sequence[_StoredTest], stored: pd.DataFrame
+    ) -> pd.DataFrame:
         estimates = [
-            model.design.scorer.score(model.pool.positions(items).tolist(), scores, prior)
-            for (items, scores), prior in zip(tests, priors, strict=True)
+            self.version.score(test.items, test.scores, json.loads(covariates))
+            for test, covariates in zip(tests, rows["covariates"].fillna("null"), strict=True)
         ]
-        table = score_table(self.version, rows, estimates)
+        table = examinee_table(self.version, rows, estimates)
         names = [f"{name}{scale}" for scale in tables.scales(table) for name in ("theta", "se")]
         same = np.isclose(table[names], stored[names], 0, _TOLERANCE, equal_nan=True)
-        matches = (table["length"] == [len(items) for items, _ in tests]) & np.all(same, axis=1)
+        matches = (table["length"] == [len(test.items) for test in tests]) & np.all(same, axis=1)
         return table.join(stored[names].add_prefix("stored_")).assign(matches=matches)
 
     @property
     def examinees(self) -> pd.DataFrame:
-        return pd.concat([table for table, _ in self._checked])
+        return pd.concat([table for table, _ in self._checked], ignore_index=True)
 
     @property
     def rules(self) -> pd.DataFrame:
-        broken = tuple(names for _, audit in self._checked for names in audit.broken)
-        spread = joined_spread([audit.spread for _, audit in self._checked])
-        return Audit(self.version.model.blueprint, broken, spread).table()
+        spread = joined_spread([spread for _, spread in self._checked])
+        return tables.whole_audit(self.version.design, self.examinees, spread).table()
 
     def steps(self, ids: Sequence[str]) -> pd.DataFrame:
         query = select(answers, sessions.c.examinee, sessions.c.complete).join(sessions)
         query = query.where(sessions.c.id.in_(ids))
         rows = frame(self.connection, query.order_by(*_OLDEST_FIRST, answers.c.position))
-        design, data = self.version.model.design, json.loads(f"[{','.join(rows['estimate'])}]")
-        size = len(design.pool.dimensions)
-        thetas = np.array([each["theta"] for each in data]).reshape(-1, size)
-        covariances = np.array([each["covariance"] for each in data]).reshape(-1, size, size)
-        return rows[["examinee", "position", "item", "score"]].assign(
-            **tables.ability_columns(design.pool, thetas, covariances, design.weights),
-            seconds=rows["seconds"],
-            scored=rows["scored"],
-            complete=rows["complete"],
-            session=rows["session_id"],
-            answered=moments(rows["answered"]),
-            **self.version.columns,
+        stored = json.loads(f"[{','.join(rows['estimate'])}]")
+        design = self.version.design
+        steps = tables.estimate_columns(design.pool, [*map(session_rows.estimate_fields, stored)])
+        steps |= {name: rows[name] for name in rows.columns}
+        return tables.step_table(design, steps, ["seconds", "scored", "complete"]).assign(
+            session=rows["session_id"], answered=moments(rows["answered"]), **self.version.labels
         )
 
     @cached_property
-    def answered(self) -> Counter[str]:
-        query = select(answers.c.item, func.count()).join(sessions).where(self.wanted)
-        return Counter(dict(self.connection.execute(query.group_by(answers.c.item)).all()))
-
-    @cached_property
-    def _counts(self) -> Floats:
-        """An item counts once it is shown, answered or not, in a session that has an answer."""
-        pending = self.connection.scalars(select(sessions.c.item).where(self.wanted, SAT))
-        shown = self.answered + Counter(pending)
-        counts = np.zeros(len(self.version.model.design.columns))
-        for item, at in self.version.positions.items():
-            counts[at] = shown[item]
-        return counts
+    def usage(self) -> _Usage:
+        return _usage(self.connection, self.version, self.wanted)
 
     @property
     def items(self) -> pd.DataFrame:
-        version, connection = self.version, self.connection
-        examinees = connection.scalars(select(func.count()).where(self.wanted, SAT)).one()
-        counts = ledgers.read(connection, version)
-        whole = whole_item_table(version, counts.ledger)
-        table = item_table(version, self._counts, examinees).assign(
-            over_cap=whole["over_cap"], total_count=whole["count"], total_exposure=whole["exposure"]
+        stored = ledgers.read(self.connection, self.version)
+        total = total_item_table(self.version, stored.ledger)
+        table = item_table(self.version, self.usage.counts, self.usage.examinees).assign(
+            over_cap=total["over_cap"], total_count=total["count"], total_exposure=total["exposure"]
         )
-        if self.replayed:
-            ours = sessions.c.version_id == version.id
-            every = replace(self, wanted=ours)
-            recounted = np.vstack([every._counts, ledgers.reservations(connection, version)])
-            matches = (counts.own == recounted).all(axis=0)[: len(table)]
-            sat = connection.scalar(select(func.count()).where(ours, SAT))
-            table["matches"] = matches & (counts.ledger.examinees == sat)
-        return table
+        return table.assign(matches=self._recount(stored)[: len(table)]) if self.replayed else table
+
+    def _recount(self, stored: ledgers.StoredCounts) -> Any:
+        """Whether each column's stored counts are those of all the version's sessions."""
+        ours = sessions.c.version_id == self.version.id
+        total = self.connection.scalar(select(func.count()).where(ours))
+        has_all = total == sum(map(len, self.batches))
+        usage = self.usage if has_all else _usage(self.connection, self.version, ours)
+        counts = np.vstack([usage.counts, ledgers.reservations(self.connection, self.version)])
+        return (stored.own == counts).all(axis=0) & (stored.ledger.examinees == usage.examinees)
 
     @property
     def field_items(self) -> pd.DataFrame:
-        return field_table(self.version, self._counts)
+        return tables.field_item_table(self.version.design, self.usage.counts)
 
 
 @dataclass(frozen=True, eq=False)
-class Results:
+class Results(Result):
     """A test's sessions. Every table says which `pool` and `version` each row is from."""
 
     name: str
@@ -255,11 +246,11 @@ class Results:
     replayed: bool
 
     kind = "operations"
-    report = "shadowcat.service.report"
+    report = "shadowcat.service.console.report"
     private = True
 
     def _joined(self, name: str) -> pd.DataFrame:
-        parts = [getattr(each, name).assign(**each.version.columns) for each in self.cohorts]
+        parts = [getattr(each, name).assign(**each.version.labels) for each in self.cohorts]
         return joined(parts, name)
 
     @cached_property
@@ -300,11 +291,11 @@ class Results:
         summary = {
             "model": self.name,
             "examinees": len(examinees),
-            "answers": sum(cohort.answered.total() for cohort in self.cohorts),
+            "answers": sum(cohort.usage.answers for cohort in self.cohorts),
             "finished": len(self.finished),
             "mean_length": float(self.finished["length"].astype(float).mean()),
             **tables.precision(self.finished),
-            "tests_breaking_rules": _unexcused(self.finished),
+            "tests_breaking_rules": _breaking_rules(self.finished),
             "tests_missing_rules": int((self.finished["missed_rules"] != "").sum()),
             "tests_not_audited": len(examinees) - len(self.finished),
             "solver_timeouts": int(examinees["solver_timeouts"].sum()),
@@ -317,8 +308,8 @@ class Results:
 
     @property
     def sound(self) -> bool:
-        faults = ("tests_breaking_rules", "scores_that_differ", "counts_that_differ")
-        return not any(map(self.summary.get, faults))
+        failures = ("tests_breaking_rules", "scores_that_differ", "counts_that_differ")
+        return not any(map(self.summary.get, failures))
 
 
 @contextmanager
@@ -354,7 +345,8 @@ def csv_file(
     """One table in a temporary file, so that a slow download holds no snapshot open."""
     try:
         with reading_results(catalogue, test, since, until) as results:
-            file, table = tempfile.TemporaryFile(), getattr(results, name)  # noqa: SIM115
+            file = tempfile.TemporaryFile()  # noqa: SIM115
+            table = getattr(results, name)
             for at, piece in enumerate([table] if isinstance(table, pd.DataFrame) else table):
                 file.write(to_csv(piece, header=not at).encode())
             file.seek(0)

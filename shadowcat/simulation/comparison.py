@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shadowcat.adaptive.exposure.ceiling import SPARE
 from shadowcat.adaptive.session import TIME_OUT
+from shadowcat.report.saving import Result
 from shadowcat.simulation.result import Simulation
-from shadowcat.simulation.tables import scales
+from shadowcat.simulation.tables import errors, scales
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """`designs` has a row for each of the `simulations`; `x_mc` is x's Monte Carlo error."""
 
     name: str
@@ -32,7 +32,7 @@ class Comparison:
     def designs(self) -> pd.DataFrame:
         first = next(iter(self.simulations.values()))
         rows = [
-            {"design": name, **_precision(result, first), **_use(result)}
+            {"design": name, **_precision(result, first), **_pool_use(result)}
             for name, result in self.simulations.items()
         ]
         return pd.DataFrame(rows)
@@ -53,36 +53,35 @@ def _mean(name: str, values: pd.Series) -> dict[str, float]:
 
 
 def _precision(result: Simulation, first: Simulation) -> dict[str, float]:
-    """The change in MSE is paired with the first design's, so its error is the smaller one."""
-    examinees, figures = result.examinees, _mean("length", result.examinees["length"])
+    """The change in MSE is paired by examinee, which makes its Monte Carlo error small."""
+    examinees = result.examinees
+    figures = _mean("length", examinees["length"])
     for scale in scales(examinees):
         figures |= _mean(f"mean_se{scale}", examinees[f"se{scale}"])
         if f"true_theta{scale}" not in examinees:
             continue
-        error = examinees[f"theta{scale}"] - examinees[f"true_theta{scale}"]
+        error = errors(examinees, scale)
         mse, mse_error = _mean("mse", error**2).values()
         figures |= {f"rmse{scale}": mse**0.5, f"rmse{scale}_mc": mse_error / (2 * mse**0.5)}
         figures |= _mean(f"bias{scale}", error)
         if f"theta{scale}" in first.examinees:
-            other = first.examinees[f"theta{scale}"] - first.examinees[f"true_theta{scale}"]
-            figures |= _mean(f"mse_change{scale}", error**2 - other**2)
+            figures |= _mean(f"mse_change{scale}", error**2 - errors(first.examinees, scale) ** 2)
     return figures
 
 
-def _use(result: Simulation) -> dict[str, float]:
+def _pool_use(result: Simulation) -> dict[str, float]:
     """Errors treat examinees as independent, which overstates them under exposure control."""
-    summary, people = result.summary, len(result.people)
+    summary = result.summary
+    people = len(result.people)
     counts = result.items.set_index("item")["count"]
     others = (counts - 1) / max(people - 1, 1) / summary["mean_length"]
     pieces = result.step_pieces()
     shared = pd.concat(p["item"].map(others).groupby(p["examinee"]).sum() for p in pieces)
-    top, unseen = summary["max_free_exposure"], np.exp(-counts[counts > 0].to_numpy(float))
-    exposure = result.design.exposure
-    tests_over = (top - exposure.settings.max_rate) * people
-    at_ceiling = exposure.has_ceiling and 0 <= tests_over <= SPARE + 1e-9
+    top = summary["max_free_exposure"]
+    unseen = np.exp(-counts[counts > 0].to_numpy(float))  # the Poisson chance of no use in a rerun
     return {
         "max_exposure": top,
-        "max_exposure_mc": 0.0 if at_ceiling else np.sqrt(top * (1 - top) / people),
+        "max_exposure_mc": 0.0 if result.is_at_ceiling else np.sqrt(top * (1 - top) / people),
         "overlap": summary["overlap"],
         "overlap_mc": 2 * shared.std() / np.sqrt(people),
         "unused_items": summary["unused_items"],

@@ -23,7 +23,7 @@ _TITLES = {
 
 
 def page(result: Comparison) -> Page:
-    designs, summary = result.designs, result.summary
+    designs = result.designs
     error = "rmse" if any(name.startswith("rmse") for name in designs.columns) else "mean_se"
     errors = [name for name in designs.columns if name.startswith(error) and name[-3:] != "_mc"]
     shown = pd.DataFrame({"design": designs["design"]})
@@ -35,10 +35,10 @@ def page(result: Comparison) -> Page:
     if designs["time_outs"].any():
         shown["time_outs"] = designs["time_outs"]
     facts = {
-        "Examinees": cell(float(summary["examinees"])),
+        "Examinees": cell(float(result.summary["examinees"])),
         "Designs": str(len(designs)),
         "Tests that break a rule": cell(float(designs["tests_breaking_rules"].sum())),
-        "Seed": str(summary["seed"]),
+        "Seed": str(result.summary["seed"]),
     }
     text = (
         "Every design had the same examinees and, if its item table is the same, the same"

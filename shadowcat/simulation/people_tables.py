@@ -23,7 +23,7 @@ from shadowcat.irt.regression import Regression, covariate_key
 from shadowcat.simulation.people import People
 
 _STEMS = ("true_theta", "prior_mean", "prior_sd")
-_FASTEST = 10
+_TOP_SPEED = 10
 
 log = logging.getLogger("shadowcat")
 
@@ -45,13 +45,14 @@ def read_people(
     lowest_score: int | None = None,
 ) -> People:
     """From either table or both. With both, the responses say who is tested and in what order."""
-    problems, covariates = Problems(), regression.names if regression else []
+    problems = Problems()
+    covariates = regression.names if regression else []
     answered = None
     if responses is not None:
         answered = read_responses(responses, pool, [*ignore, *covariates], False, lowest_score)
     ids, scores, tables = read_roster(pool, examinees, answered, covariates, problems)
     true_theta = _values(tables, pool.columns("true_theta"), problems, required=True)
-    speeds = _values(tables, ["true_speed"], problems, -_FASTEST, _FASTEST, required=True)
+    speeds = _values(tables, ["true_speed"], problems, -_TOP_SPEED, _TOP_SPEED, required=True)
     means = _values(tables, pool.columns("prior_mean"), problems)
     deviations = _values(tables, pool.columns("prior_sd"), problems, 1 / FARTHEST)
     problems.raise_any()
@@ -66,9 +67,10 @@ def read_people(
         used = any(part is not None for part in (true_theta, speeds, means, deviations))
         _point_out_spare_columns(tables[-1], pool, used)
     sessions = tables[0].text("SESSION") if scores is not None and "SESSION" in tables[0] else None
-    speeds, own = None if speeds is None else speeds[:, 0], priors if any(priors) else None
+    speeds = None if speeds is None else speeds[:, 0]
+    own_priors = priors if any(priors) else None
     complete = answered.complete if answered else None
-    return People(ids, true_theta, own, scores, speeds, sessions, complete=complete)
+    return People(ids, true_theta, own_priors, scores, speeds, sessions, complete)
 
 
 def read_roster(
@@ -92,20 +94,19 @@ def read_roster(
     ids = table.ids(key, problems, "examinee")
     if answered is None:
         return Roster(ids, None, [table])
-    roster.tables.append(table.rows_for(ids, roster.ids, "give a row to everyone with responses"))
-    return roster
+    matched = table.rows_for(ids, roster.ids, "give a row to everyone with responses")
+    return roster._replace(tables=[answered.about, matched])
 
 
 def _examinee_key(table: Table, covariates: Sequence[str]) -> str | None:
-    """None only if no column could name the examinees."""
+    """The key of the column that names the examinees; None only if no column could."""
     taken = set(map(covariate_key, covariates))
     others = [h for h in table.headers if covariate_key(h) not in taken]
     named = [key for key in EXAMINEE_KEYS if key in map(column_key, others)]
     if key := next(iter(named), None) or column_key(row_names(table) or ""):
         return key
-    if likely := likely_ids(
-        table, [h for h in others if not ABOUT_PEOPLE.fullmatch(column_key(h))]
-    ):
+    candidates = [header for header in others if not ABOUT_PEOPLE.fullmatch(column_key(header))]
+    if likely := likely_ids(table, candidates):
         raise InputError(
             f"no column is called examinee, and {likely[0]} may name the examinees",
             "call it examinee if it does; if not, add a column examinee",
@@ -115,7 +116,7 @@ def _examinee_key(table: Table, covariates: Sequence[str]) -> str | None:
 
 
 def _check_header(table: Table, pool: Pool, problems: Problems) -> None:
-    """Other columns may be covariates, but one that is nearly ours would be ignored in silence."""
+    """Other columns may be covariates, but a misspelt true_theta or prior would go unnoticed."""
     if not len(table):
         raise InputError("there are no examinees", "give a row for each", table.name)
     table.refuse_twins()
@@ -170,13 +171,13 @@ def _own_priors(
     deviations: Floats | None,
     problems: Problems,
 ) -> list[Prior | None]:
-    """What is blank, and the correlations, are the population's. None if all is blank."""
+    """Blank cells and the correlations come from the population. A blank row gives None."""
     blank = np.full((len(table), len(population.mean)), np.nan)
     means, deviations = (blank if part is None else part for part in (means, deviations))
     priors: list[Prior | None] = [None] * len(table)
     for at in np.flatnonzero(~(np.isnan(means) & np.isnan(deviations)).all(axis=1)).tolist():
-        stretch = np.nan_to_num(deviations[at] / population.deviations, nan=1.0)
+        ratios = np.nan_to_num(deviations[at] / population.deviations, nan=1.0)
         centre = np.where(np.isnan(means[at]), population.mean, means[at])
         with problems.gather(table.name, table.lines[at]):
-            priors[at] = Prior(centre, population.covariance * np.outer(stretch, stretch))
+            priors[at] = Prior(centre, population.covariance * np.outer(ratios, ratios))
     return priors

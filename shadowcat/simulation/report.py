@@ -9,30 +9,29 @@ from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
 from shadowcat.report.page import Page, Part
+from shadowcat.simulation.figures import exposure_figure, path_figure
 from shadowcat.simulation.result import Simulation
 from shadowcat.simulation.scores_report import precision_facts, precision_part, unbounded_notes
-from shadowcat.simulation.tables import scales
+from shadowcat.simulation.tables import free_items_over_cap
 
-_COMPARED = 300
+_OVERLAP_SAMPLE = 300
 _SPARE_TEXT = f"An item may be seen by the cap's share of the examinees so far, and {SPARE} more."
 
 
 def page(result: Simulation) -> Page:
-    summary, items = result.summary, result.items
+    summary = result.summary
     cap = "none" if summary["max_rate"] is None else f"{summary['max_rate']:g}"
-    if result.design.exposure.has_ceiling:
-        cap += f", plus {SPARE} tests"
+    if result.ceiling_spare:
+        cap += f", plus {result.ceiling_spare} tests"
     facts = precision_facts(result.examinees, summary) | {
         "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
         "Top exposure, free items": f"{summary['max_free_exposure']:.3f}",
         "Exposure cap": cap,
-        "Items never used": f"{summary['unused_items']:,} of {len(items):,}",
+        "Items never used": f"{summary['unused_items']:,} of {len(result.items):,}",
         "Test overlap": "n/a" if len(result.people) < 2 else f"{summary['overlap']:.1%}",
         "Seed": str(result.seed),
     }
-    exposure = figures.exposure_figure(
-        items["exposure"].to_numpy(), summary["max_rate"], items["forced"].to_numpy()
-    )
+    exposure = exposure_figure(result.items, summary["max_rate"])
     rules = Part(
         "Rules",
         "The band is what a rule allows, the line is the range over all tests, and the dot is the"
@@ -51,7 +50,7 @@ def page(result: Simulation) -> Page:
         facts["Tests out of time, not audited"] = f"{summary['stop_reasons'].get(TIME_OUT, 0):,}"
     if "classified_correctly" in summary:
         facts["Complete tests classified correctly"] = f"{summary['classified_correctly']:.1%}"
-    if result.design.seeding:
+    if result.design.field_test:
         text = "They are not scored. Those without parameters were answered as a Rasch item at 0."
         parts.append(Part("Field-test items", text, table=result.field_items))
     return Page(
@@ -76,9 +75,7 @@ def _notes(result: Simulation) -> list[str]:
             f" {listing(summary['forced_items'], 12)} into every test, so the"
             " cap cannot hold there."
         )
-    if scarce := [
-        item for item in summary["items_over_cap"] if item not in summary["forced_items"]
-    ]:
+    if scarce := free_items_over_cap(result.items):
         notes.append(
             f"The blueprint leaves too few alternatives to keep {listing(scarce, 12)} under the"
             " cap. shadowcat check names the content that is scarce."
@@ -103,15 +100,15 @@ def _notes(result: Simulation) -> list[str]:
 
 
 def _endings(result: Simulation) -> list[Part]:
-    examinees, design = result.examinees, result.design
+    examinees = result.examinees
+    design = result.design
     if not (design.stopping.varies or design.timing):
         return []
-    drawn, limit = [], design.settings.time.limit
+    drawn = []
     if design.stopping.varies:
-        drawn.append(
-            figures.histogram_figure(examinees["length"].to_numpy(), "length", "examinees")
-        )
-    if design.timing and limit:
+        lengths = examinees["length"].to_numpy()
+        drawn.append(figures.histogram_figure(lengths, "length", "examinees"))
+    if design.timing and (limit := design.settings.time.limit):
         minutes = examinees["seconds"].to_numpy() / 60
         drawn.append(figures.histogram_figure(minutes, "minutes", "examinees"))
         drawn[-1].axes[0].axvline(limit / 60, color=figures.RED, ls="--", label="limit")
@@ -121,7 +118,7 @@ def _endings(result: Simulation) -> list[Part]:
 
 
 def _overlap(result: Simulation) -> list[Part]:
-    steps = result.first_steps(_COMPARED)
+    steps = result.first_steps(_OVERLAP_SAMPLE)
     if steps["examinee"].nunique() < 2:
         return []
     rows, columns = steps["examinee"].factorize()[0], steps["item"].factorize()[0]
@@ -132,14 +129,14 @@ def _overlap(result: Simulation) -> list[Part]:
         f"Two examinees share {result.summary['overlap']:.1%} of their items on average. The"
         f" figure counts every pair among the first {len(held)}."
     )
-    return [
-        Part("Test overlap", text, [figures.histogram_figure(shared, "items in common", "pairs")])
-    ]
+    figure = figures.histogram_figure(shared, "items in common", "pairs")
+    return [Part("Test overlap", text, [figure])]
 
 
 def _path(result: Simulation) -> Part:
     examinee = result.examinees.iloc[0]
     steps = result.first_steps(1)
     steps = steps.assign(score=steps["score"] - result.design.settings.scoring.lowest_score)
-    figure = figures.path_figure(steps, examinee, scales(result.examinees))
-    return Part("One examinee's path", f"Examinee {examinee['examinee']}.", [figure])
+    return Part(
+        "One examinee's path", f"Examinee {examinee['examinee']}.", [path_figure(steps, examinee)]
+    )

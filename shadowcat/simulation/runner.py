@@ -15,15 +15,15 @@ from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.errors import InputError
 from shadowcat.files.reading import Source
 from shadowcat.irt.pool import Pool
+from shadowcat.simulation.group import simulate_group
 from shadowcat.simulation.people import People
-from shadowcat.simulation.record import Record
+from shadowcat.simulation.raw_results import RawResults
 from shadowcat.simulation.result import Simulation
-from shadowcat.simulation.sitting import sit
-from shadowcat.simulation.workers import Progress, Workers, crew, worker_count
+from shadowcat.simulation.workers import Progress, Workers, parallel_map, worker_count
 
 _SMALLEST_GROUP, _LARGEST_GROUP = 50, 250
 _WORTH_A_PROCESS = 12_000
-"""Steps. Fewer take less time than starting a worker does."""
+"""A run of fewer steps stays in one process: it takes less time than starting a worker does."""
 
 
 class AdaptiveModel(Protocol):
@@ -43,40 +43,44 @@ class AdaptiveModel(Protocol):
 
 def batches(count: int) -> Iterator[list[slice]]:
     """The groups of each batch. Batches start small, so that exposure control learns early."""
-    size, start, groups = min(max(-(-count // 8), _SMALLEST_GROUP), _LARGEST_GROUP), 0, 4
+    size = min(max(-(-count // 8), _SMALLEST_GROUP), _LARGEST_GROUP)
+    start = 0
     while start < count:
+        groups = min(max(start // size, 4), 64)
         end = min(start + groups * size, count)
         yield [slice(at, min(at + size, end)) for at in range(start, end, size)]
-        start, groups = end, min(end // size, 64)
+        start = end
 
 
-def record(
+def run_batches(
     design: Design,
     ledger: Ledger,
     people: People,
     seed: int,
     workers: Workers = None,
     progress: Progress | None = None,
-) -> Record:
+) -> RawResults:
     """Test the people, counting them in the ledger."""
     if not isinstance(workers, str):
         long = len(people) * design.blueprint.lengths[1] >= _WORTH_A_PROCESS
         workers = min(worker_count(workers), max(map(len, batches(len(people)))) if long else 1)
-    kept, report = Record(design), progress or (lambda done, total: None)
-    tick = (lambda done: report(done, len(people))) if workers == 1 else None
-    with crew(sit, design, workers) as run:
+    raw = RawResults(design)
+    report = progress or (lambda done, total: None)
+    # Another process cannot call back, so there progress is reported a group at a time.
+    each_examinee = (lambda done: report(done, len(people))) if workers == 1 else None
+    with parallel_map(simulate_group, design, workers) as run:
         for groups in batches(len(people)):
             shares = design.exposure.shares(ledger, [group.stop - group.start for group in groups])
             tasks = [
-                (share, people[group], seed, group.start, tick)
+                (share, people[group], seed, group.start, each_examinee)
                 for share, group in zip(shares, groups, strict=True)
             ]
             before = ledger.copy()
-            for sitting, group in zip(run(tasks), groups, strict=True):
-                ledger.add(design.exposure.tally(before, sitting.ledger))
-                kept.add(sitting)
+            for result, group in zip(run(tasks), groups, strict=True):
+                ledger.add(design.exposure.tally(before, result.ledger))
+                raw.add(result)
                 report(group.stop, len(people))
-    return kept
+    return raw
 
 
 def simulate(
@@ -93,5 +97,5 @@ def simulate(
             "add the columns time_intensity and time_discrimination, or simulate without the limit",
         )
     started = time.perf_counter()
-    kept = record(design, design.exposure.new_ledger(), people, seed, workers, progress)
-    return Simulation(name, design, people, kept, seed, time.perf_counter() - started)
+    raw = run_batches(design, design.exposure.new_ledger(), people, seed, workers, progress)
+    return Simulation(name, design, people, raw, seed, time.perf_counter() - started)

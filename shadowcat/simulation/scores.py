@@ -13,13 +13,14 @@ from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.adaptive.stopping import Stopping
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.irt.belief import Scorer
+from shadowcat.report.saving import Result
 from shadowcat.simulation.people import People
-from shadowcat.simulation.tables import examinee_table, outcome_columns, precision
+from shadowcat.simulation.tables import estimate_columns, examinee_table, precision
 from shadowcat.simulation.workers import Progress
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class Scores(Result):
     name: str
     method: str
     examinees: pd.DataFrame
@@ -57,7 +58,6 @@ def score(
     """A test is complete unless it is shorter than the blueprint allows, or marked otherwise."""
     pool = blueprint.pool
     scorer = Scorer(pool.bank, settings.ability)
-    weights = settings.selection.composite(pool)
     estimates, lengths = [], []
     for row in range(len(people)):
         items, scores = people.answers(row)
@@ -65,13 +65,12 @@ def score(
         lengths.append(len(items))
         if progress:
             progress(row + 1, len(people))
-    categories = None
-    if settings.stop.cuts:
-        stopping = Stopping(blueprint, settings.stop, settings.selection)
-        categories = list(map(stopping.category, estimates))
     complete = np.greater_equal(lengths, blueprint.lengths[0])
     if people.complete is not None:
         complete &= people.complete
-    table = examinee_table(pool, people, estimates, lengths, weights)
-    table = table.assign(**outcome_columns(complete, categories))
+    tests = estimate_columns(pool, estimates) | {"length": lengths, "complete": complete}
+    if settings.stop.cuts:
+        stopping = Stopping(blueprint, settings.stop, settings.selection)
+        tests["category"] = list(map(stopping.category, estimates))
+    table = examinee_table(pool, settings, people, tests)
     return Scores(name, scorer.final, table, pool.reading.facts)

@@ -10,8 +10,9 @@ import pandas as pd
 from shadowcat.errors import counted
 from shadowcat.report import figures
 from shadowcat.report.page import Page, Part
+from shadowcat.simulation.figures import precision_figure
 from shadowcat.simulation.scores import Scores
-from shadowcat.simulation.tables import along_the_scale, scales
+from shadowcat.simulation.tables import scales
 
 
 def precision_facts(examinees: pd.DataFrame, summary: Mapping[str, Any]) -> dict[str, str]:
@@ -30,7 +31,7 @@ def precision_part(examinees: pd.DataFrame) -> Part:
     return Part(
         "Precision along the scale",
         "Examinees are grouped by ability. The stated error is the root of their mean variance.",
-        [figures.precision_figure(along_the_scale(examinees, s), s) for s in drawn],
+        [precision_figure(examinees, scale) for scale in drawn],
     )
 
 
@@ -44,26 +45,23 @@ def unbounded_notes(summary: Mapping[str, Any]) -> list[str]:
 
 
 def page(result: Scores) -> Page:
-    examinees, summary = result.examinees, result.summary
+    summary = result.summary
     notes = unbounded_notes(summary)
     if blank := summary["without_answers"]:
         notes.append(f"{counted(blank, 'examinee')} answered nothing, and got no score.")
     if short := summary["incomplete_tests"] - blank:
-        category = ", and no category" if "category" in examinees else ""
+        category = ", and no category" if "category" in result.examinees else ""
         notes.append(f"{counted(short, 'test')} stopped early: complete is False{category}.")
-    examinees = examinees[examinees["length"] > 0]
-    spreads = [
-        figures.histogram_figure(
-            examinees[f"theta{scale}"].to_numpy(),
-            figures.label(scale[1:]) or "estimate",
-            "examinees",
-        )
-        for scale in scales(examinees)
-    ]
+    examinees = result.examinees.query("length > 0")
+    histograms = []
+    for scale in scales(examinees):
+        thetas = examinees[f"theta{scale}"].to_numpy()
+        name = figures.label(scale[1:]) or "estimate"
+        histograms.append(figures.histogram_figure(thetas, name, "examinees"))
     return Page(
         f"Scores on {result.name}",
         precision_facts(result.examinees, summary) | {"Method": result.method.upper()},
-        [Part("Scores", figures=spreads), precision_part(examinees)] if len(examinees) else [],
+        [Part("Scores", figures=histograms), precision_part(examinees)] if len(examinees) else [],
         notes,
         reading=result.reading,
     )

@@ -21,5 +21,5 @@ def fit_probabilities(design: Design) -> Floats:
     count = _EXAMINEES * min(learning.exposure.segments, 4)
     people = draw_people(learning.scorer.prior, count, seed=0)
     ledger = learning.exposure.new_ledger()
-    runner.record(learning, ledger, people, seed=0, workers=1)
+    runner.run_batches(learning, ledger, people, seed=0, workers=1)
     return learning.exposure.probabilities(ledger)

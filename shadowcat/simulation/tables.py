@@ -1,4 +1,7 @@
-"""The columns that every table of scores shares, and statistics of their errors."""
+"""The result tables, and statistics of their errors.
+
+The simulator, the scoring of responses and the service all feed these, and may add columns.
+"""
 
 from __future__ import annotations
 
@@ -9,20 +12,35 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.arrays import Floats, Ints
-from shadowcat.irt.estimate import Estimate
+from shadowcat.blueprint.audit import Audit
 from shadowcat.irt.pool import Pool
 from shadowcat.simulation.people import People
 
+Columns = dict[str, Any]
+"""What a table is made from: by name, an array with an entry for each row."""
 
-def ability_columns(
+
+def estimate_columns(pool: Pool, estimates: Sequence[tuple[Any, Any, bool]]) -> Columns:
+    """From each `Estimate`, or its three fields."""
+    size = len(pool.dimensions)
+    thetas, covariances, unbounded = zip(*estimates, strict=True) if estimates else ((), (), ())
+    return {
+        "theta": np.array(thetas).reshape(-1, size),
+        "covariance": np.array(covariances).reshape(-1, size, size),
+        "unbounded": np.array(unbounded, dtype=bool),
+    }
+
+
+def _ability_columns(
     pool: Pool, thetas: Floats, covariances: Floats | None, weights: Floats | None, prefix: str = ""
 ) -> dict[str, Floats]:
     """`theta` and `se` for each dimension, and for the composite if it has `weights`."""
     columns = dict(zip(pool.columns(f"{prefix}theta"), thetas.T, strict=True))
     if covariances is not None:
-        errors = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
-        columns |= zip(pool.columns("se"), errors.T, strict=True)
+        deviations = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+        columns |= zip(pool.columns("se"), deviations.T, strict=True)
     if weights is not None:
         columns[f"{prefix}theta_composite"] = thetas @ weights
         if covariances is not None:
@@ -30,57 +48,72 @@ def ability_columns(
     return columns
 
 
-def score_table(
-    pool: Pool, people: People, thetas: Floats, covariances: Floats, weights: Floats | None
-) -> pd.DataFrame:
-    """Who each examinee is, their true ability if that is known, and their score."""
-    columns: dict[str, Any] = {"examinee": people.ids}
-    if people.true_theta is not None:
-        columns |= ability_columns(pool, people.true_theta, None, weights, "true_")
-    columns |= ability_columns(pool, thetas, covariances, weights)
-    return pd.DataFrame(columns | ({"session": people.sessions} if people.sessions else {}))
-
-
 def examinee_table(
-    pool: Pool,
-    people: People,
-    estimates: Sequence[Estimate],
-    lengths: Sequence[int],
-    weights: Floats | None,
+    pool: Pool, settings: AdaptiveSettings, people: People, tests: Columns
 ) -> pd.DataFrame:
-    """Someone with no scored answer has no ability."""
-    size = len(pool.dimensions)
-    thetas = np.array([estimate.vector for estimate in estimates]).reshape(-1, size)
-    covariances = np.array([estimate.covariance for estimate in estimates]).reshape(-1, size, size)
-    unanswered = np.equal(lengths, 0)
-    thetas[unanswered] = covariances[unanswered] = np.nan
-    unbounded = np.array([estimate.unbounded for estimate in estimates], dtype=bool) & ~unanswered
-    table = score_table(pool, people, thetas, covariances, weights)
-    return table.assign(length=lengths, unbounded=unbounded)
+    """`tests` has the `estimate_columns`, `length`, `complete`, and with cut scores `category`.
+
+    Someone with no scored answer has no ability, and only a complete test has a category.
+    """
+    weights = settings.selection.composite(pool)
+    answered = np.greater(tests["length"], 0)
+    thetas = np.where(answered[:, None], tests["theta"], np.nan)
+    covariances = np.where(answered[:, None, None], tests["covariance"], np.nan)
+    columns: Columns = {"examinee": people.ids}
+    if people.true_theta is not None:
+        columns |= _ability_columns(pool, people.true_theta, None, weights, "true_")
+    columns |= _ability_columns(pool, thetas, covariances, weights)
+    if people.sessions:
+        columns["session"] = people.sessions
+    columns["length"] = tests["length"]
+    columns["unbounded"] = tests["unbounded"] & answered
+    columns["complete"] = complete = np.asarray(tests["complete"], dtype=bool)
+    if settings.stop.cuts:
+        columns["category"] = pd.Series(tests["category"], dtype="Int64").where(complete)
+    return pd.DataFrame(columns)
 
 
-def outcome_columns(complete: Iterable[bool], categories: Iterable[Any] | None) -> dict[str, Any]:
-    """`complete`, and with cut scores `category`, which only a complete test has."""
-    whole = np.fromiter(complete, bool)
-    if categories is None:
-        return {"complete": whole}
-    kept = [category if kept else None for category, kept in zip(categories, whole, strict=True)]
-    return {"complete": whole, "category": pd.array(kept, "Int64")}
+def step_table(design: Design, steps: Columns, extra: Iterable[str]) -> pd.DataFrame:
+    """A row for each answer, with the estimate after it, and then the `extra` columns."""
+    columns = {name: steps[name] for name in ("examinee", "position", "item", "score")}
+    columns |= _ability_columns(design.pool, steps["theta"], steps["covariance"], design.weights)
+    return pd.DataFrame(columns | {name: steps[name] for name in extra})
 
 
-def exposure_table(
-    design: Design, counts: Floats | Ints, examinees: Floats | float
-) -> pd.DataFrame:
-    """Each item's use, from the counts of the design's ids."""
-    size, exposure = len(design.pool), design.exposure
-    used, forced = counts[:size].astype(int), np.isin(np.arange(size), design.forced)
-    over = (used > exposure.ceiling.limits(examinees)[:size]) | (forced & exposure.active)
-    columns = {
-        "exposure": (counts / np.maximum(examinees, 1))[:size],
-        "count": used,
-        "forced": forced,
-    }
-    return pd.DataFrame({"item": design.pool.ids, **columns, "over_cap": over})
+def item_table(design: Design, counts: Floats | Ints, examinees: Floats | float) -> pd.DataFrame:
+    """Each item's use, from the counts of the design's columns."""
+    items = design.columns.items
+    exposure = design.exposure
+    used = counts[items].astype(int)
+    forced = np.isin(np.arange(len(used)), design.forced)
+    over = (used > exposure.ceiling.limits(examinees)[items]) | (forced & exposure.active)
+    rates = (counts / np.maximum(examinees, 1))[items]
+    columns = {"exposure": rates, "count": used, "forced": forced, "over_cap": over}
+    return pd.DataFrame({"item": design.pool.ids, **columns})
+
+
+def free_items_over_cap(items: pd.DataFrame) -> list[str]:
+    """The items that passed the ceiling, though the blueprint does not force them."""
+    return list(items.query("over_cap and not forced")["item"].unique()) if len(items) else []
+
+
+def field_item_table(design: Design, counts: Floats | Ints) -> pd.DataFrame:
+    field = design.columns.field_items
+    return pd.DataFrame({"item": design.columns.ids[field], "count": counts[field].astype(int)})
+
+
+def broken_rules(audit: Audit, complete: Any) -> Any:
+    """That column of the examinees, from the audit of the tests that are `complete`."""
+    broken = np.full(len(complete), "", dtype=object)
+    broken[complete] = list(map("; ".join, audit.broken))
+    return broken
+
+
+def whole_audit(design: Design, examinees: pd.DataFrame, spread: Floats) -> Audit:
+    """The audit of all the complete tests, which were checked in groups. Its table is `rules`."""
+    audited = examinees["broken_rules"][examinees["complete"]]
+    broken = tuple(tuple(names.split("; ")) if names else () for names in audited)
+    return Audit(design.blueprint, broken, spread, left_out=len(examinees) - len(audited))
 
 
 def scales(examinees: pd.DataFrame) -> list[str]:
@@ -88,32 +121,42 @@ def scales(examinees: pd.DataFrame) -> list[str]:
     return [name.removeprefix("theta") for name in examinees.columns if name.startswith("theta")]
 
 
+def errors(examinees: pd.DataFrame, scale: str) -> pd.Series:
+    """Each estimate less the true ability."""
+    return examinees[f"theta{scale}"] - examinees[f"true_theta{scale}"]
+
+
 def precision(examinees: pd.DataFrame) -> dict[str, float]:
     """The mean error that is stated and, where true abilities are known, the error made."""
     figures: dict[str, Any] = {}
     for scale in scales(examinees):
-        theta, se = examinees[f"theta{scale}"], examinees[f"se{scale}"]
+        se = examinees[f"se{scale}"]
         figures |= {f"mean_se{scale}": se.mean(), f"mean_variance{scale}": (se**2).mean()}
         if f"true_theta{scale}" in examinees:
-            error = theta - examinees[f"true_theta{scale}"]
+            error = errors(examinees, scale)
             figures |= {f"bias{scale}": error.mean(), f"rmse{scale}": np.sqrt((error**2).mean())}
     return {name: float(value) for name, value in figures.items()}
 
 
 def along_the_scale(examinees: pd.DataFrame, scale: str = "") -> pd.DataFrame:
     """Bias, RMSE and stated error in bands of true ability, or of the estimate if that is all."""
-    examinees, known = examinees.dropna(subset=f"theta{scale}"), f"true_theta{scale}" in examinees
+    examinees = examinees.dropna(subset=f"theta{scale}")
+    known = f"true_theta{scale}" in examinees
     ability = examinees[f"true_theta{scale}" if known else f"theta{scale}"]
     error = examinees[f"theta{scale}"] - (ability if known else np.nan)
     bands = ability
     if ability.nunique() > 15:
-        # Even bands, the sparse tails joined to the last that has enough examinees.
+        # Bands of equal width. The tails hold too few examinees, so they join the outer bands.
         tail = min(15 / len(ability), 0.25)
         inner = ability.clip(*ability.quantile([tail, 1 - tail]))
         bands = pd.cut(inner, int(np.clip(len(ability) // 35, 3, 15)), labels=False)
-    variance, length = examinees[f"se{scale}"] ** 2, examinees["length"]
-    columns = {"theta": ability, "bias": error, "rmse": error**2, "se": variance, "length": length}
-    table = pd.DataFrame(columns).groupby(bands.to_numpy())
+    columns = {
+        "theta": ability,
+        "bias": error,
+        "rmse": error**2,
+        "se": examinees[f"se{scale}"] ** 2,
+    }
+    table = pd.DataFrame(columns).assign(length=examinees["length"]).groupby(bands.to_numpy())
     means = table.mean().assign(examinees=table.size())
     return means.assign(rmse=np.sqrt(means["rmse"]), se=np.sqrt(means["se"])).reset_index(drop=True)
 

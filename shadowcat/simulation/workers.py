@@ -17,10 +17,12 @@ Workers = int | str | None
 """A number of processes, the address of a Dask scheduler, or None for a process a core."""
 Progress = Callable[[int, int], None]
 """Called with how much is done and how much there is."""
-Run = Callable[[list[tuple[Any, ...]]], Iterator[Any]]
-_PATIENCE = 10
-"""Seconds to wait for a scheduler."""
-_ATTEMPTS = 3
+Task = tuple[Any, ...]
+Run = Callable[[list[Task]], Iterator[Any]]
+SCHEDULER_TIMEOUT = 10
+"""Seconds to wait for a Dask scheduler."""
+MOST_ATTEMPTS = 3
+"""How often worker processes are started before their loss ends the run."""
 
 
 def worker_count(workers: int | None) -> int:
@@ -35,13 +37,13 @@ def worker_count(workers: int | None) -> int:
 
 
 @contextmanager
-def crew(function: Callable[..., Any], shared: Any, workers: int | str) -> Iterator[Run]:
-    """What gives `function(shared, *task)` for each of some tasks, in order.
+def parallel_map(function: Callable[..., Any], shared: Any, workers: int | str) -> Iterator[Run]:
+    """Yields a function that maps a list of tasks to `function(shared, *task)`, in order.
 
     A worker unpacks `shared` once and keeps it, with whatever tables it has built up since.
     """
     if workers == 1:
-        yield lambda tasks: (_alone(function, shared, task) for task in tasks)
+        yield lambda tasks: (_single_threaded(function, shared, task) for task in tasks)
         return
     import cloudpickle
 
@@ -53,15 +55,13 @@ def crew(function: Callable[..., Any], shared: Any, workers: int | str) -> Itera
     yield partial(_in_processes, workers, call)
 
 
-def _in_processes(
-    workers: int, call: Callable[..., Any], tasks: list[tuple[Any, ...]]
-) -> Iterator[Any]:
+def _in_processes(workers: int, call: Callable[..., Any], tasks: list[Task]) -> Iterator[Any]:
     """If a process is killed, new ones take up the tasks that are left."""
     import joblib
     from joblib.externals.loky import BrokenProcessPool
 
     done = 0
-    for _ in range(_ATTEMPTS):
+    for _ in range(MOST_ATTEMPTS):
         run = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
         with suppress(BrokenProcessPool):
             for result in run(joblib.delayed(call)(task) for task in tasks[done:]):
@@ -69,7 +69,7 @@ def _in_processes(
                 yield result
             return
     raise ShadowcatError(
-        f"worker processes were lost {_ATTEMPTS} times, most likely for want of memory",
+        f"worker processes were lost {MOST_ATTEMPTS} times, most likely for want of memory",
         "run with fewer --workers, or with 1",
     )
 
@@ -79,7 +79,7 @@ def _client(address: str) -> Any:
     from distributed import Client
 
     try:
-        return Client(address, timeout=_PATIENCE, set_as_default=False)
+        return Client(address, timeout=SCHEDULER_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address!r} ({error})",
@@ -87,9 +87,7 @@ def _client(address: str) -> Any:
         ) from None
 
 
-def _on_cluster(
-    client: Any, call: Callable[..., Any], tasks: list[tuple[Any, ...]]
-) -> Iterator[Any]:
+def _on_cluster(client: Any, call: Callable[..., Any], tasks: list[Task]) -> Iterator[Any]:
     """The scheduler gives a lost worker's tasks to another, and they come out the same."""
     from distributed import KilledWorker
 
@@ -107,14 +105,14 @@ def _threads() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _alone(function: Callable[..., Any], shared: Any, task: tuple[Any, ...]) -> Any:
+def _single_threaded(function: Callable[..., Any], shared: Any, task: Task) -> Any:
     """The arrays are small, and more threads would only get in each other's way."""
     with _threads().limit(limits=1):
         return function(shared, *task)
 
 
-def _call(function: Callable[..., Any], packed: bytes, task: tuple[Any, ...]) -> Any:
-    return _alone(function, _unpacked(packed), task)
+def _call(function: Callable[..., Any], packed: bytes, task: Task) -> Any:
+    return _single_threaded(function, _unpacked(packed), task)
 
 
 @lru_cache(2)

@@ -12,13 +12,14 @@ import httpx
 import pytest
 
 import shadowcat
-from shadowcat.service import authentication
-from tests.service.conftest import publish, small_files, write_model
+from shadowcat.service.http import authentication
 from tests.support.processes import KEY, eventually
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
+from tests.support.served import (
+    bearer,
+    publish,
+    small_files,
+    write_model,
+)
 
 
 def operations(server):

@@ -10,9 +10,9 @@ import pytest
 from sqlalchemy import event
 
 from shadowcat.errors import InputError
-from shadowcat.service.addresses import parse_address
-from shadowcat.service.database import Database
-from shadowcat.service.server import listen
+from shadowcat.service.http.server import listen
+from shadowcat.service.store.addresses import parse_address
+from shadowcat.service.store.database import Database
 
 
 def test_replies_are_not_delayed_on_the_plain_asyncio_loop():

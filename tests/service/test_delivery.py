@@ -11,18 +11,19 @@ import pytest
 
 import shadowcat
 from shadowcat.adaptive.session import Session
-from shadowcat.service.faults import WANTED
+from shadowcat.service.http.errors import EXPECTED
 from shadowcat.service.messages import Request
-from tests.service.conftest import check_replay, publish, small_files, table, write_model
 from tests.support.paths import MODELS
 from tests.support.processes import eventually
-
-UNCAPPED = '[exposure]\nmethod = "none"\n[solver]\ngap = 0\n'
-
-
-def together(*calls):
-    with ThreadPoolExecutor(len(calls)) as threads:
-        return list(threads.map(lambda call: call(), calls))
+from tests.support.served import (
+    UNCAPPED,
+    check_replay,
+    publish,
+    small_files,
+    table,
+    together,
+    write_model,
+)
 
 
 def test_a_served_test_is_the_one_that_the_library_gives(server, tmp_path):
@@ -116,7 +117,15 @@ def test_every_field_of_a_request_has_its_fix(server):
     operations = [operation for methods in paths for operation in methods.values()]
     names = {each["name"] for operation in operations for each in operation.get("parameters", ())}
     names |= {name for message in Request.__subclasses__() for name in message.model_fields}
-    assert names == WANTED.keys()
+    assert names == EXPECTED.keys()
+
+
+def test_an_error_is_described_as_it_is_sent(server):
+    schemas = server.call("GET", "/openapi.json")["components"]["schemas"]
+    error = server.begin(test="smal", status=404)
+    assert list(error) == list(schemas["Error"]["properties"])
+    fields = ["cause", "fix", "file", "row"]
+    assert list(error["problems"][0]) == list(schemas["Problem"]["properties"]) == fields
 
 
 def test_what_is_unknown_is_named(server):

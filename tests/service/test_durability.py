@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 import shadowcat
-from tests.service.conftest import check_replay, table
 from tests.support.crowd import Crowd
 from tests.support.paths import MODELS
+from tests.support.served import check_replay, table
 
 SCIENCE = MODELS / "science"
 needs_prlimit = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="it needs Linux")

@@ -13,15 +13,15 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import shadowcat
 from shadowcat.service import results
-from shadowcat.service.database import Database
-from tests.service.conftest import check_replay, publish, small_files, table, write_model
+from shadowcat.service.store.database import Database
 from tests.support.processes import KEY, need
+from tests.support.served import check_replay, publish, small_files, table, write_model
 
 
 def test_an_export_has_the_simulators_columns_and_scores_alike(
     database, serve, small, run, monkeypatch
 ):
-    monkeypatch.setattr(results, "_BATCH", 2)  # The command takes three batches, the server one.
+    monkeypatch.setattr(results, "SESSIONS_IN_MEMORY", 2)  # for the command, and not the server
     server, model = serve(database, small), shadowcat.load(small)
     run("export", "--database", database, "--out", "empty")
     assert pd.read_csv("empty/examinees.csv").empty

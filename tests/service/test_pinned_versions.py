@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from shadowcat.service.catalogue import Catalogue, find
-from shadowcat.service.database import Database
-from shadowcat.service.keys import digest
-from tests.model.test_upgrading import STORED
-from tests.service.conftest import check_replay, publish, small_files, table, write_model
-from tests.service.test_stored_database import restored
+from shadowcat.service.store.database import Database
+from shadowcat.service.store.schema import digest
 from tests.support.earlier_models import meaning
+from tests.support.paths import ROOT
+from tests.support.served import check_replay, publish, restored, small_files, table, write_model
 
+STORED = json.loads((ROOT / "tests/model/stored_models.json").read_text())
 SWAPPED, PLAIN = STORED["swapped"]["files"], STORED["plain"]["files"]
 
 

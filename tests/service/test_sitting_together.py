@@ -12,18 +12,29 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sqlalchemy import event
 
-from shadowcat.service import journal, ledgers
-from shadowcat.service.database import Database
+from shadowcat.service.core import Service
 from shadowcat.service.messages import Answer, Start
-from shadowcat.service.parts import Service
-from shadowcat.service.schema import sessions
-from tests.service.conftest import BLUEPRINT, check_replay, publish, small_files, table, write_model
-from tests.service.test_access import bearer
-from tests.service.test_delivery import UNCAPPED, together
-from tests.service.test_versions import named, put_calendar, withdraw
+from shadowcat.service.store import group_commit, ledgers
+from shadowcat.service.store.database import Database
+from shadowcat.service.store.schema import sessions
 from tests.support.crowd import Crowd
 from tests.support.halls import Day
+from tests.support.served import (
+    BLUEPRINT,
+    UNCAPPED,
+    bearer,
+    check_replay,
+    named,
+    publish,
+    put_calendar,
+    small_files,
+    table,
+    together,
+    withdraw,
+    write_model,
+)
 
 
 class Servers:
@@ -58,7 +69,7 @@ class Servers:
             with database.writing() as connection:
                 connection.execute(sessions.update().filter_by(id=state["session"]), {"updated": 0})
             with closing(Service(database, 1, 0)) as service:
-                asyncio.run(service.proctor.expire(1))
+                asyncio.run(service.sessions.expire(1))
         return self.next().state(state)
 
     def withdraw(self, item):
@@ -97,18 +108,16 @@ def test_a_hall_of_200_on_science_stays_within_its_cap(peer, postgres, serve):
 
 def test_steps_that_lose_a_race_do_not_keep_each_other_failing(tmp_path, monkeypatch):
     """Slow commits of one step each have every step planned while another waits for its verdict."""
-    write = journal._write
-    monkeypatch.setattr(journal, "_write", lambda *given: time.sleep(0.004) or write(*given))
-    monkeypatch.setattr(journal, "_LARGEST_BATCH", 1)
+    monkeypatch.setattr(group_commit, "LARGEST_BATCH", 1)
     rng = random.Random(1)
 
-    async def hall(proctors):
+    async def hall(managers):
         starts = [Start(examinee=f"generated-{at}") for at in range(60)]
-        seats = [await proctors[0].start("small", start, None, "operator") for start in starts]
+        seats = [await managers[0].start("small", start, None, "operator") for start in starts]
         for first in [*range(0, 60, 6)] * 6:
             seats[first : first + 6] = await asyncio.gather(
                 *(
-                    proctors[at % 2].answer(
+                    managers[at % 2].answer(
                         seat.id, Answer(item=seat.item, score=rng.randint(0, 1))
                     )
                     for at, seat in enumerate(seats[first : first + 6])
@@ -118,11 +127,15 @@ def test_steps_that_lose_a_race_do_not_keep_each_other_failing(tmp_path, monkeyp
 
     with ExitStack() as stack:
         databases = [stack.enter_context(closing(Database(str(tmp_path / "a.db")))) for _ in "ab"]
+        for each in databases:
+            event.listen(each.engine, "commit", lambda _: time.sleep(0.004))
         services = [stack.enter_context(closing(Service(each, 1e9, 10**8))) for each in databases]
         services[0].catalogue.publish(
             "small", small_files(settings='[exposure]\nmethod = "restricted"')
         )
-        assert all(seat.complete for seat in asyncio.run(hall([each.proctor for each in services])))
+        assert all(
+            seat.complete for seat in asyncio.run(hall([each.sessions for each in services]))
+        )
 
 
 def test_caps_by_position_hold_in_a_hall_on_two_servers(database, serve, tmp_path):

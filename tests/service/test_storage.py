@@ -11,10 +11,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from shadowcat.service import schema
-from shadowcat.service.database import SCHEMA_TABLE, Database
-from tests.service.conftest import check_replay, table
-from tests.service.test_delivery import together
+from shadowcat.service.store import schema
+from shadowcat.service.store.database import SCHEMA_TABLE, Database
+from tests.support.served import check_replay, table, together
 
 
 def test_the_migrations_make_the_schema(database):

@@ -7,7 +7,6 @@ import io
 import json
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -17,20 +16,18 @@ from alembic.config import Config
 
 from shadowcat import Session
 from shadowcat.service.catalogue import Catalogue
-from shadowcat.service.database import SCHEMA_TABLE, Database
-from tests.service.conftest import check_replay, table
+from shadowcat.service.store.database import SCHEMA_TABLE, Database
 from tests.support.processes import KEY
+from tests.support.served import (
+    STORED_DATABASES,
+    check_replay,
+    restored,
+    table,
+)
 
-STORED = Path(__file__).with_name("stored")
-PROGRAMMES = sorted(path.stem for path in STORED.glob("*.json"))
+PROGRAMMES = sorted(path.stem for path in STORED_DATABASES.glob("*.json"))
 CUT_SHORT = ("expired", "operator", "time-out")
 REPEATED = {"Idempotency-Key": "under-way"}
-
-
-def restored(dump, path):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript((STORED / f"{dump}.sql").read_text())
-    return path
 
 
 def restore(dump, address, folder):
@@ -41,7 +38,7 @@ def restore(dump, address, folder):
     target = sa.create_engine(address.replace("postgresql", "postgresql+psycopg", 1))
     with source.connect() as theirs, target.begin() as ours:
         config = Config(attributes={"connection": ours, "version_table": SCHEMA_TABLE})
-        config.set_main_option("script_location", "shadowcat.service:migrations")
+        config.set_main_option("script_location", "shadowcat.service.store:migrations")
         command.upgrade(config, theirs.scalar(sa.text(f"SELECT * FROM {SCHEMA_TABLE}")))
         tables = sa.MetaData()
         tables.reflect(theirs)
@@ -106,7 +103,7 @@ def tables_today(said, first_items):
 
 @pytest.mark.parametrize("dump", PROGRAMMES)
 def test_a_programmes_database_opens_whole_and_goes_on(dump, database, serve, tmp_path):
-    said = json.loads((STORED / f"{dump}.json").read_text())
+    said = json.loads((STORED_DATABASES / f"{dump}.json").read_text())
     with closing(sqlite3.connect(restored(dump, tmp_path / "as-it-was.db"))) as connection:
         pending = dict(connection.execute("SELECT id, item FROM sessions"))
     server = opened(serve, restore(dump, database, tmp_path))

@@ -8,26 +8,24 @@ import pandas as pd
 import pytest
 
 from shadowcat.service.catalogue import Catalogue
-from shadowcat.service.database import Database
-from tests.service.conftest import BLUEPRINT, check_replay, publish, small_files, table, write_model
-from tests.service.test_delivery import UNCAPPED
+from shadowcat.service.store.database import Database
 from tests.support.processes import eventually
-
-
-def named(letter):
-    return [f"{letter}{at}" for at in range(60)]
+from tests.support.served import (
+    BLUEPRINT,
+    UNCAPPED,
+    check_replay,
+    named,
+    publish,
+    put_calendar,
+    small_files,
+    table,
+    withdraw,
+    write_model,
+)
 
 
 def letters(items):
     return {item[0] for item in items}
-
-
-def withdraw(server, test, item, status=200):
-    return server.call("POST", f"/v1/admin/tests/{test}/withdrawals", {"item": item}, status)
-
-
-def put_calendar(server, test, *windows, status=200):
-    return server.call("PUT", f"/v1/admin/tests/{test}/calendar", {"windows": windows}, status)
 
 
 def day(offset):

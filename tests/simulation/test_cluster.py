@@ -52,7 +52,7 @@ def test_rotation_is_verified_on_a_cluster_as_it_is_locally(cluster):
 
 
 def test_an_address_with_no_scheduler_is_bad_input(run, monkeypatch):
-    monkeypatch.setattr("shadowcat.simulation.workers._PATIENCE", 0.2)
+    monkeypatch.setattr("shadowcat.simulation.workers.SCHEDULER_TIMEOUT", 0.2)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"

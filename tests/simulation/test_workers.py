@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import shadowcat as sc
-from shadowcat.simulation.workers import crew
+from shadowcat.simulation.workers import parallel_map
 from tests.support.paths import MODELS
 
 
@@ -20,14 +20,17 @@ def test_a_killed_process_costs_only_the_tasks_that_were_not_finished(tmp_path):
             os._exit(1)
         return number**2
 
-    with crew(square, tmp_path, 2) as run:
+    with parallel_map(square, tmp_path, 2) as run:
         assert list(run([(number,) for number in range(9)])) == [n**2 for n in range(9)]
     assert (tmp_path / "died").exists()
 
 
 def test_processes_that_keep_dying_give_a_message(monkeypatch):
-    monkeypatch.setattr("shadowcat.simulation.workers._ATTEMPTS", 1)
-    with crew(os._exit, 1, 2) as run, pytest.raises(sc.ShadowcatError, match="fewer --workers"):
+    monkeypatch.setattr("shadowcat.simulation.workers.MOST_ATTEMPTS", 1)
+    with (
+        parallel_map(os._exit, 1, 2) as run,
+        pytest.raises(sc.ShadowcatError, match="fewer --workers"),
+    ):
         list(run([()]))
 
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 
-from tests.service.conftest import table
 from tests.support.processes import KEY, eventually
+from tests.support.served import table
 
 
 class Crowd:

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tests.service.conftest import publish, small_files, write_model
 from tests.support.processes import Server, eventually, start_forking
+from tests.support.served import publish, small_files, write_model
 
 HEADER = "CONSTRAINT_ID,TYPE,WHAT,CONDITION,LB,UB\n"
 TABLES = ("examinees", "steps", "items", "field_items", "rules")

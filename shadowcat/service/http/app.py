@@ -6,33 +6,26 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Any, get_type_hints
+from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from shadowcat.errors import ShadowcatError
-from shadowcat.service import faults, routes
-from shadowcat.service.gate import Gate, error_reply
+from shadowcat.service.core import Service
+from shadowcat.service.http import errors, routes
+from shadowcat.service.http.authentication import Authentication
+from shadowcat.service.http.middleware import Middleware
 from shadowcat.service.messages import Error, Health
-from shadowcat.service.parts import Service
-from shadowcat.service.refusals import Code, Refusal
-
-_SEE = "see /openapi.json for the requests"
-_FRAMEWORK_REFUSALS = {
-    400: (Code.MALFORMED, "the body cannot be read", "send JSON in UTF-8"),
-    404: (Code.NOT_FOUND, "there is no such path", _SEE),
-    405: (Code.METHOD_NOT_ALLOWED, "this path does not take that method", _SEE),
-}
 
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds what the gate does, which FastAPI does not see."""
+        """Adds what the middleware does, which FastAPI does not see."""
         description = super().openapi()
         error = Error.model_json_schema(ref_template="#/components/schemas/{model}")
+        error["$defs"]["Problem"].pop("description", None)  # the library's own docstring
         components = description["components"]
         components["schemas"] |= error.pop("$defs") | {"Error": error}
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -56,8 +49,11 @@ def create_app(service: Service) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in (routes.delivery, routes.tests, routes.access, routes.operations):
-        app.include_router(router(service))
+    authentication = Authentication(service.database, service.metrics)
+    app.include_router(routes.delivery(service))
+    app.include_router(routes.tests(service))
+    app.include_router(routes.access(service, authentication))
+    app.include_router(routes.operations(service))
 
     @app.get("/health", tags=["operations"], openapi_extra={"security": []})
     async def health() -> Health:
@@ -65,19 +61,6 @@ def create_app(service: Service) -> FastAPI:
         return Health()
 
     for kind in (ShadowcatError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _refused)
-    app.add_middleware(Gate, roles=service.roles, metrics=service.metrics)
+        app.add_exception_handler(kind, errors.handle)
+    app.add_middleware(Middleware, authentication=authentication, metrics=service.metrics)
     return app
-
-
-async def _refused(request: Request, error: Exception) -> Response:
-    if isinstance(error, ShadowcatError):
-        return error_reply(error)
-    if isinstance(error, RequestValidationError):
-        body = get_type_hints(request.scope["endpoint"]).get("body", BaseModel)
-        return error_reply(faults.explained(error.errors(), body))
-    if isinstance(error, HTTPException):
-        reply = error_reply(Refusal(*_FRAMEWORK_REFUSALS[error.status_code]))
-        reply.headers.update(error.headers or {})
-        return reply
-    return error_reply(Refusal(Code.INTERNAL, "the server failed", "report its log"))

@@ -6,15 +6,15 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, select
 
+from shadowcat.adaptive.answers import Step
 from shadowcat.adaptive.session import Session
 from shadowcat.irt.estimate import Estimate
 from shadowcat.service.messages import State
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.schema import FORMAT, answers, check_format, rejoins, sessions
+from shadowcat.service.store.schema import FORMAT, answers, check_format, rejoins, sessions
 
 EXPIRED, ENDED = "expired", "operator"
 """The reasons of sessions that the service cut short."""
@@ -22,13 +22,13 @@ EXPIRED, ENDED = "expired", "operator"
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("wanted"))
 _BY_KEY = select(sessions).where(sessions.c.idempotency_key == bindparam("wanted"))
 _REJOINED = select(rejoins).where(rejoins.c.idempotency_key == bindparam("wanted"))
-# The reason is left out of the query, or its index would be preferred to the examinee's.
+# A condition on the reason would make the database use that index, and not the examinee's.
 _OF_EXAMINEES = select(sessions.c.id, sessions.c.test, sessions.c.examinee, sessions.c.reason)
 _OF_EXAMINEES = _OF_EXAMINEES.where(sessions.c.examinee.in_(bindparam("wanted", expanding=True)))
 _OF_EXAMINEES = _OF_EXAMINEES.order_by(sessions.c.updated)
 
 
-class Record(NamedTuple):
+class SessionRow(NamedTuple):
     """A row of `sessions`."""
 
     id: str
@@ -53,19 +53,24 @@ class Record(NamedTuple):
     timeouts: int = 0
 
     @classmethod
-    def of(cls, row: Sequence[Any]) -> Record:
-        record = cls(*row)
-        check_format(record.format)
-        return record
+    def of(cls, row: Sequence[Any]) -> SessionRow:
+        stored = cls(*row)
+        check_format(stored.format)
+        return stored
+
+    @property
+    def is_new(self) -> bool:
+        """Whether this is the revision that a start writes."""
+        return self.revision == 1
 
     @property
     def is_waiting(self) -> bool:
         """Whether the session is open and has no answer."""
         return self.reason is None and self.position == 1
 
-    def after(self, session: Session, now: float) -> Record:
+    def after(self, session: Session, now: float) -> SessionRow:
         """The next revision, holding the session as it now stands."""
-        score = estimate_data(session.estimate) | _extras(session)
+        estimate = session.estimate
         return self._replace(
             updated=now,
             revision=self.revision + 1,
@@ -73,15 +78,28 @@ class Record(NamedTuple):
             item=self.item if session.reason in (EXPIRED, ENDED) else session.item,
             reason=session.reason,
             format=FORMAT,
-            estimate=dumps(score),
+            estimate=dumps(estimate_data(estimate) | _extras(session, estimate)),
             state=dumps(session.state()),
             complete=session.complete,
             timeouts=session.timeouts,
         )
 
+    def answer_row(self, steps: Sequence[Step]) -> dict[str, Any]:
+        """The row of `answers` for the last of the session's steps."""
+        step = steps[-1]
+        return {
+            "session_id": self.id,
+            "position": len(steps),
+            "item": step.item,
+            "score": step.score,
+            "seconds": step.seconds,
+            "scored": step.scored,
+            "answered": self.updated,
+            "estimate": dumps(estimate_data(step.estimate)),
+        }
+
     def reply(self) -> State:
         score = json.loads(self.estimate)
-        theta = score["theta"]
         errors = [abs(row[at]) ** 0.5 for at, row in enumerate(score["covariance"])]
         scored = self.reason is None or score["length"] > 0
         return State(
@@ -90,7 +108,7 @@ class Record(NamedTuple):
             item=None if self.reason else self.item,
             done=self.reason is not None,
             complete=self.complete,
-            theta=_shaped(theta) if scored else None,
+            theta=_shaped(score["theta"]) if scored else None,
             se=_shaped(errors) if scored else None,
             reason=self.reason,
             category=score.get("category") if self.complete else None,
@@ -101,6 +119,7 @@ class Record(NamedTuple):
 
 
 def _shaped(values: list[Any]) -> Any:
+    """A number in one dimension, and a list in several."""
     return values if len(values) > 1 else values[0]
 
 
@@ -109,9 +128,9 @@ def dumps(data: Any) -> str:
     return to_json(data).decode()
 
 
-def _extras(session: Session) -> dict[str, Any]:
+def _extras(session: Session, estimate: Estimate) -> dict[str, Any]:
     """The rest of a result, kept so that a reply needs no compiled model."""
-    design, estimate = session.design, session.estimate
+    design = session.design
     extras: dict[str, Any] = {"length": sum(step.scored for step in session.steps)}
     if design.settings.stop.cuts:
         extras["category"] = session.category
@@ -130,55 +149,48 @@ def estimate_data(estimate: Estimate) -> dict[str, Any]:
     return data | {"unbounded": True} if estimate.unbounded else data
 
 
-def estimate_of(data: dict[str, Any]) -> Estimate:
-    return Estimate(np.array(data["theta"]), np.array(data["covariance"]), "unbounded" in data)
+def estimate_fields(data: dict[str, Any]) -> tuple[Any, Any, bool]:
+    return data["theta"], data["covariance"], "unbounded" in data
 
 
-def answer_row(session_id: str, session: Session, now: float) -> dict[str, Any]:
-    """The row of `answers` for the session's last step."""
-    step = session.steps[-1]
-    return {
-        "session_id": session_id,
-        "position": len(session.steps),
-        "item": step.item,
-        "score": step.score,
-        "seconds": step.seconds,
-        "scored": step.scored,
-        "answered": now,
-        "estimate": dumps(estimate_data(step.estimate)),
-    }
-
-
-def load(connection: Connection, session_id: str) -> Record:
+def load(connection: Connection, session_id: str) -> SessionRow:
     row = connection.execute(_BY_ID, {"wanted": session_id}).first()
     if row is None:
         raise Refusal(Code.NOT_FOUND, "there is no such session", "use the id that its start gave")
-    return Record.of(row)
+    return SessionRow.of(row)
 
 
-def started_with(connection: Connection, idempotency_key: str, asked: str) -> Record | None:
-    """The session that this key was given, for the request whose digest is `asked`."""
+def started_with(
+    connection: Connection, idempotency_key: str, request_digest: str
+) -> SessionRow | None:
+    """The session that this key was given. It is refused if it came with another body."""
     wanted = {"wanted": idempotency_key}
     own = connection.execute(_BY_KEY, wanted).first()
     row = own or connection.execute(_REJOINED, wanted).first()
     if row is None:
         return None
-    if row.request_digest != asked:
+    if row.request_digest != request_digest:
         raise Refusal(
             Code.KEY_REUSED,
             "this Idempotency-Key began a session with a different body",
             "use a new key for each sitting",
         )
-    return Record.of(own) if own else load(connection, row.session_id)
+    return SessionRow.of(own) if own else load(connection, row.session_id)
 
 
-def rejoin(connection: Connection, record: Record, idempotency_key: str, asked: str) -> Record:
+def rejoin(
+    connection: Connection, stored: SessionRow, idempotency_key: str, request_digest: str
+) -> SessionRow:
     """Have a key give this session from now on, unless another request has just taken it."""
-    if earlier := started_with(connection, idempotency_key, asked):
+    if earlier := started_with(connection, idempotency_key, request_digest):
         return earlier
-    values = {"idempotency_key": idempotency_key, "request_digest": asked, "session_id": record.id}
+    values = {
+        "idempotency_key": idempotency_key,
+        "request_digest": request_digest,
+        "session_id": stored.id,
+    }
     connection.execute(rejoins.insert(), values)
-    return record
+    return stored
 
 
 def open_sessions(connection: Connection, examinees: Iterable[str]) -> dict[tuple[str, str], str]:

@@ -1,20 +1,21 @@
-"""The parts of one running service."""
+"""One running service, and its periodic work."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
-from shadowcat.service.authentication import Roles
 from shadowcat.service.catalogue import Catalogue
-from shadowcat.service.database import Database, log
 from shadowcat.service.metrics import Metrics
-from shadowcat.service.proctor import Proctor
 from shadowcat.service.refusals import Unavailable
+from shadowcat.service.sessions import SessionManager
+from shadowcat.service.store.database import Database, log
 
+Made = TypeVar("Made")
 _SWEEP = 60.0
 """The most seconds between looks for abandoned sessions."""
 
@@ -31,13 +32,16 @@ def _logged() -> Iterator[None]:
 
 class Service:
     def __init__(self, database: Database, expiry_seconds: float, cache_bytes: int) -> None:
-        self.database, self._expiry = database, expiry_seconds
+        self.database = database
+        self._expiry = expiry_seconds
         self.catalogue = Catalogue(database)
         self.metrics = Metrics(database)
-        self.roles = Roles(database)
-        self.proctor = Proctor(database, self.catalogue, self.metrics, cache_bytes)
-        self.reporter = ThreadPoolExecutor(1, "report")
-        """One report at a time: they are heavy, and matplotlib's settings are global."""
+        self.sessions = SessionManager(database, self.catalogue, self.metrics, cache_bytes)
+        self._reporter = ThreadPoolExecutor(1, "report")
+
+    async def report(self, make: Callable[..., Made], *arguments: Any) -> Made:
+        """`make(catalogue, *arguments)`, one at a time: it is heavy, and matplotlib is global."""
+        return await asyncio.wrap_future(self._reporter.submit(make, self.catalogue, *arguments))
 
     async def sweep(self) -> None:
         """Compile new versions and expire abandoned sessions, until cancelled."""
@@ -46,8 +50,8 @@ class Service:
                 await asyncio.to_thread(self.catalogue.prepare)
             await asyncio.sleep(min(_SWEEP, self._expiry / 2))
             with _logged():
-                await self.proctor.expire(time.time() - self._expiry)
+                await self.sessions.expire(time.time() - self._expiry)
 
     def close(self) -> None:
-        self.reporter.shutdown(cancel_futures=True)
-        self.proctor.close()
+        self._reporter.shutdown(cancel_futures=True)
+        self.sessions.close()

@@ -9,15 +9,21 @@ from __future__ import annotations
 import json
 import secrets
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sqlalchemy import Connection, Row, bindparam, select
 
-from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.exposure.ledger import Ledger
-from shadowcat.adaptive.session import Session
 from shadowcat.arrays import Floats, Ints
-from shadowcat.service.schema import FORMAT, SAT, check_format, ledgers, sessions, versions
+from shadowcat.service.store.schema import (
+    FORMAT,
+    HAS_ANSWER,
+    check_format,
+    ledgers,
+    sessions,
+    versions,
+)
 from shadowcat.service.versions import Version
 
 _COUNTS = ("given", "reserved", "waiting")
@@ -31,9 +37,11 @@ _STAMPS = (
     .join(versions)
     .where(versions.c.test == bindparam("test"), ~_ONE)
 )
+_LAST_READ: WeakKeyDictionary[Version, dict[int, tuple[int, Floats]]] = WeakKeyDictionary()
+"""For each version, the stamp and counts of the test's others, so that only changes are read."""
 
 
-class Counts(NamedTuple):
+class StoredCounts(NamedTuple):
     """The ledger that a version's sessions go by, and the other versions' part in it."""
 
     ledger: Ledger
@@ -45,19 +53,10 @@ class Counts(NamedTuple):
         return self.ledger.counts - self.others
 
 
-def _ids(design: Design) -> list[str]:
-    """A passage may have the id of an item, so each says which it is."""
-    passages = range(len(design.pool), len(design.blueprint.columns))
-    return [
-        f"{'passage' if at in passages else 'item'} {id}"
-        for at, id in enumerate(design.columns.ids)
-    ]
-
-
-def _places(design: Design, ids: list[str]) -> Ints:
-    """Where each of the design's columns stands among another version's ids, or -1."""
-    place = {id: at for at, id in enumerate(ids)}
-    return np.array([place.get(id, -1) for id in _ids(design)])
+def _matched(version: Version, names: list[str]) -> Ints:
+    """The column that each of the version's has among another's `names`, or -1."""
+    theirs = {name: column for column, name in enumerate(names)}
+    return np.array([theirs.get(name, -1) for name in version.column_names])
 
 
 def _packed(array: Floats) -> bytes:
@@ -69,56 +68,57 @@ def _unpacked(row: Row[Any]) -> Floats:
     return np.array([np.frombuffer(getattr(row, name), "<f8") for name in _COUNTS])
 
 
+def _layout(version: Version) -> dict[str, Any]:
+    return {"format": FORMAT, "ids": json.dumps(version.column_names)}
+
+
 def _values(examinees: int, counts: Floats) -> dict[str, Any]:
     """The stamp tells readers that the row has changed."""
     packed = dict(zip(_COUNTS, map(_packed, counts), strict=True))
     return {"examinees": examinees, "stamp": secrets.randbits(63), **packed}
 
 
-def create(connection: Connection, version_id: int, design: Design, last: Version | None) -> None:
-    """The lottery goes on from what the test's `last` version has learned."""
-    learned = design.exposure.new_ledger().learned
+def create(connection: Connection, version: Version, last: Version | None) -> None:
+    """The eligibility lottery goes on from what the test's `last` version has learned."""
+    empty = version.exposure.new_ledger()
+    learned = empty.learned
     if last:
-        earlier = last.model.design
-        was = _places(design, _ids(earlier))[: design.exposure.width]
-        was[was >= earlier.exposure.width] = -1
+        was = _matched(version, last.column_names)[: version.exposure.width]
+        was[was >= last.exposure.width] = -1
         theirs = read(connection, last).ledger.learned
-        learned = design.exposure.inherited(earlier.exposure, theirs, was)
-    insert = ledgers.insert().values(
-        version_id=version_id,
-        format=FORMAT,
-        ids=json.dumps(_ids(design)),
-        learned=_packed(learned),
-    )
-    connection.execute(insert, _values(0, np.zeros((len(_COUNTS), len(design.columns)))))
+        learned = version.exposure.inherited(last.exposure, theirs, was)
+    insert = ledgers.insert().values(version_id=version.id, learned=_packed(learned))
+    connection.execute(insert, _layout(version) | _values(0, empty.counts))
 
 
-def read(connection: Connection, version: Version) -> Counts:
+def read(connection: Connection, version: Version) -> StoredCounts:
     row = connection.execute(_READ, {"wanted": version.id}).one()
-    others = _others(connection, version)
-    counts, shape = _unpacked(row) + others[:-1], version.model.design.exposure.learned_shape
-    learned = np.frombuffer(row.learned, "<f8").reshape(shape)
-    return Counts(Ledger(counts, learned, others[-1], row.examinees), others[:-1])
+    total = _others(connection, version)
+    others, their_examinees = total[:-1], total[-1]
+    learned = np.frombuffer(row.learned, "<f8").reshape(version.exposure.learned_shape)
+    ledger = Ledger(_unpacked(row) + others, learned, their_examinees, row.examinees)
+    return StoredCounts(ledger, others)
 
 
 def _others(connection: Connection, version: Version) -> Floats:
     """The sum of the other versions' counts, with a last row of their examinees."""
-    design = version.model.design
-    total = np.zeros((len(_COUNTS) + 1, len(design.columns)))
+    total = np.zeros((len(_COUNTS) + 1, len(version.column_names)))
+    cache = _LAST_READ.setdefault(version, {})
     stamps = connection.execute(_STAMPS, {"test": version.test, "wanted": version.id})
     for other, stamp in stamps.all():
-        known = version.others.get(other)
-        if known is None or known[0] != stamp:
+        last_stamp, counts = cache.get(other, (None, total))
+        if last_stamp != stamp:
             row = connection.execute(_READ_OTHER, {"wanted": other}).one()
             counts = _unpacked(row)
-            places = _places(design, json.loads(row.ids))
-            counts = np.vstack([counts[:, places], np.full(len(places), row.examinees)])
-            known = version.others[other] = row.stamp, counts * (places >= 0)
-        total += known[1]
+            columns = _matched(version, json.loads(row.ids))
+            counts = np.vstack([counts[:, columns], np.full(len(columns), row.examinees)])
+            counts *= columns >= 0
+            cache[other] = row.stamp, counts
+        total += counts
     return total
 
 
-def write(connection: Connection, version: Version, counts: Counts, learned: bool) -> None:
+def write(connection: Connection, version: Version, counts: StoredCounts, learned: bool) -> None:
     """What is `learned` is large and seldom moves, so it is not always written."""
     values = _values(counts.ledger.examinees, counts.own)
     values |= {"learned": _packed(counts.ledger.learned)} if learned else {}
@@ -127,13 +127,12 @@ def write(connection: Connection, version: Version, counts: Counts, learned: boo
 
 def reservations(connection: Connection, version: Version) -> Floats:
     """The rows `reserved` and `waiting`, worked out from the version's open sessions."""
-    design = version.model.design
-    counts, ledger = np.zeros((2, len(design.columns))), design.exposure.new_ledger()
+    counts = np.zeros((2, len(version.column_names)))
     query = select(sessions.c.format, sessions.c.state)
     query = query.where(sessions.c.version_id == version.id, sessions.c.reason.is_(None))
     for row in connection.execute(query):
         check_format(row.format)
-        columns, waiting = Session.resume(design, ledger, json.loads(row.state)).reservation
+        columns, waiting = version.resume(row.state).reservation
         counts[int(waiting), columns] += 1
     return counts
 
@@ -145,17 +144,15 @@ def outdated(connection: Connection) -> list[int]:
 
 def upgrade(connection: Connection, version: Version) -> None:
     """Format 1 counted a session from its start, and had no reservations."""
-    row, design = connection.execute(_READ, {"wanted": version.id}).one(), version.model.design
+    row = connection.execute(_READ, {"wanted": version.id}).one()
     if row.format != 1:
         return
-    query = select(sessions.c.item).where(sessions.c.version_id == version.id, ~SAT)
-    first_items = [design.columns.of_item(item) for item in connection.scalars(query)]
-    passages = design.blueprint.columns.passage_of[
-        [at for at in first_items if at < len(design.pool)]
-    ]
-    unsat = np.append(np.array(first_items, dtype=np.intp), passages[passages >= 0])
-    given = np.frombuffer(row.given, "<f8") - np.bincount(unsat, minlength=len(design.columns))
+    query = select(sessions.c.item).where(sessions.c.version_id == version.id, ~HAS_ANSWER)
+    first_items = [version.column_of[item] for item in connection.scalars(query)]
+    columns = version.design.columns
+    passages = columns.passage_of[list(filter(columns.is_item, first_items))]
+    unanswered = np.append(np.array(first_items, dtype=np.intp), passages[passages >= 0])
+    given = np.frombuffer(row.given, "<f8") - np.bincount(unanswered, minlength=len(columns))
     counts = np.vstack([given, reservations(connection, version)])
-    values = _values(row.examinees - len(first_items), counts)
-    values |= {"format": FORMAT, "ids": json.dumps(_ids(design))}
+    values = _layout(version) | _values(row.examinees - len(first_items), counts)
     connection.execute(_WRITE, {"wanted": version.id, **values})

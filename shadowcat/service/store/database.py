@@ -12,18 +12,18 @@ from typing import Any
 from sqlalchemy import Connection, create_engine, event, exc
 
 from shadowcat.errors import InputError
-from shadowcat.service.addresses import parse_address
 from shadowcat.service.refusals import Unavailable
+from shadowcat.service.store.addresses import parse_address
 
 log = logging.getLogger("shadowcat")
 
 SCHEMA_TABLE = "shadowcat_schema"
 _WRITE_LOCK = int.from_bytes(b"shadowca")
-_PATIENCE = 10
+_TIMEOUT = 10
 """Seconds to wait for a connection or for the write lock."""
 _LONGEST_LOG = 4 << 20
 """Bytes of SQLite's write-ahead log that call for a checkpoint, about as by its own default."""
-_POSTGRES_DEFAULTS = {"connect_timeout": _PATIENCE, "tcp_user_timeout": 3000 * _PATIENCE}
+_POSTGRES_DEFAULTS = {"connect_timeout": _TIMEOUT, "tcp_user_timeout": 3000 * _TIMEOUT}
 _SQLITE_SETTINGS = [
     "journal_mode = WAL",
     "wal_autocheckpoint = 0",  # see Database._checkpoint
@@ -34,8 +34,8 @@ _SQLITE_SETTINGS = [
 ]
 # A host that hangs while it holds the write lock loses it, so that the others go on.
 _POSTGRES_SETTINGS = f"""
-    SET lock_timeout = '{_PATIENCE}s';
-    SET idle_in_transaction_session_timeout = '{3 * _PATIENCE}s';
+    SET lock_timeout = '{_TIMEOUT}s';
+    SET idle_in_transaction_session_timeout = '{3 * _TIMEOUT}s';
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off'
 """
@@ -45,14 +45,12 @@ class Database:
     """Opens a URL or the path of a SQLite file, and brings its tables up to date."""
 
     def __init__(self, address: str, create: bool = True) -> None:
-        url, parameters, name = parse_address(address)
+        url, parameters, self.name = parse_address(address)
         self.sqlite = url.drivername == "sqlite"
-        self.name = name
-        """For messages: it holds no password."""
         if self.sqlite:
-            _prepare_file(Path(name), create)
-            self._log_file = Path(f"{Path(name).resolve()}-wal")
-        defaults = {"timeout": _PATIENCE} if self.sqlite else _POSTGRES_DEFAULTS
+            _prepare_file(Path(self.name), create)
+            self._log_file = Path(f"{Path(self.name).resolve()}-wal")
+        defaults = {"timeout": _TIMEOUT} if self.sqlite else _POSTGRES_DEFAULTS
         # The drivers begin no transactions of their own: `snapshot` and `writing` say which kind.
         self.engine = create_engine(
             url,
@@ -61,7 +59,7 @@ class Database:
             isolation_level="AUTOCOMMIT",
             pool_size=8,
             max_overflow=8,
-            pool_timeout=_PATIENCE,
+            pool_timeout=_TIMEOUT,
             pool_use_lifo=True,
         )
         event.listen(self.engine, "connect", self._configure)
@@ -153,7 +151,7 @@ class Database:
 
         with self.writing() as connection:
             config = Config(attributes={"connection": connection, "version_table": SCHEMA_TABLE})
-            config.set_main_option("script_location", "shadowcat.service:migrations")
+            config.set_main_option("script_location", "shadowcat.service.store:migrations")
             try:
                 command.upgrade(config, "head")
             except CommandError:

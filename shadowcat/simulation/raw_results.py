@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import tempfile
 from collections.abc import Iterator
@@ -10,25 +11,24 @@ from typing import Any
 import numpy as np
 
 from shadowcat.adaptive.design import Design
-from shadowcat.arrays import Floats
-from shadowcat.blueprint.audit import joined_spread
+from shadowcat.blueprint.audit import audit, joined_spread
 from shadowcat.errors import ShadowcatError
-from shadowcat.simulation.sitting import Columns, Sitting
+from shadowcat.simulation.group import GroupResult
+from shadowcat.simulation.tables import Columns
 
-_IN_MEMORY = 32_000_000
-"""Bytes."""
+MOST_BYTES_IN_MEMORY = 32_000_000
+"""Of steps. More go to a temporary file."""
 
 
-class Record:
+class RawResults:
     def __init__(self, design: Design) -> None:
         self.examinees: list[Columns] = []
-        """For each sitting."""
+        """For each group."""
         self.counts = np.zeros(len(design.columns), dtype=int)
         """How often each item was shown."""
-        self.spread: Floats | None = None
-        self.timeouts = 0
-        self._steps = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
-        self._starts: list[int] = []
+        self.spread = audit(design.blueprint, []).spread
+        self._steps = tempfile.SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._offsets: list[int] = []
 
     def __del__(self) -> None:
         self._steps.close()
@@ -38,18 +38,17 @@ class Record:
         return self.__dict__ | {"_steps": self._steps.read()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state | {"_steps": tempfile.SpooledTemporaryFile(_IN_MEMORY)}  # noqa: SIM115
+        self.__dict__ = state.copy()
+        self._steps = tempfile.SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)  # noqa: SIM115
         self._steps.write(state["_steps"])
 
-    def add(self, sitting: Sitting) -> None:
-        self.examinees.append(sitting.examinees)
-        self.counts += np.bincount(sitting.steps["item"], minlength=len(self.counts))
-        self.timeouts += sitting.timeouts
-        spreads = [sitting.spread] if self.spread is None else [self.spread, sitting.spread]
-        self.spread = joined_spread(spreads)
-        self._starts.append(self._steps.seek(0, 2))
+    def add(self, group: GroupResult) -> None:
+        self.examinees.append(group.examinees)
+        self.counts += np.bincount(group.steps["item"], minlength=len(self.counts))
+        self.spread = joined_spread([self.spread, group.spread])
+        self._offsets.append(self._steps.seek(0, os.SEEK_END))
         try:
-            pickle.dump(sitting.steps, self._steps)
+            pickle.dump(group.steps, self._steps)
             self._steps.flush()
         except OSError as error:
             raise ShadowcatError(
@@ -58,9 +57,9 @@ class Record:
             ) from None
 
     def steps(self) -> Iterator[tuple[slice, Columns]]:
-        """Each sitting's examinees, as rows of all, with its steps."""
+        """For each group, its rows among all the examinees, and its steps."""
         first = 0
-        for examinees, start in zip(self.examinees, self._starts, strict=True):
+        for examinees, start in zip(self.examinees, self._offsets, strict=True):
             self._steps.seek(start)
             rows = slice(first, first := first + len(examinees["steps"]))
             yield rows, pickle.load(self._steps)

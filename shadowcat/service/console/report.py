@@ -1,11 +1,9 @@
-"""The operator's page of a running service, and the report of exported or replayed sessions."""
+"""The report of exported or replayed sessions, whose parts the operator's page also shows."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +15,10 @@ from shadowcat.errors import counted, listing
 from shadowcat.irt.reading import side_by_side
 from shadowcat.report import figures
 from shadowcat.report.page import Page, Part
+from shadowcat.service.results import Results
+from shadowcat.simulation.figures import exposure_figure
 from shadowcat.simulation.scores_report import precision_part
-from shadowcat.simulation.tables import precision, scales
+from shadowcat.simulation.tables import free_items_over_cap, precision, scales
 
 _LISTED = 10
 _PERIODS = {"min": "minute", "h": "hour", "D": "day"}
@@ -32,7 +32,6 @@ class Activity:
     reasons: Mapping[str, int]
     """How many sessions have ended for each reason, or are open."""
     examinees: pd.DataFrame
-    finished: pd.DataFrame
     items: pd.DataFrame
     field_items: pd.DataFrame
     withdrawn: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -40,35 +39,9 @@ class Activity:
     """Whether each version's `items` count their use in the test's other versions too."""
 
 
-def live_page(tests: Sequence[Activity], latencies: Sequence[float], now: str) -> Page:
-    reasons = sum((Counter(test.reasons) for test in tests), Counter[str]())
-    facts = {
-        "As of (UTC)": _clock(now),
-        "Sessions": f"{reasons.total():,}",
-        "Under way": f"{reasons['open']:,}",
-        "Expired": f"{reasons['expired']:,}",
-    }
-    rows = [
-        (test.name, reason, count)
-        for test in tests
-        for reason, count in sorted(({"open": 0} | dict(test.reasons)).items())
-    ]
-    table = pd.DataFrame(rows, columns=["test", "reason", "sessions"])
-    parts = [Part("Tests", "Sessions that are open, and why the others are over.", table=table)]
-    if latencies:
-        times = np.array(latencies) * 1000
-        median, slow = np.quantile(times, [0.5, 0.99])
-        facts["Answer, median (99%)"] = f"{median:,.1f} ({slow:,.0f}) ms"
-        text = f"The last {counted(len(times), 'answer')} on this server, from request to reply."
-        parts.append(Part("Latency", text, [figures.histogram_figure(times, "ms", "answers")]))
-    for test in tests:
-        parts += [replace(part, title=f"{test.name}: {part.title}") for part in _parts(test)]
-    return Page("Operations", facts, parts, [note for test in tests for note in _notes(test)])
-
-
-def page(result: Any) -> Page:
+def page(result: Results) -> Page:
     summary = result.summary
-    tables = result.examinees, result.finished, result.items, result.field_items
+    tables = result.examinees, result.items, result.field_items
     test = Activity(result.name, summary["stop_reasons"], *tables)
     facts = {
         "Sessions": f"{summary['examinees']:,}",
@@ -79,14 +52,14 @@ def page(result: Any) -> Page:
     }
     if summary["tests_missing_rules"]:
         facts["Complete, missing one by a withdrawal"] = f"{summary['tests_missing_rules']:,}"
-    notes = _notes(test)
+    notes = notes_on(test)
     if result.replayed:
         facts["Scores that differ"] = f"{summary['scores_that_differ']:,}"
         facts["Exposure counts that differ"] = f"{summary['counts_that_differ']:,}"
     if not result.sound:
         where = "the columns broken_rules and matches" if result.replayed else "broken_rules"
         notes.append(f"Not every session passes: see {where} in the tables.")
-    parts = _parts(test)
+    parts = parts_on(test)
     if summary["finished"]:
         text = (
             f"The audit reads the answers of {counted(summary['finished'], 'complete test')}, and"
@@ -94,18 +67,14 @@ def page(result: Any) -> Page:
         )
         parts.append(Part("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
     title = f"{'Replay' if result.replayed else 'Results'} of {test.name}"
-    readings = {str(each.version): each.version.model.pool.reading for each in result.cohorts}
+    readings = {str(each.version): each.version.reading for each in result.cohorts}
     return Page(title, facts, parts, notes, reading=side_by_side(readings))
 
 
-def _clock(moment: str) -> str:
-    return moment[:19].replace("T", " ")
-
-
-def _notes(test: Activity) -> list[str]:
-    over = test.items.query("over_cap and not forced")["item"].unique() if len(test.items) else []
+def notes_on(test: Activity) -> list[str]:
+    over = free_items_over_cap(test.items)
     note = f"{test.name}: the blueprint left no way to keep {listing(over, 12)} under the cap."
-    notes = [note] if len(over) else []
+    notes = [note] if over else []
     if len(missing := _missing(test)):
         rules = dict.fromkeys("; ".join(missing["missed_rules"]).split("; "))
         notes.append(
@@ -121,10 +90,10 @@ def _missing(test: Activity) -> pd.DataFrame:
     return test.examinees[test.examinees["missed_rules"] != ""]
 
 
-def _parts(test: Activity) -> list[Part]:
+def parts_on(test: Activity) -> list[Part]:
     parts = []
     if len(test.examinees):
-        parts += [_volume(test), *_exposure(test), *_precision(test.finished)]
+        parts += [_volume(test), *_exposure(test), *_precision(test.examinees)]
     if len(test.field_items):
         text = "How often each has been shown. Their answers are in steps.csv, for calibration."
         parts.append(Part("Field-test items", text, table=test.field_items))
@@ -149,14 +118,15 @@ def _volume(test: Activity) -> Part:
         "Volume",
         f"When {counted(len(examinees), 'session')} began, and how the last few stand.",
         [_volume_figure(pd.to_datetime(examinees["started"]))],
-        latest.assign(started=latest["started"].map(_clock)),
+        latest.assign(started=latest["started"].str[:19].str.replace("T", " ")),
     )
 
 
 def _volume_figure(starts: pd.Series) -> Figure:
     hours = (starts.max() - starts.min()).total_seconds() / 3600
     period = "min" if hours < 3 else "h" if hours < 120 else "D"
-    counts, width = starts.dt.floor(period).value_counts(), pd.Timedelta(f"1{period}")
+    counts = starts.dt.floor(period).value_counts()
+    width = pd.Timedelta(f"1{period}")
     figure, (plot,) = figures.panels(height=2.4)
     with rc_context({"date.converter": "concise"}):
         plot.bar(counts.index, counts, 0.9 * width.to_numpy(), align="edge", color=figures.BLUE)
@@ -168,22 +138,24 @@ def _volume_figure(starts: pd.Series) -> Figure:
 
 
 def _exposure(test: Activity) -> list[Part]:
-    parts, scope = [], ", over every version that holds it," * test.all_versions
+    parts = []
+    scope = ", over every version that holds it," if test.all_versions else ""
     for (pool, version), table in test.items.groupby(["pool", "version"], sort=False):
         cap = None if table["cap"].isna().all() else float(table["cap"].max())
-        rates, forced = table["exposure"].to_numpy(), table["forced"].to_numpy()
+        free = table["exposure"][~table["forced"]].to_numpy()
         text = (
-            f"The top rate of a free item{scope} is {rates[~forced].max(initial=0):.3f}. The"
+            f"The top rate of a free item{scope} is {free.max(initial=0):.3f}. The"
             " ceiling allows a few examinees beyond the cap, so rates pass it while they are few."
         )
         top = table.nlargest(_LISTED, "count")[["item", "exposure", "count", "forced"]]
-        figure = figures.exposure_figure(rates, cap, forced)
+        figure = exposure_figure(table, cap)
         parts.append(Part(f"Exposure in {pool}, version {version}", text, [figure], top))
     return parts
 
 
-def _precision(finished: pd.DataFrame) -> list[Part]:
+def _precision(examinees: pd.DataFrame) -> list[Part]:
     """Versions may differ in their dimensions, so the figure is of those like the latest."""
+    finished = examinees[examinees["complete"].astype(bool)]
     if not len(finished):
         return []
     alike = finished.filter(list(finished.iloc[-1].dropna().index))
@@ -191,7 +163,8 @@ def _precision(finished: pd.DataFrame) -> list[Part]:
     alike = alike.loc[np.isfinite(alike[errors].to_numpy()).all(axis=1), :]
     if not len(alike):
         return []
-    part, means = precision_part(alike), precision(alike)
+    part = precision_part(alike)
+    means = precision(alike)
     stated = listing(f"{means[f'mean_{name}']:.3f}" for name in errors)
     text = f"The mean standard error of {counted(len(alike), 'complete test')} is {stated}."
     return [replace(part, text=f"{text} {part.text}")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import secrets
 import time
@@ -10,18 +9,14 @@ import time
 from sqlalchemy import Connection, RowMapping, select
 
 from shadowcat.errors import InputError
-from shadowcat.service.database import Database, log
 from shadowcat.service.messages import Key, MadeKey, NewKey, Role
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.schema import keys
+from shadowcat.service.store.database import Database, log
+from shadowcat.service.store.schema import digest, keys
 
 VARIABLE = "SHADOWCAT_API_KEY"
 _SHORTEST = 20
 _active = keys.c.revoked.is_(None)
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _insert(connection: Connection, key: str, name: str, role: Role) -> RowMapping:
@@ -29,27 +24,26 @@ def _insert(connection: Connection, key: str, name: str, role: Role) -> RowMappi
     return connection.execute(keys.insert().returning(keys), values).mappings().one()
 
 
-def _fresh() -> str:
+def _new_key() -> str:
     return f"sc_{secrets.token_urlsafe(32)}"
 
 
 def add(database: Database, wanted: NewKey) -> MadeKey:
-    key = _fresh()
+    key = _new_key()
     with database.writing() as connection:
         return MadeKey(**_insert(connection, key, wanted.name, wanted.role), key=key)
 
 
-def every(database: Database) -> list[Key]:
+def list_all(database: Database) -> list[Key]:
     with database.reading() as connection:
         return [Key(**row._mapping) for row in connection.execute(select(keys).order_by(keys.c.id))]
 
 
 def revoke(database: Database, number: int) -> Key:
+    wanted = keys.c.id == number
     with database.writing() as connection:
-        connection.execute(
-            keys.update().where(keys.c.id == number, _active), {"revoked": time.time()}
-        )
-        row = connection.execute(select(keys).where(keys.c.id == number)).first()
+        connection.execute(keys.update().where(wanted, _active), {"revoked": time.time()})
+        row = connection.execute(select(keys).where(wanted)).first()
     if row is None:
         raise Refusal(
             Code.NOT_FOUND, f"there is no key {number}", "give an id from the list of keys"
@@ -79,7 +73,7 @@ def ensure_first(database: Database, given: str | None) -> str | None:
         if not given:
             if connection.scalar(select(keys.c.id).limit(1)) is not None:
                 return None
-            _insert(connection, made := _fresh(), "first", "operator")
+            _insert(connection, made := _new_key(), "first", "operator")
             return made
         known = connection.execute(select(keys).where(keys.c.digest == digest(given))).first()
         if known is None:

@@ -1,6 +1,5 @@
 """The requests. They only translate: the work is in the modules that they call."""
 
-import asyncio
 from collections.abc import Iterator
 from functools import partial
 from typing import IO, Annotated, Any, Literal
@@ -9,10 +8,14 @@ from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 from pydantic import AwareDatetime
 
-from shadowcat.service import calendar, keys, overview, records, results
+from shadowcat.service import calendar, results
 from shadowcat.service import messages as m
-from shadowcat.service.gate import PAGE, ROLE
-from shadowcat.service.parts import Service
+from shadowcat.service.console import lookups
+from shadowcat.service.console.page import operations_page
+from shadowcat.service.core import Service
+from shadowcat.service.http.authentication import PAGE, Authentication
+from shadowcat.service.http.middleware import ROLE
+from shadowcat.service.store import keys, session_rows
 
 _NAME: dict[str, Any] = {"max_length": m.LONGEST_NAME, "pattern": m.PRINTABLE}
 Name = Annotated[str, Path(**_NAME)]
@@ -52,12 +55,13 @@ def _router(tag: str, prefix: str = "", without: int | None = None) -> APIRouter
 
 
 def delivery(service: Service) -> APIRouter:
-    router, proctor = _router("delivery", "/v1", without=403), service.proctor
+    router = _router("delivery", "/v1", without=403)
+    sessions = service.sessions
 
     @router.post("/sessions/{session}/answers")
     async def answer(session: Name, body: m.Answer) -> m.State:
         """Store the answer to the pending item. The same item and score again change nothing."""
-        return (await proctor.answer(session, body)).reply()
+        return (await sessions.answer(session, body)).reply()
 
     @router.post("/tests/{name}/sessions", status_code=201)
     async def start(
@@ -70,23 +74,24 @@ def delivery(service: Service) -> APIRouter:
 
         The same Idempotency-Key and body always give the same session.
         """
-        return (await proctor.start(name, body, idempotency_key, request.scope[ROLE])).reply()
+        return (await sessions.start(name, body, idempotency_key, request.scope[ROLE])).reply()
 
     @router.get("/sessions/{session}")
     async def state(session: Name) -> m.State:
         """Where a session stands."""
-        return (await proctor.record(session)).reply()
+        return (await sessions.look_up(session)).reply()
 
     return router
 
 
 def tests(service: Service) -> APIRouter:
-    router, catalogue = _router("tests", "/v1/admin/tests"), service.catalogue
+    router = _router("tests", "/v1/admin/tests")
+    catalogue = service.catalogue
 
     @router.get("")
     def list_tests() -> list[m.Test]:
         """Every test, with its versions, withdrawn items and calendar."""
-        return overview.tests(service.database)
+        return lookups.tests(service.database)
 
     @router.post("/{name}/versions")
     def publish(name: Name, body: m.Files) -> m.Publication:
@@ -118,12 +123,12 @@ def tests(service: Service) -> APIRouter:
     return router
 
 
-def access(service: Service) -> APIRouter:
+def access(service: Service, authentication: Authentication) -> APIRouter:
     router = _router("keys", "/v1/admin/keys", without=409)
 
     @router.get("")
     def list_keys() -> list[m.Key]:
-        return keys.every(service.database)
+        return keys.list_all(service.database)
 
     @router.post("", status_code=201)
     def add_key(body: m.NewKey) -> m.MadeKey:
@@ -133,24 +138,24 @@ def access(service: Service) -> APIRouter:
     def revoke_key(key: Number) -> m.Key:
         """Takes effect at once on this server, and within a second on others."""
         revoked = keys.revoke(service.database, key)
-        service.roles.forget()
+        authentication.forget()
         return revoked
 
     return router
 
 
 def operations(service: Service) -> APIRouter:
-    router, report = _router("operations"), service.reporter.submit
+    router = _router("operations")
 
     @router.get("/v1/admin/sessions")
     def find_sessions(examinee: Annotated[str, Query(**_NAME)]) -> list[m.Sitting]:
         """An examinee's sessions, oldest first."""
-        return overview.sittings(service.database, examinee)
+        return lookups.sittings(service.database, examinee)
 
     @router.post("/v1/admin/sessions/{session}/end")
     async def end_session(session: Name) -> m.State:
         """End a session where it stands, with the score of its answers so far."""
-        return (await service.proctor.end(session, records.ENDED)).reply()
+        return (await service.sessions.end(session, session_rows.ENDED)).reply()
 
     @router.get("/v1/admin/tests/{name}/results/{table}.csv", response_class=CsvResponse)
     async def export(
@@ -160,14 +165,13 @@ def operations(service: Service) -> APIRouter:
         until: AwareDatetime | None = None,
     ) -> Response:
         """One of the simulator's tables, for the sessions that began in a period."""
-        written = report(results.csv_file, service.catalogue, name, table, since, until)
-        return CsvResponse(_chunks(await asyncio.wrap_future(written)))
+        file = await service.report(results.csv_file, name, table, since, until)
+        return CsvResponse(_chunks(file))
 
     @router.get(PAGE, response_class=HTMLResponse)
     async def page() -> str:
         """Volume, exposure, precision and latency. A browser asks for the key as a password."""
-        latencies = list(service.metrics.latencies)
-        return await asyncio.wrap_future(report(overview.page, service.catalogue, latencies))
+        return await service.report(operations_page, list(service.metrics.latencies))
 
     @router.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:

@@ -12,53 +12,50 @@ from scipy.special import expit
 from shadowcat.adaptive.answers import Step
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.exposure.ledger import Ledger
+from shadowcat.adaptive.field_test.placement import FieldItems
 from shadowcat.adaptive.session import Session
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.audit import audit
 from shadowcat.errors import InputError
+from shadowcat.simulation import tables
 from shadowcat.simulation.people import People
-
-Columns = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Sitting:
+class GroupResult:
     """What happened, as columns of arrays: a row an examinee, and a row a step."""
 
-    examinees: Columns
-    steps: Columns
+    examinees: tables.Columns
+    steps: tables.Columns
     spread: Floats
     """Of the audit, which leaves out tests that are not complete."""
-    timeouts: int
     ledger: Ledger
 
 
-def sit(
+def simulate_group(
     design: Design,
     ledger: Ledger,
     people: People,
     seed: int,
     first: int,
-    tick: Callable[[int], None] | None = None,
-) -> Sitting:
+    progress: Callable[[int], None] | None = None,
+) -> GroupResult:
     """Test `people`, who are numbered from `first`. Each one's draws depend on seed and number."""
-    rows, tests, steps, timeouts = [], [], [], 0
+    rows, tests, steps = [], [], []
     for row in range(len(people)):
-        session, speed = take_test(design, ledger, people, row, [seed, 1, first + row])
+        session, speed = _take_test(design, ledger, people, row, [seed, 1, first + row])
         rows.append(_outcome(session) | {"true_speed": speed})
         tests += [session.belief.items] if session.complete else []
         steps += session.steps
-        timeouts += session.timeouts
-        if tick:
-            tick(first + row + 1)
+        if progress:
+            progress(first + row + 1)
     examinees = {
         name: np.array([row[name] for row in rows], dtype=object if name == "reason" else None)
         for name in rows[0]
     }
     checked = audit(design.blueprint, tests)
-    examinees["broken"] = np.full(len(people), "", dtype=object)
-    examinees["broken"][examinees["complete"]] = ["; ".join(b) for b in checked.broken]
-    return Sitting(examinees, _step_columns(design, steps), checked.spread, timeouts, ledger)
+    examinees["broken_rules"] = tables.broken_rules(checked, examinees["complete"])
+    return GroupResult(examinees, _step_columns(design, steps), checked.spread, ledger)
 
 
 def _outcome(session: Session) -> dict[str, Any]:
@@ -73,42 +70,45 @@ def _outcome(session: Session) -> dict[str, Any]:
         "complete": session.complete,
         "category": session.category or 0,
         "seconds": session.clock.elapsed,
+        "timeouts": session.timeouts,
     }
 
 
-def _step_columns(design: Design, steps: list[Step]) -> Columns:
+def _step_columns(design: Design, steps: list[Step]) -> tables.Columns:
     items, scores, estimates, seconds, scored = zip(*steps, strict=True)
     return {
         "item": np.fromiter(map(design.columns.of_item, items), np.int32),
         "score": np.array(scores, np.int8),
         "scored": np.array(scored),
-        "theta": np.array([estimate.vector for estimate in estimates]),
-        "covariance": np.array([estimate.covariance for estimate in estimates]),
+        **tables.estimate_columns(design.pool, estimates),
     } | ({"seconds": np.array(seconds)} if design.timing else {})
 
 
-def take_test(
+def _take_test(
     design: Design, ledger: Ledger, people: People, row: int, seed: list[int]
 ) -> tuple[Session, float]:
     """One whole test, and the examinee's true speed.
 
     Recorded responses are used where there are any, and the other items are avoided.
     """
-    rng, pool, exclude = np.random.default_rng(seed), design.pool, []
-    own_seed, speed = int(rng.integers(1 << 62)), rng.normal(0, design.settings.time.speed_sd)
+    pool = design.pool
+    rng = np.random.default_rng(seed)
+    own_seed = int(rng.integers(1 << 62))
+    speed = rng.normal(0, design.settings.time.speed_sd)
     speed = speed if people.true_speed is None else people.true_speed.item(row)
     theta = None if people.true_theta is None else people.true_theta[row]
     scores = np.full(len(design.columns), -1)
     if theta is not None:
-        scores[: len(pool)] = pool.bank.draw_scores(theta, rng.random(len(pool)))
+        scores[design.columns.items] = pool.bank.draw_scores(theta, rng.random(len(pool)))
+    exclude = []
     if people.responses is not None:
         answered, recorded = people.answers(row)
         scores[answered] = recorded
         exclude = [pool.ids[item] for item in np.setdiff1d(np.arange(len(pool)), answered)]
     seconds = design.timing.draw_seconds(speed, rng) if design.timing else None
-    if design.seeding:
+    if design.field_test:
         ability = design.scorer.prior.mean if theta is None else theta
-        scores[len(design.blueprint.columns) :] = _field_scores(design, ability, rng)
+        scores[design.columns.field_items] = _field_scores(design.field_test.items, ability, rng)
     session = Session(design, ledger, own_seed, people.prior(row), exclude, seen=False)
     while item := session.item:
         column = design.columns.of_item(item)
@@ -118,15 +118,14 @@ def take_test(
                 f"the test of examinee {people.ids[row]} needs a response to {item}",
                 "give responses to more items, or a true_theta column to draw the others from",
             )
+        # All field-test items share the time that follows those of the pool's items.
         spent = 0.0 if seconds is None else seconds.item(min(column, len(pool)))
         session.answer(item, score + design.settings.scoring.lowest_score, spent)
     return session, speed
 
 
-def _field_scores(design: Design, theta: Floats, rng: np.random.Generator) -> Ints:
+def _field_scores(items: FieldItems, theta: Floats, rng: np.random.Generator) -> Ints:
     """By the items' own parameters if their table has any, and else as a Rasch item at 0."""
-    assert design.seeding
-    items = design.seeding.items
     uniforms = rng.random(len(items.ids))
     if items.bank is not None:
         return items.bank.draw_scores(theta, uniforms)

@@ -1,0 +1,1 @@
+"""What an operator sees: the live page, look-ups, and the report of an export."""

@@ -1,0 +1,96 @@
+"""The operator's page of a running service."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Connection, func, select
+
+from shadowcat.errors import counted
+from shadowcat.report import figures
+from shadowcat.report.page import Page, Part, render
+from shadowcat.service import results
+from shadowcat.service.catalogue import Catalogue, served_names
+from shadowcat.service.console.report import Activity, notes_on, parts_on
+from shadowcat.service.store import ledgers, schema
+from shadowcat.service.store.schema import answers, sessions
+from shadowcat.simulation.tables import field_item_table
+
+_LATEST = 5000
+"""How many of a test's sessions the page's figures rest on."""
+
+
+def operations_page(catalogue: Catalogue, latencies: Sequence[float]) -> str:
+    with catalogue.database.snapshot() as connection:
+        tests = [_activity(catalogue, connection, name) for name in served_names(connection)]
+    reasons = sum((Counter(test.reasons) for test in tests), Counter[str]())
+    facts = {
+        "As of (UTC)": time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime()),
+        "Sessions": f"{reasons.total():,}",
+        "Under way": f"{reasons['open']:,}",
+        "Expired": f"{reasons['expired']:,}",
+    }
+    rows = [
+        (test.name, reason, count)
+        for test in tests
+        for reason, count in sorted(({"open": 0} | dict(test.reasons)).items())
+    ]
+    table = pd.DataFrame(rows, columns=["test", "reason", "sessions"])
+    parts = [Part("Tests", "Sessions that are open, and why the others are over.", table=table)]
+    if latencies:
+        times = np.array(latencies) * 1000
+        median, slow = np.quantile(times, [0.5, 0.99])
+        facts["Answer, median (99%)"] = f"{median:,.1f} ({slow:,.0f}) ms"
+        text = f"The last {counted(len(times), 'answer')} on this server, from request to reply."
+        parts.append(Part("Latency", text, [figures.histogram_figure(times, "ms", "answers")]))
+    for test in tests:
+        parts += [replace(part, title=f"{test.name}: {part.title}") for part in parts_on(test)]
+    notes = [note for test in tests for note in notes_on(test)]
+    return render(Page("Operations", facts, parts, notes))
+
+
+def _activity(catalogue: Catalogue, connection: Connection, test: str) -> Activity:
+    ours = sessions.c.test == test
+    query = select(sessions.c.reason, func.count()).where(ours).group_by(sessions.c.reason)
+    reasons = {reason or results.OPEN: count for reason, count in connection.execute(query)}
+    latest = results.SESSIONS.where(ours).order_by(sessions.c.started.desc()).limit(_LATEST)
+    rows = results.frame(connection, latest)
+    examinees, items, field_items = [], [], []
+    for version in map(catalogue.version, sorted(set(rows["version_id"].tolist()))):
+        ledger = ledgers.read(connection, version).ledger
+        own = rows[rows["version_id"] == version.id]
+        examinees.append(results.examinee_table(version, own).assign(**version.labels))
+        items.append(results.total_item_table(version, ledger).assign(**version.labels))
+        field_items.append(field_item_table(version.design, ledger.given).assign(**version.labels))
+    return Activity(
+        test,
+        reasons,
+        results.joined(examinees, "examinees"),
+        results.joined(items, "items"),
+        results.joined(field_items, "field_items"),
+        _withdrawn(connection, test),
+        all_versions=True,
+    )
+
+
+def _withdrawn(connection: Connection, test: str) -> pd.DataFrame:
+    made = schema.withdrawals
+    table = results.frame(connection, select(made).where(made.c.test == test))
+    later = (
+        select(answers.c.item, func.count())
+        .select_from(sessions.join(answers))
+        .join(made, (made.c.test == test) & (made.c.item == answers.c.item))
+        .where(sessions.c.test == test, sessions.c.updated > made.c.withdrawn)
+        .where(answers.c.answered > made.c.withdrawn)
+        .group_by(answers.c.item)
+    )
+    counts = dict(connection.execute(later).all()) if len(table) else {}
+    return table[["item"]].assign(
+        withdrawn=results.moments(table["withdrawn"]),
+        answers_since=[counts.get(item, 0) for item in table["item"]],
+    )

@@ -1,0 +1,68 @@
+"""What is done for every request: authentication, the limit on its body, and timing."""
+
+from __future__ import annotations
+
+import time
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from shadowcat.service.http.authentication import DELIVERY_PATHS, Authentication, header
+from shadowcat.service.http.errors import error_reply
+from shadowcat.service.metrics import Metrics
+from shadowcat.service.refusals import Code, Refusal
+
+ROLE = "shadowcat.role"
+"""Where a request's scope holds the role of its key."""
+LARGEST_BODY = 256_000
+LARGEST_OPERATOR_BODY = 64_000_000
+_HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+
+
+class Middleware:
+    def __init__(self, app: ASGIApp, authentication: Authentication, metrics: Metrics) -> None:
+        self._app = app
+        self._authentication = authentication
+        self._metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] == "/health":
+            return await self._app(scope, receive, send)
+        began = time.perf_counter()
+        status = 500
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        async def replaying() -> Message:
+            return held.pop() if held else await receive()
+
+        try:
+            scope[ROLE] = await self._authentication.role(scope)
+            held = [await _whole_body(scope, receive)]
+        except Refusal as refusal:
+            await error_reply(refusal, scope["path"])(scope, receive, sending)
+        else:
+            await self._app(scope, replaying, sending)
+        finally:
+            operation = getattr(scope.get("route"), "name", "none")
+            self._metrics.time(operation, status, time.perf_counter() - began)
+
+
+async def _whole_body(scope: Scope, receive: Receive) -> Message:
+    most = LARGEST_BODY if scope["path"].startswith(DELIVERY_PATHS) else LARGEST_OPERATOR_BODY
+    chunks = []
+    size = 0
+    declared = int(header(scope, b"content-length") or 0)
+    while max(size, declared) <= most:
+        message = await receive()
+        if message["type"] != "http.request":
+            return message
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size <= most and not message.get("more_body"):
+            return {"type": "http.request", "body": b"".join(chunks)}
+    raise Refusal(Code.TOO_LARGE, f"the body has more than {most:,} bytes", "send less")

@@ -1,0 +1,236 @@
+"""Starts, steps and ends stored sessions, each exactly once."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import math
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import select
+
+from shadowcat.adaptive.exposure.ledger import Ledger
+from shadowcat.service import calendar
+from shadowcat.service.catalogue import Catalogue
+from shadowcat.service.executor import Executor
+from shadowcat.service.messages import Answer, Role, Start
+from shadowcat.service.metrics import Metrics
+from shadowcat.service.refusals import Code, Refusal, Unavailable
+from shadowcat.service.store import session_rows, withdrawals
+from shadowcat.service.store.database import Database, log
+from shadowcat.service.store.group_commit import GroupCommit, LoadedSession, SessionUpdate
+from shadowcat.service.store.schema import FORMAT, canonical, digest, sessions
+from shadowcat.service.store.session_rows import SessionRow
+
+_ATTEMPTS = 50
+_EXPIRED_TOGETHER = 16
+
+Attempt = SessionRow | Future[SessionUpdate | None]
+"""The row as it stands, if there is nothing to write; else an update on its way to the database."""
+
+
+def _size(loaded: LoadedSession) -> int:
+    """About the bytes that a session takes: its steps, arrays as long as the pool, any solver."""
+    return 100_000 + 200 * len(loaded.version.column_names) + 800_000 * loaded.has_solver
+
+
+class SessionManager:
+    """Sessions are kept in memory only to save rebuilding them: the database decides every step."""
+
+    def __init__(
+        self, database: Database, catalogue: Catalogue, metrics: Metrics, cache_bytes: int
+    ) -> None:
+        self._database = database
+        self._catalogue = catalogue
+        self._metrics = metrics
+        self._executor = Executor()
+        self._commits = GroupCommit(database, self._executor.backlog)
+        self._retrying = asyncio.Lock()
+        self._cache: OrderedDict[str, LoadedSession] = OrderedDict()
+        self._room = self._cache_bytes = cache_bytes
+
+    def close(self) -> None:
+        self._executor.close()
+        self._commits.close()
+
+    async def start(
+        self, test: str, start: Start, idempotency_key: str | None, role: Role
+    ) -> SessionRow:
+        key = None if idempotency_key is None else digest(f"{test}/{idempotency_key}")
+        return await self._retried(self._start, test, start, key, role)
+
+    async def answer(self, session_id: str, answer: Answer) -> SessionRow:
+        # The session leaves the cache, so that a racing request works on a copy of its own.
+        return await self._retried(self._answer, session_id, answer, self._take(session_id))
+
+    async def end(self, session_id: str, reason: str, idle_since: float = math.inf) -> SessionRow:
+        """End a session, unless it is over or has moved after `idle_since`."""
+        self._take(session_id)
+        return await self._retried(self._end, session_id, reason, idle_since)
+
+    async def look_up(self, session_id: str) -> SessionRow:
+        return await self._retried(lambda: self._restart_if_withdrawn(self._load(session_id)))
+
+    async def expire(self, idle_since: float) -> None:
+        """End the sessions that have not moved since then."""
+        idle = await self._executor.run(self._idle, idle_since)
+        for at in range(0, len(idle), _EXPIRED_TOGETHER):
+            group = idle[at : at + _EXPIRED_TOGETHER]
+            ends = [self.end(session_id, session_rows.EXPIRED, idle_since) for session_id in group]
+            for outcome in await asyncio.gather(*ends, return_exceptions=True):
+                if isinstance(outcome, Unavailable):
+                    raise outcome
+                if isinstance(outcome, Exception):
+                    log.error("A session could not be expired.", exc_info=outcome)
+
+    async def _retried(self, attempt: Callable[..., Any], *arguments: Any) -> SessionRow:
+        for tried in range(_ATTEMPTS):
+            # Two failing steps can each keep planning on what the other would free, and so keep
+            # failing. So those that have failed twice go one at a time.
+            async with self._retrying if tried > 1 else nullcontext():
+                outcome = await self._executor.run(attempt, *arguments)
+            if isinstance(outcome, SessionRow):
+                return outcome
+            if isinstance(outcome, SessionUpdate):
+                self._metrics.count(outcome)
+                self._keep(outcome.loaded)
+                return outcome.row
+            self._metrics.retries.inc()
+        raise Unavailable("other requests kept overtaking this one")
+
+    def _take(self, session_id: str) -> list[LoadedSession]:
+        """The cached session, if any. The first attempt empties the list, so a retry reloads it."""
+        cached = self._cache.pop(session_id, None)
+        self._room += _size(cached) if cached else 0
+        return [cached] if cached else []
+
+    def _keep(self, loaded: LoadedSession) -> None:
+        self._take(loaded.row.id)
+        if loaded.row.reason is None:
+            self._cache[loaded.row.id] = loaded
+            self._room -= _size(loaded)
+        while self._room < 0:
+            self._take(next(iter(self._cache)))
+
+    # What follows runs in the executor's threads.
+
+    def _load(self, session_id: str) -> SessionRow:
+        with self._database.reading() as connection:
+            return session_rows.load(connection, session_id)
+
+    def _idle(self, since: float) -> list[str]:
+        query = select(sessions.c.id).where(sessions.c.reason.is_(None), sessions.c.updated < since)
+        with self._database.reading() as connection:
+            return list(connection.scalars(query.where(sessions.c.format <= FORMAT)))
+
+    def _start(self, test: str, start: Start, key: str | None, role: Role) -> Attempt:
+        now = time.time()
+        request_digest = digest(canonical(start.model_dump(exclude_none=True)))
+        if earlier := self._earlier(test, start.examinee, key, request_digest):
+            return self._restart_if_withdrawn(earlier)
+        with self._database.reading() as connection:
+            version_id = calendar.version_for(connection, test, start.site, now, role)
+            seen = session_rows.seen_before(connection, start.examinee, test, version_id)
+        version = self._catalogue.version(version_id)
+        before = self._commits.ledger(version, test)
+        session = version.start(before.copy(), start.covariates, seen.union(start.exclude or ()))
+        row = SessionRow(
+            id=secrets.token_hex(16),
+            test=test,
+            version_id=version_id,
+            examinee=start.examinee,
+            site=start.site,
+            covariates=None if start.covariates is None else json.dumps(start.covariates),
+            idempotency_key=key,
+            request_digest=request_digest,
+            started=now,
+        )
+        return self._submit(LoadedSession(row, version, session), before)
+
+    def _earlier(
+        self, test: str, examinee: str, key: str | None, request: str
+    ) -> SessionRow | None:
+        """The session that the key has given before, or else the examinee's open one."""
+        with self._database.reading() as connection:
+            if key and (earlier := session_rows.started_with(connection, key, request)):
+                return earlier
+            session_id = session_rows.open_sessions(connection, [examinee]).get((test, examinee))
+            row = session_rows.load(connection, session_id) if session_id else None
+        if row and key:
+            with self._database.writing() as connection:
+                return session_rows.rejoin(connection, row, key, request)
+        return row
+
+    def _restart_if_withdrawn(self, row: SessionRow) -> Attempt:
+        """A session that was opened in advance begins afresh if its first item is withdrawn."""
+        if not row.is_waiting:
+            return row
+        version = self._catalogue.version(row.version_id)
+        with self._database.reading() as connection:
+            withdrawn = version.withdrawn_columns(withdrawals.in_force(connection), row.test)
+        if version.column_of[row.item or ""] not in withdrawn:
+            return row
+        session = self._resume(row).session
+        before = replace(self._commits.ledger(version, row.test), withdrawn=withdrawn)
+        session.move_to(before.copy())
+        return self._submit(LoadedSession(row, version, session.restarted()), before)
+
+    def _answer(self, session_id: str, answer: Answer, cached: list[LoadedSession]) -> Attempt:
+        loaded = cached.pop() if cached else None
+        if loaded is None or loaded.row.item != answer.item:
+            row = self._load(session_id)
+            if row.reason or row.item != answer.item:
+                return self._repeated(row, answer)
+            loaded = self._resume(row)
+        before = self._move_to_latest_counts(loaded)
+        loaded.session.answer(answer.item, answer.score, answer.seconds)
+        return self._submit(loaded, before, answered=True)
+
+    def _repeated(self, row: SessionRow, answer: Answer) -> SessionRow:
+        """An answer to an item that is not pending is in order only if it is already stored."""
+        with self._database.reading() as connection:
+            score = session_rows.score_given(connection, row.id, answer.item)
+        if score == answer.score:
+            return row
+        if score is None and row.reason:
+            raise Refusal(
+                Code.SESSION_OVER, f"the session is over ({row.reason})", "send no more answers"
+            )
+        what = "is not the pending item" if score is None else f"already has the score {score}"
+        raise Refusal(
+            Code.STALE_ANSWER, f"{answer.item!r} {what}", "get the session, and go on from there"
+        )
+
+    def _end(self, session_id: str, reason: str, idle_since: float) -> Attempt:
+        row = self._load(session_id)
+        if row.reason or row.updated >= idle_since:
+            return row
+        loaded = self._resume(row)
+        before = self._move_to_latest_counts(loaded)
+        loaded.session.end(reason)
+        return self._submit(loaded, before)
+
+    def _resume(self, row: SessionRow) -> LoadedSession:
+        version = self._catalogue.version(row.version_id)
+        self._metrics.resumes.inc()
+        return LoadedSession(row, version, version.resume(row.state))
+
+    def _move_to_latest_counts(self, loaded: LoadedSession) -> Ledger:
+        """Give a session a copy of the latest counts to change. Returns them as they were."""
+        before = self._commits.ledger(loaded.version, loaded.row.test)
+        loaded.session.move_to(before.copy())
+        return before
+
+    def _submit(self, loaded: LoadedSession, before: Ledger, answered: bool = False) -> Attempt:
+        # A solver that is kept saves a tenth of a step, so it is kept while there is room.
+        loaded = loaded._replace(has_solver=self._room > self._cache_bytes / 10)
+        if not loaded.has_solver:
+            loaded.session.rest()
+        return self._commits.submit(SessionUpdate(loaded, before, answered))

@@ -1,0 +1,1 @@
+"""The database: its schema, its migrations, and the reading and writing of its rows."""

@@ -1,0 +1,159 @@
+"""The tables. Any change here needs a migration in `migrations/versions`.
+
+Times are seconds since 1970, UTC. JSON is kept as text, which gives every float back exactly.
+"""
+
+import hashlib
+import json
+
+import sqlalchemy as sa
+
+from shadowcat.service.refusals import Code, Refusal
+
+FORMAT = 2
+"""The layout of the JSON and the arrays that this release writes, kept in each `format` column."""
+
+
+def check_format(number: int) -> None:
+    """A row in a layout that is not known must be neither read nor overwritten."""
+    if not 1 <= number <= FORMAT:
+        raise Refusal(
+            Code.LATER_FORMAT,
+            f"a later release of shadowcat has stored this data, in format {number}",
+            "use that release, or restore a backup from before it",
+        )
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def canonical(data: object) -> str:
+    """JSON that is the same for the same data, to compare or to `digest`."""
+    return json.dumps(data, sort_keys=True)
+
+
+metadata = sa.MetaData()
+
+keys = sa.Table(
+    "access_keys",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("revoked", sa.Double),
+    sa.UniqueConstraint("digest", name="access_keys_digest"),
+)
+
+versions = sa.Table(
+    "versions",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("test", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("origin", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("published", sa.Double, nullable=False),
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("files", sa.Text, nullable=False),
+    sa.UniqueConstraint("test", "number", name="versions_number"),
+)
+
+ledgers = sa.Table(
+    "ledgers",
+    metadata,
+    sa.Column("version_id", sa.ForeignKey("versions.id"), primary_key=True),
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("examinees", sa.Integer, nullable=False),
+    sa.Column("given", sa.LargeBinary, nullable=False),
+    sa.Column("learned", sa.LargeBinary, nullable=False),
+    sa.Column("stamp", sa.BigInteger, nullable=False),
+    sa.Column("ids", sa.Text, nullable=False),
+    sa.Column("reserved", sa.LargeBinary, nullable=False),
+    sa.Column("waiting", sa.LargeBinary, nullable=False),
+)
+
+withdrawals = sa.Table(
+    "withdrawals",
+    metadata,
+    sa.Column("test", sa.Text, primary_key=True),
+    sa.Column("item", sa.Text, primary_key=True),
+    sa.Column("withdrawn", sa.Double, nullable=False),
+)
+
+windows = sa.Table(
+    "windows",
+    metadata,
+    sa.Column("test", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("opens", sa.Double),
+    sa.Column("closes", sa.Double),
+    sa.Column("site", sa.Text),
+    sa.Column("target", sa.Text, nullable=False),
+    sa.Column("target_version", sa.Integer),
+)
+
+# Every pool that the calendar of a test has had, in force or resting.
+pools = sa.Table(
+    "pools",
+    metadata,
+    sa.Column("test", sa.Text, primary_key=True),
+    sa.Column("pool", sa.Text, primary_key=True),
+)
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("test", sa.Text, nullable=False),
+    sa.Column("version_id", sa.ForeignKey("versions.id"), nullable=False),
+    sa.Column("examinee", sa.Text, nullable=False),
+    sa.Column("site", sa.Text),
+    sa.Column("covariates", sa.Text),
+    sa.Column("idempotency_key", sa.Text),
+    sa.Column("request_digest", sa.Text, nullable=False),
+    sa.Column("started", sa.Double, nullable=False),
+    sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("position", sa.Integer, nullable=False),
+    # The last item shown, while it has no answer. It stays if the session is cut short.
+    sa.Column("item", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("estimate", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("complete", sa.Boolean, nullable=False),
+    sa.Column("timeouts", sa.Integer, nullable=False),
+    sa.UniqueConstraint("idempotency_key", name="sessions_idempotency_key"),
+    sa.Index("sessions_examinee", "examinee"),
+    sa.Index("sessions_started", "test", "started"),
+    sa.Index("sessions_reason", "reason", "test"),
+)
+
+HAS_ANSWER = sessions.c.position > sa.case((sessions.c.reason.is_(None), 1), else_=0)
+"""Whether a session has an answer."""
+
+# The Idempotency-Keys of starts that were given a session already open.
+rejoins = sa.Table(
+    "rejoins",
+    metadata,
+    sa.Column("idempotency_key", sa.Text, primary_key=True),
+    sa.Column("request_digest", sa.Text, nullable=False),
+    sa.Column("session_id", sa.ForeignKey("sessions.id"), nullable=False),
+)
+
+answers = sa.Table(
+    "answers",
+    metadata,
+    sa.Column("session_id", sa.ForeignKey("sessions.id"), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("item", sa.Text, nullable=False),
+    sa.Column("score", sa.Integer, nullable=False),
+    sa.Column("seconds", sa.Double),
+    sa.Column("scored", sa.Boolean, nullable=False),
+    sa.Column("answered", sa.Double, nullable=False),
+    sa.Column("estimate", sa.Text, nullable=False),
+    sqlite_with_rowid=False,
+)
