@@ -7,7 +7,7 @@ import sys
 import time
 
 from benchmarks.batches import peak_megabytes, peer_model, testdesign, tight_model
-from shadowcat.assembly.joint import Joint
+from shadowcat.assembly.joint import JointModel
 from shadowcat.solver.highs import solve_integer
 
 THETA = [-2, -1, 0, 1, 2]
@@ -23,7 +23,7 @@ cat(seconds, max(abs(information - c(8, 10, 12))), "\\n")
 
 def against_the_joint_model(model):
     ours = model.assemble(time_limit=10, seed=1)
-    programme = Joint.whole(ours.batch).programme
+    programme = JointModel.whole(ours.batch).programme
     joint = -solve_integer(programme, programme.costs, time_limit=30).value
     print(
         f"{model.name}, {ours.batch.forms} forms: largest miss {ours.objective:.4f} in"

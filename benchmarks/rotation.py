@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.batches import peak_megabytes, peer_model, testdesign, tight_model
 from shadowcat.assembly.parallel import spread
-from shadowcat.rotation.best_tests import TrueMeasure
+from shadowcat.rotation.best_tests import ExactBestTests
 
 SPLIT = """
 config <- createStaticTestConfig(MIP = list(solver = "Rsymphony", time_limit = 20),
@@ -27,10 +27,10 @@ cat("\\n", words, "\\n")
 """
 
 
-def show(name, master, held):
+def show(name, master, partition):
     """Every split is measured afresh and alike, by tests proven within 0.1% of the best."""
-    measure = TrueMeasure(master, 0.001, 5.0)
-    values = [measure(pool, units | master.common) for pool, units in enumerate(held)]
+    measure = ExactBestTests(master, 0.001, 5.0)
+    values = [measure(pool, units | master.common) for pool, units in enumerate(partition)]
     if any(pool is None for pool in values):
         print(f"  {name:<12} some pool cannot meet the blueprint")
         return
@@ -47,9 +47,9 @@ def dealt(order, pools):
 
 def compare(model, examinees=0):
     result = model.rotate(time_limit=20, n=examinees, seed=1)
-    master, pools = result.master, result.split.pools
+    master, pools = result.master, result.problem.pools
     print(f"{model.name}, {pools} pools, at θ = −2 to 2; our search took {result.seconds:.1f} s")
-    show("shadowcat", master, result.outcome.held)
+    show("shadowcat", master, result.outcome.partition)
     show("random", master, dealt(np.random.default_rng(1).permutation(len(master.common)), pools))
     peaks = model.pool.information(np.linspace(-4, 4, 81)).argmax(axis=0)
     show("sorted deal", master, dealt(np.argsort(master.by_unit(peaks) / master.sizes), pools))

@@ -1,47 +1,41 @@
-"""Fixed forms from a model."""
+"""The steps of an assembly, from the model's settings to the result."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from shadowcat.assembly.batch import Batch
-from shadowcat.assembly.budget import Budget, TracePoint
+from shadowcat.assembly.budget import Budget, OnProgress
 from shadowcat.assembly.export import check_size, export_batch
 from shadowcat.assembly.neighbourhood_search import NeighbourhoodSearch
 from shadowcat.assembly.parallel import with_common_curves
 from shadowcat.assembly.result import Assembly
 from shadowcat.assembly.specification import Specification
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.solver import pulp_solvers
+from shadowcat.solver.pulp_solvers import find_solver
 
 
 def assemble(
     name: str,
     blueprint: Blueprint,
-    brief: Specification,
+    spec: Specification,
     time_limit: float,
     seed: int,
     solver: str | None,
     export: str | os.PathLike[str] | None,
-    progress: Callable[[TracePoint], None] | None,
+    progress: OnProgress | None,
 ) -> Assembly:
-    watch = Budget(time_limit, progress)
-    other = (
-        None
-        if solver is None
-        else partial(pulp_solvers.solve_with, pulp_solvers.find_solver(solver))
-    )
-    batch = Batch.of(blueprint, brief)
-    if other or export is not None:
+    budget = Budget(time_limit, progress)
+    solver = None if solver is None else find_solver(solver)
+    batch = Batch.of(blueprint, spec)
+    if solver or export is not None:
         check_size(batch)
-    if brief.name == "parallel":
-        batch = with_common_curves(batch, brief, watch)
+    if spec.goal == "parallel":
+        batch = with_common_curves(batch, spec, budget)
     if export is not None:
         export_batch(batch, export)
-        watch = Budget(time_limit, progress)  # a large file must not use up the search's time
-    outcome = NeighbourhoodSearch(batch, brief.gap, watch, np.random.default_rng(seed), other).run()
-    return Assembly(name, brief, batch, outcome, watch.trace, seed, watch.seconds)
+        budget = Budget(time_limit, progress)  # a large file must not use up the search's time
+    search = NeighbourhoodSearch(batch, spec.gap, budget, np.random.default_rng(seed), solver)
+    return Assembly(name, spec, batch, search.run(), budget.trace, seed, budget.seconds)

@@ -1,4 +1,4 @@
-"""The clock and the record of a search that can be stopped at any time."""
+"""The time and effort allowed to a search that can be stopped at any moment, and its trace."""
 
 from __future__ import annotations
 
@@ -21,6 +21,15 @@ class Stop(StrEnum):
     TIME = "time limit"
     INTERRUPTED = "interrupted"
 
+    @property
+    def notes(self) -> list[str]:
+        """What a report must say about it."""
+        if self is Stop.INTERRUPTED:
+            return ["The search was interrupted. This is the best that it had found."]
+        if self is Stop.TIME:
+            return ["The time limit ended the search. A longer --time-limit may do better."]
+        return []
+
 
 class TracePoint(NamedTuple):
     """The best value at some time, and a bound that no solution passes."""
@@ -30,6 +39,9 @@ class TracePoint(NamedTuple):
     bound: float
 
 
+OnProgress = Callable[[TracePoint], None]
+
+
 def checked_time_limit(seconds: float) -> float:
     if not (isinstance(seconds, int | float) and 0 < seconds < math.inf):
         raise InputError(f"the time limit is {seconds!r}", "give a number of seconds above 0")
@@ -37,39 +49,42 @@ def checked_time_limit(seconds: float) -> float:
 
 
 class Budget:
-    """Times a search, tells the user how it goes, and says when it no longer gets anywhere.
+    """Times a search, reports its progress, and says when it has stalled.
 
-    Progress is judged by effort, in nominal units that are about a millisecond, and not by the
-    clock, so that a seed gives the same result on a slow machine as on a fast one.
+    Stalling is measured in effort, nominal units of about a millisecond, and not by the clock, so
+    that a seed gives the same result on a slow machine as on a fast one.
     """
 
-    def __init__(
-        self, time_limit: float, progress: Callable[[TracePoint], None] | None = None
-    ) -> None:
-        self.time_limit, self._progress = checked_time_limit(time_limit), progress
-        self._started = time.monotonic()
+    def __init__(self, time_limit: float, progress: OnProgress | None = None) -> None:
+        self.time_limit = checked_time_limit(time_limit)
         self.trace: list[TracePoint] = []
         self.effort = self._effort_at_gain = 0.0
         self._value_at_gain = math.inf
+        self._progress = progress
+        self._started = time.monotonic()
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
     @property
-    def left(self) -> float:
+    def remaining(self) -> float:
         return max(self.time_limit - self.seconds, 0.0)
 
-    def note(self, value: float, bound: float, matters: float) -> None:
-        """Record the state of the search. A change of `matters` or more counts as progress."""
+    def spend(self, effort: float) -> None:
+        self.effort += effort
+
+    def record(self, value: float, bound: float, min_gain: float) -> None:
+        """Add to the trace. Only a change in value of `min_gain` or more puts off a stall."""
         point = TracePoint(self.seconds, value, bound)
         if not self.trace or self.trace[-1][1:] != point[1:]:
             self.trace.append(point)
-        if abs(value - self._value_at_gain) >= matters:
-            self._value_at_gain, self._effort_at_gain = value, self.effort
+        if abs(value - self._value_at_gain) >= min_gain:
+            self._value_at_gain = value
+            self._effort_at_gain = self.effort
         if self._progress:
             self._progress(point)
 
     def stalled(self, patience: float) -> bool:
-        """Whether nothing that matters was gained in `patience`, nor in the run's last half."""
+        """Whether the last gain was over `patience` ago, and in the first half of the run."""
         return self.effort - self._effort_at_gain > max(patience, self._effort_at_gain)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 
 from shadowcat.assembly.batch import Batch
-from shadowcat.assembly.joint import MOST_VARIABLES, Joint, variable_count
-from shadowcat.assembly.objectives import Variance
+from shadowcat.assembly.joint import MOST_VARIABLES, JointModel, variable_count
 from shadowcat.errors import InputError
 from shadowcat.solver import pulp_solvers
 
@@ -21,12 +20,13 @@ def check_size(batch: Batch) -> None:
 
 
 def export_batch(batch: Batch, path: str | os.PathLike[str]) -> None:
-    if isinstance(batch.objective, Variance):
+    if not batch.objective.is_linear:
         raise InputError(
             "the A, D and c criteria are not linear, so no .lp or .mps file can hold them",
             "leave out --export, or use --solver, which adds tangents until they are enough",
         )
-    joint, ids, whole = Joint.whole(batch), batch.blueprint.columns.ids, batch.programme.integers
+    joint = JointModel.whole(batch)
+    ids = batch.blueprint.columns.ids
     pairs = [f"forms{one + 1}_{other + 1}" for one, other in joint.pairs]
 
     def in_each_form(names: list[str]) -> list[str]:
@@ -36,10 +36,10 @@ def export_batch(batch: Batch, path: str | os.PathLike[str]) -> None:
         return [f"{pair}_{word}_{ids[at]}" for pair in pairs for at in joint.shareable]
 
     own = pulp_solvers.column_names(batch.blueprint, batch.programme)
-    columns = [*in_each_form(own[:whole]), *in_each_form(own[whole:]), "loss"]
-    planes = [f"loss_{at + 1}" for at in range(len(batch.objective.planes()[1]))]
-    rows = in_each_form(pulp_solvers.row_names(batch.blueprint, batch.programme) + planes)
+    columns = in_each_form(own[: len(ids)]) + in_each_form(own[len(ids) :])
+    columns += ["loss", *in_each_pair("share")]
+    cuts = [f"loss_{at + 1}" for at in range(len(batch.objective.cuts()[1]))]
+    rows = in_each_form(pulp_solvers.row_names(batch.blueprint, batch.programme) + cuts)
     rows += [f"use_{ids[at]}" for at in joint.limited]
     rows += in_each_pair("both") + [f"{pair}_overlap" for pair in pairs]
-    programme = joint.programme
-    pulp_solvers.export(programme, programme.costs, columns + in_each_pair("share"), rows, path)
+    pulp_solvers.export(joint.programme, joint.programme.costs, columns, rows, path)

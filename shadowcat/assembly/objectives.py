@@ -1,13 +1,14 @@
 """What makes one form better than another.
 
 A form's `totals` are the sums of its items' features. Its loss is the largest of some convex
-pieces of those totals, and a set of forms is as good as its worst.
+pieces of those totals, and a set of forms is as good as its worst. Programmes see the loss through
+its cuts: linear functions of the totals that never lie above it.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from shadowcat.arrays import Floats
 
 _MOST_TANGENTS = 150
 _STEEPEST = 1e4
+"""How many times as steep as at an average form a tangent may be, before it upsets the solver."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Objective(ABC):
     label: str
     """The quantity in plain words."""
@@ -29,57 +31,59 @@ class Objective(ABC):
     """What a gap is a fraction of, where the loss itself may come to 0."""
     target: Floats | None = field(default=None, kw_only=True)
     """The totals of a perfect form, if there are such."""
-    aim: Floats | None = field(default=None, kw_only=True)
+    stated_target: Floats | None = field(default=None, kw_only=True)
     """The same as the user sees them, without their weights."""
+    is_linear = False
+    """Whether the cuts describe the loss exactly."""
 
     @abstractmethod
     def pieces(self, totals: Floats) -> Floats:
         """The pieces of the loss, in place of the features on the last axis."""
 
     @abstractmethod
-    def planes(self) -> tuple[Floats, Floats]:
-        """Slopes × features, and offsets, of planes that never lie above the loss."""
+    def cuts(self) -> tuple[Floats, Floats]:
+        """Their slopes (cuts × features) and their offsets."""
 
-    def refine(self, totals: Floats) -> bool:
-        """Make the planes touch the loss at these forms' totals. Returns whether they changed."""
+    def add_cuts(self, totals: Floats) -> bool:
+        """Make the cuts touch the loss at these forms' totals. Returns whether they changed."""
         return False
 
-    def shown(self, loss: float) -> float:
-        return (-loss if self.maximised else loss) + 0.0
+    def value(self, loss: float) -> float:
+        """The quantity that users see."""
+        return (-loss if self.maximised else loss) + 0.0  # never −0.0
 
 
-@dataclass(frozen=True, eq=False)
-class Piecewise(Objective):
+@dataclass(eq=False)
+class PiecewiseLinear(Objective):
     """The largest of some linear pieces."""
 
     slopes: Floats
     offsets: Floats
+    is_linear = True
 
     def pieces(self, totals: Floats) -> Floats:
         return totals @ self.slopes.T + self.offsets
 
-    def planes(self) -> tuple[Floats, Floats]:
+    def cuts(self) -> tuple[Floats, Floats]:
         return self.slopes, self.offsets
 
 
-def least_of(label: str, features: Floats, maximised: bool = True) -> Piecewise:
+def worst_total(label: str, features: Floats, maximised: bool = True) -> PiecewiseLinear:
     """Raise the least of the totals, or else lower the greatest."""
     count = features.shape[1]
     slopes = np.eye(count) * (-1 if maximised else 1)
-    return Piecewise(label, features, slopes, np.zeros(count), maximised=maximised)
+    return PiecewiseLinear(label, features, slopes, np.zeros(count), maximised=maximised)
 
 
-def nearest_to(label: str, features: Floats, aim: Floats, weights: Floats) -> Piecewise:
-    """Lower the largest weighted distance of a total from its aim."""
-    target, slopes = aim * weights, np.vstack([np.eye(len(aim)), -np.eye(len(aim))])
-    scale = float(np.abs(target).mean())
-    offsets = -slopes @ target
-    return Piecewise(
-        label, features * weights, slopes, offsets, scale=scale, target=target, aim=aim
-    )
+def least_miss(label: str, features: Floats, stated: Floats, weights: Floats) -> PiecewiseLinear:
+    """Lower the largest weighted distance of a total from its `stated` target."""
+    target = stated * weights
+    slopes = np.vstack([np.eye(len(target)), -np.eye(len(target))])
+    objective = PiecewiseLinear(label, features * weights, slopes, -slopes @ target, target=target)
+    return replace(objective, scale=float(np.abs(target).mean()), stated_target=stated)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variance(Objective):
     """The trace, or the log determinant, of the covariance of some contrasts of the abilities.
 
@@ -97,9 +101,9 @@ class Variance(Objective):
     _tangents: dict[bytes, Floats] = field(default_factory=dict, init=False)
 
     def _solved(self, totals: Floats) -> Floats:
+        """At each ability, the covariance of the abilities with the contrasts."""
         shape = (*totals.shape[:-1], len(self.weights), *self.precision.shape)
-        solved: Floats = np.linalg.inv(totals.reshape(shape) + self.precision) @ self.contrasts
-        return solved
+        return np.asarray(np.linalg.inv(totals.reshape(shape) + self.precision) @ self.contrasts)
 
     def pieces(self, totals: Floats) -> Floats:
         covariance = self.contrasts.T @ self._solved(totals)
@@ -107,19 +111,18 @@ class Variance(Objective):
             each = np.linalg.slogdet(covariance)[1]
         else:
             each = np.trace(covariance, axis1=-2, axis2=-1)
-        losses: Floats = (each @ self.weights)[..., None]
-        return losses
+        return np.asarray(each @ self.weights)[..., None]
 
-    def planes(self) -> tuple[Floats, Floats]:
+    def cuts(self) -> tuple[Floats, Floats]:
         tangents = np.array(list(self._tangents.values()))
         return tangents[:, :-1], tangents[:, -1]
 
-    def refine(self, totals: Floats) -> bool:
+    def add_cuts(self, totals: Floats) -> bool:
         changed = False
         for point in totals:
             key = point.round(9).tobytes()
             changed |= key not in self._tangents
-            self._tangents.pop(key, None)
+            self._tangents.pop(key, None)  # so that those used least lately are the first to go
             self._tangents[key] = self._tangent(point)
         for key in list(self._tangents)[:-_MOST_TANGENTS]:
             del self._tangents[key]
@@ -139,5 +142,4 @@ class Variance(Objective):
     def _slope(self, point: Floats) -> Floats:
         solved = self._solved(point)
         left = solved @ np.linalg.inv(self.contrasts.T @ solved) if self.determinant else solved
-        slope: Floats = -(left @ solved.swapaxes(-1, -2) * self.weights[:, None, None]).ravel()
-        return slope
+        return np.ravel(-(left @ solved.swapaxes(-1, -2) * self.weights[:, None, None]))

@@ -14,10 +14,13 @@ from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Stop, TracePoint
 from shadowcat.assembly.neighbourhood_search import Outcome
 from shadowcat.assembly.parallel import spread
-from shadowcat.assembly.specification import Specification, along
+from shadowcat.assembly.specification import Specification, line_through_mean
 from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.delivery import Delivery
+from shadowcat.files.workbook import to_workbook
+from shadowcat.irt.pool import Pool
+from shadowcat.report.saving import Result
 from shadowcat.solver.solution import Status
 
 TABLES = ("forms", "totals", "rules", "overlap", "curves")
@@ -25,7 +28,8 @@ TABLES = ("forms", "totals", "rules", "overlap", "curves")
 
 def delivery_order(blueprint: Blueprint, form: Bools) -> list[int]:
     """A form's items by the Order rules, passages together, and else as the pool lists them."""
-    delivery, x = Delivery(blueprint), form.astype(float)
+    delivery = Delivery(blueprint)
+    x = form.astype(float)
     earliness = -np.arange(len(blueprint.pool), dtype=float)
     order: list[int] = []
     while len(queue := delivery.queue(x, earliness)):
@@ -34,7 +38,14 @@ def delivery_order(blueprint: Blueprint, form: Bools) -> list[int]:
     return order
 
 
-class Likeness(NamedTuple):
+def at_each_ability(noun: str, count: int, pool: Pool, theta: Floats) -> pd.DataFrame:
+    """The first columns of a table with a row for each form, or pool, at each ability."""
+    table = pd.DataFrame(np.tile(theta, (count, 1)), columns=pool.columns("theta"))
+    table.insert(0, noun, np.repeat(np.arange(count) + 1, len(theta)))
+    return table
+
+
+class Parallelism(NamedTuple):
     information: float
     """1 − least ÷ most information of the forms, where that is largest."""
     theta: float
@@ -44,11 +55,11 @@ class Likeness(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Assembly:
+class Assembly(Result):
     """Tables of `forms`, `totals`, `curves`, `rules` and `overlap`, the `audit` and a `summary`."""
 
     name: str
-    brief: Specification
+    spec: Specification
     batch: Batch
     outcome: Outcome
     trace: list[TracePoint]
@@ -69,12 +80,12 @@ class Assembly:
     @property
     def objective(self) -> float:
         """The value of the worst form, counting what its soft rules cost."""
-        return self.batch.objective.shown(self.outcome.loss)
+        return self.batch.objective.value(self.outcome.loss)
 
     @property
     def bound(self) -> float:
         """What no set of forms can better."""
-        return self.batch.objective.shown(self.outcome.bound)
+        return self.batch.objective.value(self.outcome.bound)
 
     @property
     def gap(self) -> float:
@@ -87,20 +98,14 @@ class Assembly:
 
     @cached_property
     def forms(self) -> pd.DataFrame:
-        blueprint, items = self.batch.blueprint, np.concatenate(self.tests)
-        lengths, ids = (
-            list(map(len, self.tests)),
-            np.array([*blueprint.columns.ids, ""], dtype=object),
-        )
-        table = pd.DataFrame(
-            {
-                "form": np.repeat(np.arange(len(lengths)) + 1, lengths),
-                "position": np.concatenate([np.arange(length) + 1 for length in lengths]),
-                "item": ids[items],
-            }
-        )
-        if blueprint.has_passages:
-            table["stimulus"] = ids[blueprint.columns.passage_of[items]]
+        columns = self.batch.blueprint.columns
+        ids = np.array([*columns.ids, ""], dtype=object)
+        items = np.concatenate(self.tests)
+        form = np.repeat(np.arange(self.batch.forms) + 1, list(map(len, self.tests)))
+        position = np.concatenate([np.arange(len(test)) + 1 for test in self.tests])
+        table = pd.DataFrame({"form": form, "position": position, "item": ids[items]})
+        if self.batch.blueprint.has_passages:
+            table["stimulus"] = ids[columns.passage_of[items]]
         return table
 
     def sums(self, values: Floats) -> Floats:
@@ -110,52 +115,54 @@ class Assembly:
     @cached_property
     def totals(self) -> pd.DataFrame:
         """Each form's own value of the objective, and the quantities behind it."""
-        batch, brief, forms = self.batch, self.brief, self.outcome.forms
+        spec = self.spec
         columns: dict[str, Any] = {
-            "form": np.arange(batch.forms) + 1,
+            "form": np.arange(self.batch.forms) + 1,
             "length": list(map(len, self.tests)),
-            "objective": list(map(batch.objective.shown, batch.losses(forms))),
+            "objective": list(
+                map(self.batch.objective.value, self.batch.losses(self.outcome.forms))
+            ),
         }
-        if batch.row_weights.any():
-            columns["soft_cost"] = batch.penalties(forms)
-        if brief.settings.attribute:
-            names = [f"total_{name}" for name in brief.settings.attribute]
-            columns |= zip(names, self.sums(brief.attributes).T, strict=True)
-        elif brief.pool.parameters is not None:
-            points = ["/".join(f"{x:g}" for x in point) for point in brief.theta]
-            for curve in brief.curves:
+        if self.batch.row_weights.any():
+            columns["soft_cost"] = self.batch.penalties(self.outcome.forms)
+        if spec.settings.attribute:
+            names = [f"total_{name}" for name in spec.settings.attribute]
+            columns |= zip(names, self.sums(spec.attributes).T, strict=True)
+        elif spec.pool.parameters is not None:
+            points = ["/".join(f"{x:g}" for x in point) for point in spec.theta]
+            for curve in spec.curves:
                 names = [f"{curve.replace('-', '_')}_at_{point}" for point in points]
-                columns |= zip(names, self.sums(brief.curve(curve)).T, strict=True)
+                columns |= zip(names, self.sums(spec.curve(curve)).T, strict=True)
         return pd.DataFrame(columns)
 
     @cached_property
     def grid(self) -> Floats:
         """Abilities × dimensions: a line through the prior's mean that spans the points given."""
-        prior = self.brief.prior
-        asked = ((self.brief.theta - prior.mean) / prior.deviations).mean(axis=1)
-        return along(prior, np.linspace(min(asked.min() - 1, -3), max(asked.max() + 1, 3), 49))
+        prior = self.spec.prior
+        asked = ((self.spec.theta - prior.mean) / prior.deviations).mean(axis=1)
+        return line_through_mean(
+            prior, np.linspace(min(asked.min() - 1, -3), max(asked.max() + 1, 3), 49)
+        )
 
     @cached_property
-    def likeness(self) -> Likeness | None:
+    def parallelism(self) -> Parallelism | None:
         """How far apart several forms lie, within two deviations of the prior's mean."""
-        brief = self.brief
-        if self.batch.forms == 1 or brief.pool.parameters is None:
+        spec = self.spec
+        if self.batch.forms == 1 or spec.pool.parameters is None:
             return None
-        theta = along(brief.prior, np.linspace(-2, 2, 17))
-        spreads = spread(self.sums(brief.curve("information", theta)))
-        scores = np.ptp(self.sums(brief.curve("expected-score", theta)), axis=0)
+        theta = line_through_mean(spec.prior, np.linspace(-2, 2, 17))
+        spreads = spread(self.sums(spec.curve("information", theta)))
+        scores = np.ptp(self.sums(spec.curve("expected-score", theta)), axis=0)
         where = theta[spreads.argmax()].mean()
-        return Likeness(float(spreads.max()), float(where), float(scores.max()))
+        return Parallelism(float(spreads.max()), float(where), float(scores.max()))
 
     @cached_property
     def curves(self) -> pd.DataFrame:
         """Each form's information and expected score along the scale."""
-        brief, count = self.brief, self.batch.forms
-        columns: dict[str, Any] = {"form": np.repeat(np.arange(count) + 1, len(self.grid))}
-        columns |= zip(brief.pool.columns("theta"), np.tile(self.grid.T, count), strict=True)
-        for curve in ("information", "expected-score"):
-            columns[curve.replace("-", "_")] = self.sums(brief.curve(curve, self.grid)).ravel()
-        return pd.DataFrame(columns)
+        return at_each_ability("form", self.batch.forms, self.spec.pool, self.grid).assign(
+            information=self.sums(self.spec.curve("information", self.grid)).ravel(),
+            expected_score=self.sums(self.spec.curve("expected-score", self.grid)).ravel(),
+        )
 
     @cached_property
     def audit(self) -> Audit:
@@ -164,55 +171,64 @@ class Assembly:
     @cached_property
     def rules(self) -> pd.DataFrame:
         """Each rule's use: over all the forms, and then in each."""
-        blueprint = self.batch.blueprint
-        chosen = blueprint.columns.chosen(self.tests)
-        used = [clause.measure(chosen) for clause in blueprint.clauses]
+        chosen = self.batch.blueprint.columns.chosen(self.tests)
+        used = [clause.measure(chosen) for clause in self.batch.blueprint.clauses]
         names = [f"form_{at + 1}" for at in range(self.batch.forms)]
         return self.audit.table().join(pd.DataFrame(np.array(used), columns=names))
 
     @cached_property
     def shared(self) -> Floats:
         """Forms × forms: how many items each two have in common, besides anchors."""
-        held = (self.outcome.forms & self.batch.counted).astype(float)
+        held = (self.outcome.forms & self.batch.counts_as_overlap).astype(float)
         return np.asarray(held @ held.T)
 
     @cached_property
     def overlap(self) -> pd.DataFrame:
         one, other = np.triu_indices(self.batch.forms, 1)
         anchors = (self.outcome.forms & self.batch.is_item & self.batch.exempt).astype(float)
-        return pd.DataFrame(
-            {
-                "form": one + 1,
-                "other_form": other + 1,
-                "shared_items": self.shared[one, other].astype(int),
-                "shared_anchors": (anchors @ anchors.T)[one, other].astype(int),
-            }
+        return pd.DataFrame({"form": one + 1, "other_form": other + 1}).assign(
+            shared_items=self.shared[one, other].astype(int),
+            shared_anchors=(anchors @ anchors.T)[one, other].astype(int),
         )
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        measured = self.brief.pool.parameters is not None
+        measured = self.spec.pool.parameters is not None
         return {name: getattr(self, name) for name in TABLES if measured or name != "curves"}
+
+    @property
+    def files(self) -> dict[str, str | bytes]:
+        """A workbook with a sheet for each form, which has all that the pool says of its items."""
+        items = np.concatenate(self.tests)
+        described = {}
+        for key, attribute in self.spec.pool.attributes.items():
+            taken = attribute.take(items)
+            shown = not (key.startswith("STIMULUS.") or key in ("ID", "INDEX", "STID", "STINDEX"))
+            if shown and not taken.missing.all() and key.lower() not in self.forms:
+                numeric = taken.numbers is not None and not taken.is_id
+                described[key.lower()] = taken.numbers if numeric else taken.cells
+        table = self.forms.join(pd.DataFrame(described))
+        sheets = {f"Form {form}": rows.drop(columns="form") for form, rows in table.groupby("form")}
+        return {"forms.xlsx": to_workbook(sheets | {"Totals": self.totals, "Rules": self.rules})}
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        batch = self.batch
         use = self.outcome.forms.sum(axis=0)
         return {
             "model": self.name,
             "seed": self.seed,
-            "forms": batch.forms,
-            "goal": self.brief.name,
+            "forms": self.batch.forms,
+            "goal": self.spec.goal,
             "status": self.status.value,
             "stopped": self.outcome.stop.value,
             "objective": self.objective,
             "bound": self.bound,
             "gap": self.gap,
             "forms_breaking_rules": self.audit.failures,
-            "items_used": int((use[batch.is_item] > 0).sum()),
-            "max_item_use": int(use[batch.counted].max(initial=0)),
+            "items_used": int((use[self.batch.is_item] > 0).sum()),
+            "max_item_use": int(use[self.batch.counts_as_overlap].max(initial=0)),
             "max_overlap": int(np.triu(self.shared, 1).max()),
-            "information_spread": self.likeness and self.likeness.information,
-            "expected_score_range": self.likeness and self.likeness.score,
+            "information_spread": self.parallelism and self.parallelism.information,
+            "expected_score_range": self.parallelism and self.parallelism.score,
             "seconds": self.seconds,
         }

@@ -10,7 +10,7 @@ from shadowcat.section import Keyword, Listed, Names, Numbers, Section
 MOST_FORMS = 500
 MOST_ABILITIES = 100
 
-Goal = Literal[
+GoalName = Literal[
     "information", "parallel", "maximin", "target", "expected-score", "reference", "minimise",
     "maximise", "a-optimal", "as-optimal", "d-optimal", "ds-optimal", "c-optimal", "none",
 ]  # fmt: skip
@@ -25,7 +25,7 @@ Abilities = Annotated[
 
 class AssemblySettings(Section):
     forms: int = Field(1, ge=1, le=MOST_FORMS)
-    objective: Annotated[Goal | None, Keyword] = None
+    objective: Annotated[GoalName | None, Keyword] = None
     theta: Abilities | None = None
     target: Annotated[tuple[Annotated[float, Field(ge=-1e9, le=1e9)], ...], Listed] | None = None
     weights: Numbers | None = None

@@ -11,9 +11,8 @@ import numpy as np
 
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.arrays import Floats, Ints
-from shadowcat.assembly.objectives import Objective, Variance, least_of, nearest_to
+from shadowcat.assembly.objectives import Objective, Variance, least_miss, worst_total
 from shadowcat.assembly.settings import AssemblySettings
-from shadowcat.blueprint.conditions import Scope
 from shadowcat.blueprint.rules import Context
 from shadowcat.errors import InputError, Problems, counted, listing
 from shadowcat.irt.pool import Pool
@@ -33,8 +32,8 @@ def abilities(pool: Pool, points: Sequence[Sequence[float]], key: str) -> Floats
     return np.array([np.broadcast_to(point, size) for point in points], dtype=float)
 
 
-def along(prior: Prior, steps: Floats) -> Floats:
-    """Points × dimensions: so many deviations from the prior's mean, on every dimension."""
+def line_through_mean(prior: Prior, steps: Floats) -> Floats:
+    """Points × dimensions: `steps` prior deviations from the prior's mean, on every dimension."""
     return np.asarray(prior.mean + steps[:, None] * prior.deviations)
 
 
@@ -55,7 +54,8 @@ class Specification:
     adaptive: AdaptiveSettings
 
     @cached_property
-    def name(self) -> str:
+    def goal(self) -> str:
+        """The name of the objective."""
         settings = self.settings
         if settings.objective:
             return settings.objective
@@ -72,7 +72,7 @@ class Specification:
 
     @property
     def gap(self) -> float:
-        return _GOALS[self.name].gap if self.settings.gap is None else self.settings.gap
+        return _GOALS[self.goal].gap if self.settings.gap is None else self.settings.gap
 
     @cached_property
     def prior(self) -> Prior:
@@ -83,12 +83,12 @@ class Specification:
         """Abilities × dimensions: those given, or else the objective's own."""
         if self.settings.theta:
             return abilities(self.pool, self.settings.theta, "assembly.theta")
-        if self.name in ("target", "expected-score") or self.settings.target:
+        if self.goal in ("target", "expected-score") or self.settings.target:
             raise InputError(
                 "assembly.theta does not say at which abilities the target applies",
                 "give one ability for each value of assembly.target, such as theta = [-1, 0, 1]",
             )
-        return along(self.prior, np.array(_GOALS[self.name].steps))
+        return line_through_mean(self.prior, np.array(_GOALS[self.goal].steps))
 
     @cached_property
     def reference(self) -> Ints:
@@ -97,9 +97,9 @@ class Specification:
     @property
     def curves(self) -> tuple[str, ...]:
         """The curves that the objective is about."""
-        if self.name in ("reference", "parallel"):
+        if self.goal in ("reference", "parallel"):
             return tuple(dict.fromkeys(self.settings.match))
-        return ("expected-score",) if self.name == "expected-score" else ("information",)
+        return ("expected-score",) if self.goal == "expected-score" else ("information",)
 
     def curve(self, name: str, theta: Floats | None = None) -> Floats:
         """Items × abilities."""
@@ -110,11 +110,11 @@ class Specification:
     @cached_property
     def attributes(self) -> Floats:
         """Items × the attributes named."""
-        pool, problems, columns = self.pool, Problems(), []
-        context = Context(pool, Scope("item", len(pool), pool.attributes), 0)
+        problems = Problems()
+        columns = []
         for name in self.settings.attribute:
             with problems.gather("assembly.attribute"):
-                columns.append(context.values(name, np.arange(len(pool))))
+                columns.append(Context.of(self.pool).values(name, np.arange(len(self.pool))))
         problems.raise_any()
         return np.column_stack(columns)
 
@@ -136,94 +136,92 @@ class Specification:
         return given.astype(float)
 
     def objective(self) -> Objective:
-        goal, problems = _GOALS[self.name], Problems()
-        for key in goal.needs:
+        problems = Problems()
+        for key in _GOALS[self.goal].needs:
             if not getattr(self.settings, key):
-                problems.add(f"the objective {self.name} needs assembly.{key}", "set it")
+                problems.add(f"the objective {self.goal} needs assembly.{key}", "set it")
         if "attribute" in self.ignored:
             problems.add(
-                f"the objective {self.name} has no use for assembly.attribute",
+                f"the objective {self.goal} has no use for assembly.attribute",
                 "set assembly.objective to minimise, maximise or target",
             )
         problems.raise_any()
-        return goal.build(self)
+        return _GOALS[self.goal].build(self)
 
     @property
     def ignored(self) -> list[str]:
         """Settings that were given, and that the objective has no use for."""
-        used = _GOALS[self.name].needs + _GOALS[self.name].takes
+        used = _GOALS[self.goal].needs + _GOALS[self.goal].takes
         return [key for key in _OPTIONAL if getattr(self.settings, key) and key not in used]
 
 
-def _information(brief: Specification) -> Objective:
-    curve = brief.curve("information")
-    summed = curve @ brief.numbers("weights", curve.shape[1])
-    return least_of("information", summed[:, None])
+def _information(spec: Specification) -> Objective:
+    curve = spec.curve("information")
+    summed = curve @ spec.numbers("weights", curve.shape[1])
+    return worst_total("information", summed[:, None])
 
 
-def _maximin(brief: Specification) -> Objective:
-    curve = brief.curve("information")
-    shape = brief.numbers("target", curve.shape[1], positive=True)
-    label = "least information" + (" relative to the shape" if brief.settings.target else "")
-    return least_of(label, curve / shape)
+def _maximin(spec: Specification) -> Objective:
+    curve = spec.curve("information")
+    shape = spec.numbers("target", curve.shape[1], positive=True)
+    label = "least information" + (" relative to the shape" if spec.settings.target else "")
+    return worst_total(label, curve / shape)
 
 
-def _target(brief: Specification) -> Objective:
-    features = brief.attributes if brief.settings.attribute else brief.curve(brief.curves[0])
-    weights, target = (brief.numbers(key, features.shape[1]) for key in ("weights", "target"))
-    return nearest_to("largest miss", features, target, weights)
+def _target(spec: Specification) -> Objective:
+    features = spec.attributes if spec.settings.attribute else spec.curve(spec.curves[0])
+    weights, target = (spec.numbers(key, features.shape[1]) for key in ("weights", "target"))
+    return least_miss("largest miss", features, target, weights)
 
 
-def _reference(brief: Specification) -> Objective:
-    weights = np.tile(brief.numbers("weights", len(brief.theta)), len(brief.curves))
-    features = np.hstack([brief.curve(name) for name in brief.curves])
-    return nearest_to("largest miss", features, features[brief.reference].sum(axis=0), weights)
+def _reference(spec: Specification) -> Objective:
+    weights = np.tile(spec.numbers("weights", len(spec.theta)), len(spec.curves))
+    features = np.hstack([spec.curve(name) for name in spec.curves])
+    return least_miss("largest miss", features, features[spec.reference].sum(axis=0), weights)
 
 
-def _extreme(brief: Specification) -> Objective:
-    summed = brief.attributes @ brief.numbers("weights", len(brief.settings.attribute))
-    label = f"total {listing(brief.settings.attribute)}"
-    return least_of(label, summed[:, None], maximised=brief.name == "maximise")
+def _attribute_total(spec: Specification) -> Objective:
+    summed = spec.attributes @ spec.numbers("weights", len(spec.settings.attribute))
+    label = f"total {listing(spec.settings.attribute)}"
+    return worst_total(label, summed[:, None], maximised=spec.goal == "maximise")
 
 
-def _precision(brief: Specification) -> Objective:
+def _population_variance(spec: Specification) -> Objective:
     """The population's mean error variance, by which parallel forms choose their curves."""
-    apart = brief.theta - brief.prior.mean
-    distances = (apart @ brief.prior.precision * apart).sum(axis=1)
-    return _variance(brief, np.exp((distances.min() - distances) / 2))
+    apart = spec.theta - spec.prior.mean
+    distances = (apart @ spec.prior.precision * apart).sum(axis=1)
+    return _variance(spec, np.exp((distances.min() - distances) / 2))
 
 
-def _criterion(brief: Specification) -> Objective:
-    return _variance(brief, brief.numbers("weights", len(brief.theta)))
-
-
-def _variance(brief: Specification, weights: Floats) -> Objective:
-    pool, bank = brief.pool, brief.pool.bank
+def _variance(spec: Specification, weights: Floats | None = None) -> Objective:
+    weights = spec.numbers("weights", len(spec.theta)) if weights is None else weights
+    bank = spec.pool.bank
     outer = bank.slopes[:, :, None] * bank.slopes[:, None, :]
-    features = bank.weights(brief.theta).T[:, :, None, None] * outer[:, None]
-    determinant = brief.name in ("d-optimal", "ds-optimal")
+    features = bank.information_weights(spec.theta).T[:, :, None, None] * outer[:, None]
+    determinant = spec.goal in ("d-optimal", "ds-optimal")
     return Variance(
         "log determinant of the covariance" if determinant else "error variance",
-        features.reshape(len(pool), -1),
-        brief.prior.precision * (1 if brief.adaptive.selection.bayesian else 1e-6),
-        _contrasts(brief),
+        features.reshape(len(spec.pool), -1),
+        spec.prior.precision * (1 if spec.adaptive.selection.bayesian else 1e-6),
+        _contrasts(spec),
         weights / weights.sum(),
         determinant,
         scale=float(determinant),
     )
 
 
-def _contrasts(brief: Specification) -> Floats:
-    pool, selection = brief.pool, brief.adaptive.selection
-    selection.check_aim(brief.name)
-    if brief.name == "c-optimal":
+def _contrasts(spec: Specification) -> Floats:
+    pool = spec.pool
+    selection = spec.adaptive.selection
+    selection.check_aim(spec.goal)
+    if spec.goal == "c-optimal":
         return selection.direction(pool)[:, None]
     each = np.eye(len(pool.dimensions))
-    return each[:, selection.intended(pool)] if brief.name in ("as-optimal", "ds-optimal") else each
+    return each[:, selection.intended(pool)] if spec.goal in ("as-optimal", "ds-optimal") else each
 
 
-def _none(brief: Specification) -> Objective:
-    return least_of("soft shortfall", np.zeros((len(brief.pool), 1)), maximised=False)
+def _none(spec: Specification) -> Objective:
+    return worst_total("soft shortfall", np.zeros((len(spec.pool), 1)), maximised=False)
 
 
 class _Goal(NamedTuple):
@@ -236,17 +234,18 @@ class _Goal(NamedTuple):
     gap: float = 0.001
 
 
-_WIDE, _CLOSE = (-2, -1, 0, 1, 2), (-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2)
+_WHOLE_STEPS = (-2, -1, 0, 1, 2)
+_HALF_STEPS = (-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2)
 _GOALS = {
     "information": _Goal(_information),
-    "parallel": _Goal(_precision, takes=("theta",), steps=_CLOSE, gap=0.02),
-    "maximin": _Goal(_maximin, takes=("theta", "target"), steps=_WIDE),
+    "parallel": _Goal(_population_variance, takes=("theta",), steps=_HALF_STEPS, gap=0.02),
+    "maximin": _Goal(_maximin, takes=("theta", "target"), steps=_WHOLE_STEPS),
     "target": _Goal(_target, ("target",), ("theta", "weights", "attribute")),
     "expected-score": _Goal(_target, ("target",)),
-    "reference": _Goal(_reference, ("reference",), steps=_WIDE),
-    "minimise": _Goal(_extreme, ("attribute",), ("weights",)),
-    "maximise": _Goal(_extreme, ("attribute",), ("weights",)),
+    "reference": _Goal(_reference, ("reference",), steps=_WHOLE_STEPS),
+    "minimise": _Goal(_attribute_total, ("attribute",), ("weights",)),
+    "maximise": _Goal(_attribute_total, ("attribute",), ("weights",)),
     "none": _Goal(_none, takes=()),
 } | dict.fromkeys(
-    ["a-optimal", "as-optimal", "d-optimal", "ds-optimal", "c-optimal"], _Goal(_criterion)
+    ["a-optimal", "as-optimal", "d-optimal", "ds-optimal", "c-optimal"], _Goal(_variance)
 )

@@ -1,9 +1,9 @@
-"""Swaps between two sets of items, and the few of them that together do most good.
+"""Swaps between two sets of items, and the search for a few that add up to a wanted change.
 
-Forms and rotating pools are both balanced this way. A swap shifts the totals of the set that it
-acts on by a vector. Up to four swaps are combined by meeting in the middle: a tree of half the
-combinations is asked for what each of the other half lacks, which looks at the square of their
-number for little more than the price of listing them.
+Forms and rotating pools are both balanced this way. A swap shifts the totals of a set by a vector,
+and a move is up to four swaps made at once. Moves are found by meeting in the middle: half-moves
+go into a k-d tree, which is asked for what each of some other half-moves lacks. That covers n²
+moves for little more than the cost of listing n.
 """
 
 from __future__ import annotations
@@ -17,74 +17,72 @@ from shadowcat.arrays import Bools, Floats, Ints
 
 NOTHING = -1
 """Stands on one side of a swap that changes the size. Values have a last row of zeros for it."""
+SIGNS = np.array([1.0, -1.0])
+"""A swap shifts the totals of the first set involved one way, and those of a second the other."""
 _MOST_AXES = 7
-"""A tree is no help with more, and curves have only a few that matter."""
+"""A k-d tree is no help with more, and information curves vary along only a few."""
 _NEIGHBOURS = 2
 
 
 class Swaps(NamedTuple):
-    """What leaves a set in each of some swaps, and what enters. A move is a row of swaps."""
+    """What leaves a set in each of some swaps, and what enters. A move is a row of swap numbers."""
 
-    out: Ints
-    into: Ints
+    leaving: Ints
+    entering: Ints
 
     @property
     def singles(self) -> Ints:
         """Each swap as a move."""
-        return np.arange(len(self.out))[:, None]
+        return np.arange(len(self.leaving))[:, None]
 
     def shifts(self, values: Floats, moves: Ints) -> Floats:
         """By how much each move changes the set's total of some values."""
-        shifts: Floats = values[self.into[moves]].sum(axis=1) - values[self.out[moves]].sum(axis=1)
-        return shifts
+        gained = values[self.entering[moves]].sum(axis=1)
+        return np.asarray(gained - values[self.leaving[moves]].sum(axis=1))
 
     def distinct(self, moves: Ints) -> Bools:
         """Which moves name no member twice."""
-        members = np.sort(np.hstack([self.out[moves], self.into[moves]]), axis=1)
+        members = np.sort(np.hstack([self.leaving[moves], self.entering[moves]]), axis=1)
         repeated = (members[:, 1:] == members[:, :-1]) & (members[:, 1:] != NOTHING)
         return np.asarray(~repeated.any(axis=1))
 
 
-def move(sets: Bools, parties: list[int], leaving: Ints, entering: Ints) -> None:
-    """Let members leave the first party's row and enter it. A second party does the opposite."""
-    for party, gives in zip(parties, (True, False), strict=False):
-        sets[party, leaving[leaving != NOTHING]] = not gives
-        sets[party, entering[entering != NOTHING]] = gives
+def swapped(sets: Bools, involved: list[int], move: Swaps) -> Bools:
+    """The sets after members leave and enter the first one involved. A second does the opposite."""
+    after = sets.copy()
+    for row, is_first in zip(involved, (True, False), strict=False):
+        after[row, move.leaving[move.leaving != NOTHING]] = not is_first
+        after[row, move.entering[move.entering != NOTHING]] = is_first
+    return after
 
 
-def combinations_near(
+def nearest_moves(
     shifts: Floats, wanted: Floats, depth: int, rng: np.random.Generator, breadth: int, most: int
 ) -> Ints:
-    """Up to `most` rows of `depth` swaps whose shifts add up to about `wanted`, nearest first.
+    """Up to `most` moves of `depth` swaps whose shifts add up to about `wanted`, nearest first.
 
-    Each half of the search lists up to `breadth` combinations.
+    Each half of the search lists up to `breadth` half-moves.
     """
     if depth == 1:
         return np.argsort(((shifts - wanted) ** 2).sum(axis=1), kind="stable")[:most, None]
-    places, goal = _principal(shifts, wanted)
-    left, right = (
-        _drawn(len(shifts), size, breadth, rng) for size in (depth - depth // 2, depth // 2)
-    )
-    tree = KDTree(places[left].sum(axis=1), balanced_tree=False, compact_nodes=False)
-    lacking = goal - places[right].sum(axis=1)
-    # A few trial questions show how near an answer must be to matter, which prunes the others.
-    trial = np.sort(tree.query(lacking[:200])[0])
-    reach = trial[min(most * len(trial) // len(lacking), len(trial) - 1)] * 1.0001 + 1e-12
-    distances, partners = tree.query(lacking, _NEIGHBOURS, eps=0.3, distance_upper_bound=reach)
-    asked, rank = np.isfinite(distances).nonzero()
-    found = np.hstack([left[np.asarray(partners)[asked, rank]], right[asked]])
-    misses = ((shifts[found].sum(axis=1) - wanted) ** 2).sum(axis=1)
-    nearest: Ints = found[misses.argsort(kind="stable")[:most]]
-    return nearest
-
-
-def _principal(shifts: Floats, wanted: Floats) -> tuple[Floats, Floats]:
-    """Both on the axes along which the shifts vary most, where a tree divides them best."""
+    # The tree divides the shifts best along their principal axes.
     axes = np.linalg.eigh(shifts.T @ shifts)[1][:, -_MOST_AXES:]
-    return shifts @ axes, wanted @ axes
+    points = shifts @ axes
+    left = _random_moves(len(shifts), depth - depth // 2, breadth, rng)
+    right = _random_moves(len(shifts), depth // 2, breadth, rng)
+    tree = KDTree(points[left].sum(axis=1), balanced_tree=False, compact_nodes=False)
+    lacking = wanted @ axes - points[right].sum(axis=1)
+    # A sample of the queries shows how near the `most` nearest will be, which prunes the others.
+    sample = np.sort(tree.query(lacking[:200])[0])
+    radius = sample[min(most * len(sample) // len(lacking), len(sample) - 1)] * 1.0001 + 1e-12
+    distances, partners = tree.query(lacking, _NEIGHBOURS, eps=0.3, distance_upper_bound=radius)
+    query, rank = np.isfinite(distances).nonzero()
+    found = np.hstack([left[np.asarray(partners)[query, rank]], right[query]])
+    misses = ((shifts[found].sum(axis=1) - wanted) ** 2).sum(axis=1)
+    return np.asarray(found[misses.argsort(kind="stable")[:most]])
 
 
-def _drawn(count: int, size: int, breadth: int, rng: np.random.Generator) -> Ints:
-    if size == 1:
-        return rng.permutation(count)[:breadth, None]
-    return rng.integers(count, size=(min(breadth, count**size), size))
+def _random_moves(swaps: int, depth: int, most: int, rng: np.random.Generator) -> Ints:
+    if depth == 1:
+        return rng.permutation(swaps)[:most, None]
+    return rng.integers(swaps, size=(min(most, swaps**depth), depth))

@@ -17,14 +17,15 @@ from shadowcat.solver.programme import Programme
 from shadowcat.solver.reshaping import of_blocks
 from shadowcat.solver.solution import Status
 
-_WATCHED = 20
+_MOST_EXPOSED = 20
 """Items of each pool whose totals the assignment keeps down."""
-_NODES, _SECONDS = 100, 5.0
+_NODE_LIMIT = 100
+_SECONDS = 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Calendar:
-    """A slot is one site in one window."""
+class Slots:
+    """The places to be given a pool, each one site in one window, and the rules for doing so."""
 
     windows: tuple[str, ...]
     """In order of time."""
@@ -59,19 +60,23 @@ class Calendar:
                 f" {counted(self.rest, 'window')} between uses, and there are {pools}",
                 f"ask for more pools, or lower rotation.rest{sharing}",
             )
-        self._any(pools)
+        self._first_assignment(pools)
 
-    def _any(self, pools: int) -> Ints:
+    def _first_assignment(self, pools: int) -> Ints:
         """A valid assignment: the largest sites first, each with the rested pool used least."""
         if (self.fixed >= 0).any():
             return self._around_fixed(pools)
-        last, loads = np.full(pools, -np.inf), np.zeros(pools)
+        last_used = np.full(pools, -np.inf)
+        loads = np.zeros(pools)
         assigned = np.zeros(len(self.sites), dtype=np.intp)
         for slot in np.lexsort([-self.examinees, self.window_of]).tolist():
             window = self.window_of[slot]
-            rested, in_use = last < window - self.rest, self.shared & (last == window)
-            pool = np.where(in_use if in_use.any() else rested, loads, np.inf).argmin()
-            assigned[slot], last[pool] = pool, window
+            rested = last_used < window - self.rest
+            in_use = self.shared & (last_used == window)
+            pool = assigned[slot] = np.where(
+                in_use if in_use.any() else rested, loads, np.inf
+            ).argmin()
+            last_used[pool] = window
             loads[pool] += self.examinees[slot]
         return assigned
 
@@ -96,45 +101,40 @@ class Calendar:
 
         `rates` are pools × items, and `past` the exposures that each item has had.
         """
-        pools, programme = len(rates), self._programme(rates, past)
-        first = self._any(pools)
-        chosen = first == np.arange(pools)[:, None]
+        first = self._first_assignment(len(rates))
+        chosen = first == np.arange(len(rates))[:, None]
         used = chosen @ (self.window_of[:, None] == np.arange(len(self.windows)))
         start = np.concatenate([chosen.ravel(), used.ravel(), np.ones(2)])
+        model = self._programme(rates, past)
         found = solve_integer(
-            programme,
-            programme.costs,
-            gap=0.002,
-            time_limit=_SECONDS,
-            node_limit=_NODES,
-            start=start,
+            model, model.costs, gap=0.002, time_limit=_SECONDS, node_limit=_NODE_LIMIT, start=start
         )
-        return first if found.x is None else self._assigned(found.x, pools)
+        return first if found.x is None else self._assigned(found.x, len(rates))
 
     def _programme(self, rates: Floats, past: Floats) -> Programme:
         """Columns: pools × slots, pools × windows, the highest total, the highest load."""
         pools, slots, windows = len(rates), len(self.sites), len(self.windows)
         total = self.examinees.sum() + past.max() + 1
-        each, load = sparse.eye_array(pools), self.examinees[None] / total
+        each = sparse.eye_array(pools)
+        load = self.examinees[None] / total
         expected = past + rates * self.examinees.sum() / pools
-        watched = np.unique(np.argsort(-expected * (rates > 0), axis=1)[:, :_WATCHED])
-        watched = watched[rates[:, watched].any(axis=0)]
+        exposed = np.unique(np.argsort(-expected * (rates > 0), axis=1)[:, :_MOST_EXPOSED])
+        exposed = exposed[rates[:, exposed].any(axis=0)]
         within = sparse.eye_array(windows, format="csr")[self.window_of]
         # A pool is in use in a window if any site has it, or else exactly as often as sites do.
-        here, used = (
-            (sparse.eye_array(slots), within) if self.shared else (within.T, np.eye(windows))
-        )
+        here = sparse.eye_array(slots) if self.shared else within.T
+        used = within if self.shared else np.eye(windows)
         runs = (self._spans() @ within > 0).astype(float)
-        totals = sparse.coo_array(np.kron(rates[:, watched].T, load))
+        totals = sparse.coo_array(np.kron(rates[:, exposed].T, load))
         blocks: list[list[Any]] = [
-            [sparse.hstack([sparse.eye_array(slots)] * pools), None, None, None],
-            [sparse.kron(each, here), -sparse.kron(each, used), None, None],
-            [None, sparse.kron(each, runs), None, None],
-            [totals, None, sparse.coo_array(-np.ones((len(watched), 1))), None],
+            [sparse.hstack([sparse.eye_array(slots)] * pools), None, None, None],  # one pool a slot
+            [sparse.kron(each, here), -sparse.kron(each, used), None, None],  # pools in use
+            [None, sparse.kron(each, runs), None, None],  # rest
+            [totals, None, sparse.coo_array(-np.ones((len(exposed), 1))), None],
             [sparse.kron(each, load), None, None, sparse.coo_array(-np.ones((pools, 1)))],
         ]
         limits = [np.ones(slots), np.zeros(pools * here.shape[0]), np.ones(pools * len(runs))]
-        upper = np.concatenate([*limits, -past[watched] / total, np.zeros(pools)])
+        upper = np.concatenate([*limits, -past[exposed] / total, np.zeros(pools)])
         integers = pools * (slots + windows)
         lower = np.zeros(integers + 2)
         lower[: pools * slots] = (self.fixed == np.arange(pools)[:, None]).ravel()
@@ -154,16 +154,16 @@ class Calendar:
         )
         return table.iloc[self.window_of.argsort(kind="stable")].reset_index(drop=True)
 
-    def schedule(self, assigned: Ints, rates: Floats, past: Floats) -> Schedule:
+    def calendar(self, assigned: Ints, rates: Floats, past: Floats) -> PoolCalendar:
         loads = np.zeros((len(self.windows), len(rates)))
         np.add.at(loads, (self.window_of, assigned), self.examinees)
-        return Schedule(self, self.table(assigned), past + loads.cumsum(axis=0) @ rates)
+        return PoolCalendar(self, self.table(assigned), past + loads.cumsum(axis=0) @ rates)
 
 
-class Schedule(NamedTuple):
-    """A calendar with a pool in each slot."""
+class PoolCalendar(NamedTuple):
+    """The slots, with a pool in each."""
 
-    slots: Calendar
+    slots: Slots
     table: pd.DataFrame
     totals: Floats
     """Windows × items: the exposures that each item will have had by each window's end."""

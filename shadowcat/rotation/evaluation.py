@@ -1,4 +1,4 @@
-"""How uneven a split is, by three ever dearer measures of its pools' best tests."""
+"""How uneven a partition is, by three ever more costly measures of its pools' best tests."""
 
 from __future__ import annotations
 
@@ -8,109 +8,116 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.arrays import Bools, Floats
 from shadowcat.assembly.budget import Budget
 from shadowcat.assembly.parallel import spread
-from shadowcat.assembly.swaps import move
-from shadowcat.rotation.best_tests import QuickMeasure, Relaxed, TrueMeasure
-from shadowcat.rotation.initial_partition import Split
-from shadowcat.rotation.surrogate import Surrogate
+from shadowcat.assembly.swaps import SIGNS, Swaps, swapped
+from shadowcat.rotation.best_tests import ExactBestTests, RelaxedBestTests, RelaxedPool
+from shadowcat.rotation.problem import PartitionProblem
+from shadowcat.rotation.surrogate import surrogate_of
 
-_LEVEL = 0.02
-_QUICK_EFFORT, _TRUE_EFFORT = 10, 50
-
-
-class Stage(IntEnum):
-    """What stands for a pool's best tests."""
-
-    SUMS = 0
-    RELAXATIONS = 1
-    TESTS = 2
+_RELAXED_EFFORT, _EXACT_EFFORT = 10, 50
 
 
-class State(NamedTuple):
-    """A split and its measures, as fractions of the bounds. It is replaced, never changed."""
+class Fidelity(IntEnum):
+    """How a pool's best tests are measured."""
 
-    held: Bools
+    SURROGATE = 0
+    RELAXED = 1
+    EXACT = 2
+
+
+class ScoredPartition(NamedTuple):
+    partition: Bools
     totals: Floats
-    """Pools × features. Once measured, the best tests' information stands in for its prediction."""
-    stage: Stage = Stage.SUMS
-    relaxed: Sequence[Relaxed] = ()
-    """For each pool, from the second stage on."""
+    """Pools × the surrogate's features. Measured best tests take the place of predicted ones."""
+    fidelity: Fidelity
+    relaxed: Sequence[RelaxedPool]
+    """For each pool, unless only the surrogate is used."""
 
 
-class Judge:
-    """The strain of a split is the sum of squares of how far each pool lies from their mean."""
+class Evaluator:
+    """The cost of a partition is the sum of squares of how far each pool lies from their mean,
+    less a reward for their information, plus a charge for each unit that has left its earlier pool.
+    """
 
     def __init__(
-        self, split: Split, worth: Surrogate, cores: Bools, goal: float, watch: Budget
+        self, problem: PartitionProblem, cores: Bools, goal: float, budget: Budget
     ) -> None:
-        self._split, self._watch, master = split, watch, split.master
-        self.bounds, self.abilities = worth.bounds, slice(len(worth.bounds))
-        self.features = np.pad(worth.features, ((0, 1), (0, 0)))
-        share = split.mean_size / master.sizes.sum()
-        self.quick = QuickMeasure(master, worth.merits, cores.sum(axis=0) > 0, share)
-        seconds = min(watch.time_limit / (2 * split.pools * len(master.theta)), 2.0)
-        self.true = TrueMeasure(master, min(goal / 5, 0.001), seconds)
-        self.weights = np.ones(worth.features.shape[1])
-        self.level = _LEVEL
-        """What the pools' information counts for, so that they are not levelled down."""
-        self.toll = 0.0
-        """What moving a unit from its earlier pool costs."""
-        if split.previous is not None:
+        self._previous = problem.previous
+        self._budget = budget
+        features, self.bounds, reduced_costs = surrogate_of(problem)
+        self.features = np.pad(features, ((0, 1), (0, 0)))
+        self.best_tests = slice(len(self.bounds))
+        """The features that stand for the best test at each ability, as a share of its bound."""
+        self.relaxed = RelaxedBestTests(problem.master, reduced_costs, cores, problem.share)
+        seconds = min(budget.time_limit / (2 * problem.pools * len(self.bounds)), 2.0)
+        self.exact = ExactBestTests(problem.master, min(goal / 5, 0.001), seconds)
+        self.weights = np.ones(features.shape[1])
+        self.reward = 0.02
+        """For information, so that the pools are not made equal by wasting good items."""
+        self.move_charge = 0.0
+        if problem.previous is not None:
             self.weights[len(self.bounds) :] = 0.1
-            self.level, self.toll = _LEVEL / 50, (goal / 2) ** 2
+            self.reward /= 50
+            self.move_charge = (goal / 2) ** 2
 
-    def relent(self) -> None:
-        """Equal best tests come first, so let all else give way."""
+    def lower_reward(self) -> None:
+        self.reward /= 5
+
+    def favour_best_tests(self) -> None:
+        """Equal best tests come first, so let all the other terms of the cost count for less."""
         self.weights[len(self.bounds) :] *= 0.6
-        self.level, self.toll = 0.7 * self.level, 0.5 * self.toll
+        self.reward *= 0.7
+        self.move_charge *= 0.5
 
-    def spread(self, state: State) -> float:
-        return float(spread(state.totals[:, self.abilities]).max())
+    def spread(self, scored: ScoredPartition) -> float:
+        return float(spread(scored.totals[:, self.best_tests]).max())
 
-    def apart(self, state: State) -> Floats:
-        return np.asarray((state.totals - state.totals.mean(axis=0)) * self.weights)
+    def deviations(self, scored: ScoredPartition) -> Floats:
+        return np.asarray((scored.totals - scored.totals.mean(axis=0)) * self.weights)
 
-    def strain(self, state: State) -> float:
-        previous = self._split.previous
-        moves = 0 if previous is None else (previous & ~state.held).sum()
-        level = 0.0 if state.stage is Stage.SUMS else state.totals[:, self.abilities].sum()
-        return float((self.apart(state) ** 2).sum() - self.level * level + self.toll * moves)
+    def cost(self, scored: ScoredPartition) -> float:
+        moved = 0 if self._previous is None else (self._previous & ~scored.partition).sum()
+        measured = scored.fidelity > Fidelity.SURROGATE
+        reward = self.reward * scored.totals[:, self.best_tests].sum() if measured else 0.0
+        return float((self.deviations(scored) ** 2).sum() - reward + self.move_charge * moved)
 
-    def measured(self, held: Bools, stage: Stage) -> State:
+    def score(self, partition: Bools, fidelity: Fidelity) -> ScoredPartition:
         """Every pool must hold a test."""
-        state = State(held, held @ self.features[:-1])
-        if stage >= Stage.RELAXATIONS:
-            relaxed = [found for pool in enumerate(held) if (found := self.quick(*pool))]
-            state = state._replace(stage=stage, relaxed=relaxed)
-            state.totals[:, self.abilities] = [pool.information / self.bounds for pool in relaxed]
-        if stage is Stage.TESTS:
-            true = np.array([self.true(*pool) for pool in enumerate(held)])
-            state.totals[:, self.abilities] = true / self.bounds
-        return state
+        totals = partition @ self.features[:-1]
+        relaxed = []
+        if fidelity >= Fidelity.RELAXED:
+            relaxed = [found for pool in enumerate(partition) if (found := self.relaxed(*pool))]
+            totals[:, self.best_tests] = [pool.information / self.bounds for pool in relaxed]
+        if fidelity is Fidelity.EXACT:
+            exact = np.array([self.exact(*pool) for pool in enumerate(partition)])
+            totals[:, self.best_tests] = exact / self.bounds
+        return ScoredPartition(partition, totals, fidelity, relaxed)
 
-    def tried(
-        self, state: State, parties: list[int], leaving: Ints, entering: Ints, strain: float
-    ) -> State | None:
-        """The state after a swap. None if a pool then has no test, or `strain` is not bettered."""
-        held, totals, relaxed = state.held.copy(), state.totals.copy(), list(state.relaxed)
-        after = State(held, totals, state.stage, relaxed)
-        move(held, parties, leaving, entering)
-        shift = self.features[entering].sum(axis=0) - self.features[leaving].sum(axis=0)
-        totals[parties] += np.array([shift, -shift])[: len(parties)]
-        if state.stage >= Stage.RELAXATIONS:
-            self._watch.effort += _QUICK_EFFORT
-            for party in parties:
-                if (found := self.quick(party, held[party], relaxed[party])) is None:
+    def after_move(
+        self, before: ScoredPartition, involved: list[int], move: Swaps, to_beat: float
+    ) -> ScoredPartition | None:
+        """None if a pool is left with no test, or the cost is not under `to_beat`."""
+        partition = swapped(before.partition, involved, move)
+        totals = before.totals.copy()
+        relaxed = list(before.relaxed)
+        after = ScoredPartition(partition, totals, before.fidelity, relaxed)  # filled in below
+        shift = self.features[move.entering].sum(axis=0) - self.features[move.leaving].sum(axis=0)
+        totals[involved] += SIGNS[: len(involved), None] * shift
+        if before.fidelity >= Fidelity.RELAXED:
+            self._budget.spend(_RELAXED_EFFORT)
+            for pool in involved:
+                if (found := self.relaxed(pool, partition[pool], relaxed[pool])) is None:
                     return None
-                change = (found.information - relaxed[party].information) / self.bounds
-                totals[party, self.abilities] = state.totals[party, self.abilities] + change
-                relaxed[party] = found
-        if state.stage is Stage.TESTS and self.strain(after) < strain:
-            for party in parties:
-                self._watch.effort += _TRUE_EFFORT
-                if (values := self.true(party, held[party])) is None:
+                change = (found.information - relaxed[pool].information) / self.bounds
+                totals[pool, self.best_tests] = before.totals[pool, self.best_tests] + change
+                relaxed[pool] = found
+        # Real tests are slow, so only a move that the relaxations favour gets them.
+        if before.fidelity is Fidelity.EXACT and self.cost(after) < to_beat:
+            for pool in involved:
+                self._budget.spend(_EXACT_EFFORT)
+                if (information := self.exact(pool, partition[pool])) is None:
                     return None
-                totals[party, self.abilities] = values / self.bounds
-        return after if self.strain(after) < strain else None
+                totals[pool, self.best_tests] = information / self.bounds
+        return after if self.cost(after) < to_beat else None

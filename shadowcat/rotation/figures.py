@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from shadowcat.report.figures import BLUE, COLOURS, GREY, ORANGE, RED, label, panels
-from shadowcat.rotation.calendar import Schedule
+from shadowcat.rotation.calendar import PoolCalendar
 from shadowcat.rotation.result import Rotation
 from shadowcat.simulation.tables import along_the_scale, scales
 
@@ -17,7 +17,7 @@ _MOST_LABELS = 24
 
 
 def _colours(result: Rotation) -> list[str]:
-    count = result.split.pools
+    count = result.problem.pools
     if count <= len(COLOURS):
         return list(COLOURS[:count])
     return [to_hex(colormaps["turbo"](place)) for place in np.linspace(0.05, 0.95, count)]
@@ -35,7 +35,7 @@ def balance_figure(result: Rotation) -> Figure:
     figure, (both, *apart) = panels(3, height=3.3, across=3)
     order = result.master.theta.mean(axis=1).argsort()
     theta = result.master.theta.mean(axis=1)[order]
-    best, deep = result.outcome.values[:, order], result.depth[1][:, order]
+    best, deep = result.outcome.information[:, order], result.depth.information[:, order]
     for at, colour in enumerate(_colours(result)):
         both.plot(theta, best[at], "o-", color=colour, ms=3, lw=1, label=f"pool {at + 1}")
         both.plot(theta, deep[at], ":", color=colour, lw=1)
@@ -54,7 +54,8 @@ def balance_figure(result: Rotation) -> Figure:
 
 def simulation_figure(result: Rotation) -> Figure:
     figure, (errors, exposure, overlap) = panels(3, height=3.3, across=3)
-    colours, scale = _colours(result), scales(result.simulations[0].examinees)[-1]
+    scale = scales(result.simulations[0].examinees)[-1]
+    colours = _colours(result)
     for at, (simulation, colour) in enumerate(zip(result.simulations, colours, strict=True), 1):
         bands = along_the_scale(simulation.examinees, scale)
         errors.plot(bands["theta"], bands["se"], "o-", color=colour, ms=3, lw=1, label=f"pool {at}")
@@ -79,11 +80,11 @@ def _window_ticks(windows: tuple[str, ...], most: int) -> tuple[range, list[str]
     return places, [label(windows[at], 14) for at in places]
 
 
-def calendar_figure(result: Rotation, schedule: Schedule) -> Figure:
-    table, windows = schedule.table, schedule.slots.windows
-    rows, sites = table["site"].factorize()
+def calendar_figure(result: Rotation, calendar: PoolCalendar) -> Figure:
+    windows = calendar.slots.windows
+    rows, sites = calendar.table["site"].factorize()
     grid = np.full((len(sites), len(windows)), np.nan)
-    grid[rows, np.sort(schedule.slots.window_of)] = table["pool"]
+    grid[rows, np.sort(calendar.slots.window_of)] = calendar.table["pool"]
     figure, (plot,) = panels(height=1.1 + 0.4 * min(len(sites), 15))
     colours = ListedColormap(_colours(result))
     edges = np.arange(len(windows) + 1) - 0.5, np.arange(len(sites) + 1) - 0.5
@@ -98,22 +99,23 @@ def calendar_figure(result: Rotation, schedule: Schedule) -> Figure:
     return figure
 
 
-def exposures_figure(result: Rotation, schedule: Schedule) -> Figure:
+def exposures_figure(result: Rotation, calendar: PoolCalendar) -> Figure:
     figure, (running, final) = panels(2)
-    totals = schedule.totals[:, ~result.master.retired]
+    totals = calendar.totals[:, ~result.master.retired]
     for share, name in [(1, "most exposed item"), (0.9, "90th percentile"), (0.5, "median")]:
         running.plot(np.quantile(totals, share, axis=1), "o-", ms=3, label=name)
     order = np.argsort(-totals[-1], kind="stable")
-    ranks, past = np.arange(len(order)) + 1, result.past[~result.master.retired][order]
+    ranks = np.arange(len(order)) + 1
+    past = result.inputs.past[~result.master.retired][order]
     final.fill_between(ranks, totals[-1, order], step="mid", color=BLUE, lw=0, label="projected")
     if past.any():
         final.fill_between(ranks, past, step="mid", color=GREY, lw=0, label="past")
     for plot in (running, final):
-        if limit := result.settings.retire_after:
+        if limit := result.inputs.settings.retire_after:
             plot.axhline(limit, color=RED, ls="--", label="limit")
         plot.set(ylabel="exposures", ylim=(0, None))
         plot.legend(frameon=False, fontsize=8, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
-    running.set_xticks(*_window_ticks(schedule.slots.windows, 8), rotation=30, ha="right")
+    running.set_xticks(*_window_ticks(calendar.slots.windows, 8), rotation=30, ha="right")
     final.set(xlabel="items, most exposed first")
     return figure
 
@@ -126,19 +128,19 @@ def advice_figure(result: Rotation) -> Figure:
     for theta, row, count in zip(table["theta"], rows, table["items"], strict=True):
         plot.text(theta, row, str(count), ha="center", va="center", color="white", size=8)
     plot.set_yticks(range(len(contents)), [label(content, 95) for content in contents], size=7)
-    middle, reach = result.prior.mean.mean(), 2.4 * result.prior.deviations.mean()
+    prior = result.inputs.prior
     plot.set(xlabel="items to write, by peak ability", ylim=(len(contents) - 0.4, -0.6))
-    plot.set_xlim(middle - reach, middle + reach)
+    plot.set_xlim(prior.mean.mean() + np.array([-2.4, 2.4]) * prior.deviations.mean())
     return figure
 
 
 def supply_figure(result: Rotation) -> Figure:
     table = result.supply.head(12)
     figure, (plot,) = panels(height=1.2 + 0.25 * len(table))
-    rows, enough = np.arange(len(table)), table["pools_under_cap"]
-    plot.barh(rows, enough, color=np.where(enough < result.split.pools, ORANGE, BLUE))
-    plot.axvline(result.split.pools, color="black", ls="--")
-    plot.set_yticks(rows, [label(subject, 60) for subject in table["subject"]], size=8)
+    enough = table["pools_under_cap"]
+    plot.barh(table.index, enough, color=np.where(enough < result.problem.pools, ORANGE, BLUE))
+    plot.axvline(result.problem.pools, color="black", ls="--")
+    plot.set_yticks(table.index, [label(subject, 60) for subject in table["subject"]], size=8)
     plot.xaxis.set_major_locator(MaxNLocator(integer=True))
     plot.set(xlabel="pools that it is enough for, under the cap (dashed: asked for)")
     plot.invert_yaxis()

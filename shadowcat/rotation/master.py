@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from shadowcat.arrays import Bools, Floats, Ints
-from shadowcat.assembly.batch import linked, with_count
+from shadowcat.assembly.batch import linked_groups, with_count
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Total
 from shadowcat.diagnosis.feasibility import any_test
@@ -20,13 +21,13 @@ from shadowcat.solver.reshaping import restricted
 
 
 @dataclass(frozen=True, eq=False)
-class Master:
+class MasterPool:
     """A unit is a passage with its items, an all-or-none group, or one other item."""
 
     blueprint: Blueprint
     programme: Programme
     theta: Floats
-    """The abilities at which pools are compared, × dimensions."""
+    """Abilities × dimensions: where the pools are compared."""
     cap: float
     """The highest exposure rate, or 1."""
     retired: Bools
@@ -39,17 +40,17 @@ class Master:
 
     @classmethod
     def of(
-        cls, blueprint: Blueprint, theta: Floats, cap: float, retired: Ints, opening: Ints
-    ) -> Master:
-        """`opening` are items that every test starts with. A group retires as one."""
-        group_of, size = linked(blueprint, passages=False), len(blueprint.pool)
-        gone = np.isin(group_of, group_of[retired])
+        cls, blueprint: Blueprint, theta: Floats, cap: float, retired: Ints, first_items: Ints
+    ) -> MasterPool:
+        """An item that is `retired` takes the rest of its all-or-none group with it."""
+        group_of = linked_groups(blueprint, passages=False)
+        gone = np.isin(group_of, group_of[retired])[blueprint.columns.items]
         blueprint = with_count(blueprint, "retirement", "retired items", np.flatnonzero(gone), 0)
         programme = compile_programme(blueprint)
         forced = forced_columns(programme, any_test(blueprint, programme))
-        unit_of = linked(blueprint)
-        common = np.isin(np.arange(unit_of.max() + 1), unit_of[np.append(forced, opening)])
-        return cls(blueprint, programme, theta, cap, gone[:size], forced, unit_of, common)
+        unit_of = linked_groups(blueprint)
+        common = np.isin(np.arange(unit_of.max() + 1), unit_of[np.append(forced, first_items)])
+        return cls(blueprint, programme, theta, cap, gone, forced, unit_of, common)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -62,56 +63,56 @@ class Master:
         return self.blueprint.pool.bank.information(self.theta)
 
     @cached_property
-    def contents(self) -> list[Total]:
-        """The rules that count a kind of item, the length first."""
-        return [
-            clause
-            for at, clause in enumerate(self.blueprint.clauses)
-            if isinstance(clause, Total) and clause.is_count and not (at and _only_names(clause))
-        ]
+    def content_rules(self) -> list[Total]:
+        """The rules, besides the length, that count a kind of item or passage."""
+        length = self.blueprint.length
+        return [c for c in self.blueprint.counts() if c is not length and not _only_names(c)]
+
+    @cached_property
+    def rule_matrix(self) -> sparse.csr_array:
+        """Columns × the rows that are not local, which any part of the master also has."""
+        return self.programme.by_column[:, np.flatnonzero(~self.programme.local)]
 
     def by_unit(self, values: Floats | Bools) -> Floats:
         """Sums of values for the items, or for the items and passages."""
-        values = values[: len(self.unit_of)]
+        values = values[self.blueprint.columns.operational]
         return np.asarray(np.bincount(self.unit_of[: len(values)], values, len(self.common)))
 
     def items(self, units: Bools) -> Bools:
         """The items of some units, which are on the last axis."""
-        return units[..., self.unit_of[: len(self.retired)]] & ~self.retired
+        return units[..., self.unit_of[self.blueprint.columns.items]] & ~self.retired
 
-    def part(self, units: Bools) -> tuple[Programme, Ints]:
+    def restricted_to(self, units: Bools) -> tuple[Programme, Ints]:
         """The programme with only the items of these units, and the columns that are left."""
-        programme = self.programme
-        others = np.arange(programme.items, programme.width)
-        columns = np.append(np.flatnonzero(self.items(units)), others)
-        return restricted(programme, columns), columns
+        kept = np.ones(self.programme.width, dtype=bool)
+        kept[self.blueprint.columns.items] = self.items(units)
+        return restricted(self.programme, np.flatnonzero(kept)), np.flatnonzero(kept)
 
     def costs(self, gains: Floats) -> Floats:
         """The programme's costs, with these gains for the items."""
         return np.append(gains, self.programme.costs[len(gains) :])
 
-    def caps(self, shares: Floats | Bools | float) -> Floats:
-        """Upper bounds by which each unit, unless common, is in at most a share of the tests."""
+    def upper_bounds(self, shares: Floats | Bools | float) -> Floats:
+        """Those by which each unit, unless common, is in at most its share of the tests."""
         upper = self.programme.upper.copy()
         limits = np.where(self.common, 1.0, np.minimum(shares, 1))
-        upper[: len(self.unit_of)] *= limits[self.unit_of]
+        upper[self.blueprint.columns.operational] *= limits[self.unit_of]
         return upper
 
     @cached_property
-    def _fractions(self) -> LinearRelaxation:
+    def _relaxation(self) -> LinearRelaxation:
         return LinearRelaxation(self.programme)
 
     def mean_test(self, gains: Floats, shares: Floats | float) -> Optimum | None:
-        """The best mean of many tests in which no unit passes its share."""
-        return self._fractions.best(self.costs(gains), self.caps(shares))
+        """The best mean of many tests in which no unit passes its share: a linear relaxation."""
+        return self._relaxation.best(self.costs(gains), self.upper_bounds(shares))
 
-    def allows(self, shares: Floats | float) -> bool:
+    def is_feasible(self, shares: Floats | float) -> bool:
         return self.mean_test(np.zeros(0), shares) is not None
 
-    def carries(self, share: float, most: int) -> int:
-        """How many pools, up to `most`, could each use an item in this share of their tests."""
-        counts = range(1, most + 1)
-        return bisect_left(counts, True, key=lambda count: not self.allows(share / count))
+    def most_pools(self, use: float, limit: int) -> int:
+        """How many pools, up to `limit`, it can fill if no item's rates add up to over `use`."""
+        return bisect_left(range(1, limit + 1), True, key=lambda n: not self.is_feasible(use / n))
 
 
 def _only_names(clause: Total) -> bool:

@@ -1,28 +1,21 @@
-"""The report of a rotation, and the folder of each pool."""
+"""The report of a rotation."""
 
 from __future__ import annotations
 
 from shadowcat.assembly.budget import Stop
-from shadowcat.assembly.search_report import stop_notes, trace_figure
-from shadowcat.errors import InputError, counted, listing
+from shadowcat.assembly.report import trace_figure
+from shadowcat.errors import counted, listing
 from shadowcat.report.page import Page, Part
 from shadowcat.rotation import figures as drawn
 from shadowcat.rotation.result import Rotation
 
 
 def page(result: Rotation) -> Page:
-    notes = _notes(result)
-    files: dict[str, str | bytes] = {}
-    try:
-        for at, model in enumerate(result.models, 1):
-            files |= {f"pool-{at}/{name}": text for name, text in model.sources.files().items()}
-    except InputError as error:
-        notes.append(f"The pools have no folders: {error.problems[0].cause}.")
     sections = _balance, _simulations, _calendar, _moves, _advice, _search
     parts = [part for section in sections for part in section(result)]
-    title = f"{counted(result.split.pools, 'pool')} from {result.name}"
+    title = f"{counted(result.problem.pools, 'pool')} from {result.name}"
     reading = result.master.blueprint.pool.reading.facts
-    return Page(title, _facts(result), parts, notes, files, reading=reading)
+    return Page(title, _facts(result), parts, _notes(result), reading=reading)
 
 
 def _facts(result: Rotation) -> dict[str, str]:
@@ -41,17 +34,19 @@ def _facts(result: Rotation) -> dict[str, str]:
     facts |= {label: f"{summary[key]:,}" for key, label in counts.items() if summary[key]}
     if result.moves is not None:
         facts["Items moved"] = f"{summary['moved']:,}"
-    if result.slots and result.settings.retire_after:
+    if result.inputs.slots and result.inputs.settings.retire_after:
         verb = "will" if result.simulations else "could"
         facts[f"Items that {verb} reach the limit"] = f"{summary['retiring']:,}"
     return facts | {"Search": f"{result.seconds:.1f} s, seed {result.seed}"}
 
 
 def _notes(result: Rotation) -> list[str]:
-    summary, master = result.summary, result.master
-    notes = [*stop_notes(result.outcome.stop), *result.notes, *master.blueprint.notes]
+    summary = result.summary
+    master = result.master
+    notes = [*result.outcome.stop.notes, *result.notes, *master.blueprint.notes]
     if result.outcome.stop is Stop.STALLED:
-        notes.append(f"No split was found with a spread within {result.settings.max_spread:.2%}.")
+        goal = result.inputs.settings.max_spread
+        notes.append(f"No split was found with a spread within {goal:.2%}.")
     if summary["unproven_tests"]:
         notes.append(
             f"Time ran out before {summary['unproven_tests']} of the best tests were proven so."
@@ -67,15 +62,16 @@ def _notes(result: Rotation) -> list[str]:
         )
     if common := summary["in_every_pool"]:
         notes.append(f"The blueprint puts {listing(common, 12)} in every pool, so they never rest.")
-    return notes + _calendar_notes(result)
+    return notes + _calendar_notes(result) + result.folders[1]
 
 
 def _calendar_notes(result: Rotation) -> list[str]:
-    limit, notes = result.settings.retire_after, []
-    if result.slots is None or result.exposures is None:
+    limit = result.inputs.settings.retire_after
+    if result.inputs.slots is None or result.exposures is None:
         unused = "Without rotation.windows, no exposures are projected against the limit."
         return [unused] if limit else []
-    if result.split.use > 1:
+    notes = []
+    if result.problem.use > 1:
         notes.append("Pools overlap, so an item may be in use while one of its pools rests.")
     worn = result.exposures[result.exposures["retires_in"] != ""]
     needed = worn["item"].isin(result.summary["in_every_pool"])
@@ -85,7 +81,7 @@ def _calendar_notes(result: Rotation) -> list[str]:
             " while the blueprint needs them in every pool."
         )
     if len(free := worn[~needed]):
-        first = min(free["retires_in"], key=result.slots.windows.index)
+        first = min(free["retires_in"], key=result.inputs.slots.windows.index)
         verb = "will reach" if result.simulations else "could each, if used up to the cap, reach"
         notes.append(
             f"{counted(len(free), 'item')} {verb} {limit:,} exposures, starting in the window"
@@ -98,16 +94,11 @@ def _balance(result: Rotation) -> list[Part]:
     text = (
         "The best test is the most informative one that meets the blueprint at an ability. The"
         " bound is what the pools' best tests cannot pass on average. Depth is the mean information"
-        f" of tests at an ability if no item is in more than {result.depth[0]:.0%} of them."
+        f" of tests at an ability if no item is in more than {result.depth.rate:.0%} of them."
     )
-    return [
-        Part("What each pool can give", text, [drawn.balance_figure(result)]),
-        Part(
-            "Content",
-            "The usable items of each kind that the blueprint counts.",
-            table=result.content,
-        ),
-    ]
+    counts = "The usable items of each kind that the blueprint counts."
+    content = Part("Content", counts, table=result.content)
+    return [Part("What each pool can give", text, [drawn.balance_figure(result)]), content]
 
 
 def _simulations(result: Rotation) -> list[Part]:
@@ -118,16 +109,16 @@ def _simulations(result: Rotation) -> list[Part]:
 
 
 def _calendar(result: Rotation) -> list[Part]:
-    if (schedule := result.schedule) is None or result.exposures is None:
+    if (calendar := result.pool_calendar) is None or result.exposures is None:
         return []
     rates = "simulated rates" if result.simulations else "the cap, which is the most they can be"
-    rest = f"A pool rests at least {counted(schedule.slots.rest, 'window')} between uses."
+    rest = f"A pool rests at least {counted(calendar.slots.rest, 'window')} between uses."
     live = result.exposures[~result.exposures["retired"]].drop(columns="retired")
     top = live.sort_values("total", ascending=False, kind="stable").head(15)
     text = f"Exposures are projected from {rates}. The table has the most exposed items."
     return [
-        Part("Calendar", rest, [drawn.calendar_figure(result, schedule)]),
-        Part("Exposures", text, [drawn.exposures_figure(result, schedule)], top),
+        Part("Calendar", rest, [drawn.calendar_figure(result, calendar)]),
+        Part("Exposures", text, [drawn.exposures_figure(result, calendar)], top),
     ]
 
 
@@ -142,7 +133,7 @@ def _advice(result: Rotation) -> list[Part]:
     supply = Part(
         "How far the master goes",
         "For each rule with a minimum: how many pools its items are enough for, and how many more"
-        f" items {counted(result.split.pools, 'pool')} need.",
+        f" items {counted(result.problem.pools, 'pool')} need.",
         [drawn.supply_figure(result)] if len(result.supply) else [],
         result.supply,
     )

@@ -9,9 +9,11 @@ import pytest
 import shadowcat
 from models import generate
 from shadowcat import Count, Enemies, Include, InfeasibleError, InputError, Order, PerStimulus, Sum
-from shadowcat.assembly import neighbourhood_search
+from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget
-from shadowcat.assembly.swaps import combinations_near
+from shadowcat.assembly.neighbourhood_search import NeighbourhoodSearch
+from shadowcat.assembly.specification import Specification
+from shadowcat.assembly.swaps import nearest_moves
 from tests.support import small_batches as small
 from tests.support.paths import MODELS
 
@@ -211,7 +213,7 @@ def test_science_cannot_give_two_disjoint_forms(peer):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_every_step_of_the_search_keeps_every_rule_and_limit(seed, monkeypatch):
+def test_every_step_of_the_search_keeps_every_rule_and_limit(seed):
     rules = [
         Count("AREA", 3, 5), Sum("SECONDS", 800, 840), Enemies("ENEMIES"), Order("DEPTH"),
         Count("FORMAT == 'written'", 2, None, weight=0.01),
@@ -221,21 +223,22 @@ def test_every_step_of_the_search_keeps_every_rule_and_limit(seed, monkeypatch):
     model = shadowcat.Model(
         generate.science(120, seed), rules, length=(11, 13), assembly={"forms": 4} | limits | goal
     )
-    record, steps = neighbourhood_search.NeighbourhoodSearch._record, []
+    spec = Specification(model.pool, model.settings.assembly, model.settings)
+    batch = Batch.of(model.blueprint, spec)
+    steps = []
 
-    def checked(self):
-        tests = [sorted(np.flatnonzero(f), key=model.blueprint.ranks.item) for f in self._forms]
-        steps.append(self._losses.max())
+    def check(point):
+        tests = [sorted(np.flatnonzero(f), key=model.blueprint.ranks.item) for f in search.forms]
+        steps.append(search.losses.max())
         assert model.audit([[model.pool.ids[at] for at in t] for t in tests]).failures == 0
         assert small.within_limits(model, tests)
-        assert self._losses == pytest.approx(self._batch.losses(self._forms))
-        record(self)
+        assert search.losses == pytest.approx(batch.losses(search.forms))
         if len(steps) == 30:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(neighbourhood_search.NeighbourhoodSearch, "_record", checked)
-    result = model.assemble(seed=seed)
-    assert result.outcome.loss == min(steps) < steps[0]
+    rng = np.random.default_rng(seed)
+    search = NeighbourhoodSearch(batch, spec.gap, Budget(60, check), rng, solver=None)
+    assert search.run().loss == min(steps) < steps[0]
 
 
 def test_swaps_come_close_to_a_target_and_a_seed_repeats_them():
@@ -282,7 +285,7 @@ def test_four_swaps_are_found_among_millions():
     rng = np.random.default_rng(0)
     shifts = rng.normal(size=(60, 5))
     wanted = shifts[[3, 17, 29, 44]].sum(axis=0)
-    assert sorted(combinations_near(shifts, wanted, 4, rng, 3600, 20)[0]) == [3, 17, 29, 44]
+    assert sorted(nearest_moves(shifts, wanted, 4, rng, 3600, 20)[0]) == [3, 17, 29, 44]
 
 
 def test_forms_come_in_delivery_order():
@@ -314,11 +317,11 @@ def test_ctrl_c_keeps_the_best_so_far_and_says_so():
 
 
 def test_a_search_stalls_only_after_its_patience_and_half_its_effort():
-    watch = Budget(60)
+    budget = Budget(60)
     for effort, value, stalled in [(0, 9, 0), (300, 5, 0), (550, 4.95, 0), (650, 4.91, 1)]:
-        watch.effort = effort
-        watch.note(value, 0, matters=0.1)
-        assert watch.stalled(100) == stalled
+        budget.spend(effort - budget.effort)
+        budget.record(value, 0, min_gain=0.1)
+        assert budget.stalled(100) == stalled
 
 
 def test_a_limit_on_overlap_lifts_the_default_limit_on_use():

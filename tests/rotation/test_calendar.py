@@ -9,14 +9,14 @@ import pytest
 import shadowcat
 from shadowcat import InfeasibleError, InputError
 from shadowcat.files.reading import parse_table, read_table
-from shadowcat.rotation.calendar import Calendar
+from shadowcat.rotation.calendar import Slots
 from shadowcat.rotation.inputs import read_windows
 from shadowcat.rotation.settings import RotationSettings
 from shadowcat.solver.solution import Solution, Status
 from tests.support import small_batches as small
 
 
-def calendar_of(text, **settings):
+def slots_of(text, **settings):
     return read_windows(parse_table(text, {"WINDOW"}, "windows.csv"), RotationSettings(**settings))
 
 
@@ -26,12 +26,12 @@ def calendar_of(text, **settings):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_assignment_equals_enumeration(seed, rest, shared):
     rng = np.random.default_rng(seed)
-    slots = pd.DataFrame({"window": [1, 1, 2, 3, 3, 4], "site": list("abaaba")})
-    slots["examinees"] = loads = rng.integers(100, 900, 6)
+    table = pd.DataFrame({"window": [1, 1, 2, 3, 3, 4], "site": list("abaaba")})
+    table["examinees"] = loads = rng.integers(100, 900, 6)
     settings = RotationSettings(rest=rest, share_across_sites=shared)
-    calendar = read_windows(read_table(slots, {"WINDOW"}), settings)
+    slots = read_windows(read_table(table, {"WINDOW"}), settings)
     rates, past = np.kron(np.eye(3), [0.25, 0.1]), rng.integers(0, 200, 6).astype(float)
-    windows = slots["window"].tolist()
+    windows = table["window"].tolist()
 
     def allowed(pools):
         gaps = [
@@ -46,9 +46,9 @@ def test_the_assignment_equals_enumeration(seed, rest, shared):
     legal = list(filter(allowed, product(range(3), repeat=6)))
     if not legal:
         with pytest.raises(InfeasibleError, match="needs 4 pools"):
-            calendar.check(3)
+            slots.check(3)
         return
-    assigned = calendar.assign(rates, past)
+    assigned = slots.assign(rates, past)
     assert allowed(assigned)
     assert cost(assigned) == pytest.approx(min(map(cost, legal)), rel=0.002)
 
@@ -56,14 +56,12 @@ def test_the_assignment_equals_enumeration(seed, rest, shared):
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_long_calendar_is_valid_even_if_the_solver_finds_nothing(shared, monkeypatch):
     monkeypatch.setattr(
-        f"{Calendar.__module__}.solve_integer", lambda *_, **__: Solution(Status.UNKNOWN)
+        f"{Slots.__module__}.solve_integer", lambda *_, **__: Solution(Status.UNKNOWN)
     )
     rows = [f"{w},{s},{100 + 37 * w * s % 500}\n" for w in range(100) for s in range(1 + w % 4)]
-    calendar = calendar_of(
-        "window,site,examinees\n" + "".join(rows), rest=2, share_across_sites=shared
-    )
-    pools = calendar.pools_needed
-    table = calendar.table(calendar.assign(np.eye(pools), np.zeros(pools))).astype({"window": int})
+    slots = slots_of("window,site,examinees\n" + "".join(rows), rest=2, share_across_sites=shared)
+    pools = slots.pools_needed
+    table = slots.table(slots.assign(np.eye(pools), np.zeros(pools))).astype({"window": int})
     assert pools == (3 if shared else 9)
     assert set(table.groupby("pool")["window"].diff().dropna()) & {0, 1, 2} <= (
         {0} if shared else set()
@@ -97,27 +95,23 @@ def test_exposures_are_projected_against_the_limit():
 )
 def test_windows_are_in_order_of_time(labels, order):
     text = "Window;Examinees\n" + "".join(f"{label};5\n" for label in labels.split())
-    assert calendar_of(text).windows == tuple(order.split())
+    assert slots_of(text).windows == tuple(order.split())
 
 
 def test_fixed_pools_that_get_no_rest_are_refused():
     with pytest.raises(InfeasibleError, match="clear some cells"):
-        calendar_of("window,examinees,pool\n1,5,2\n2,5,2\n").check(3)
+        slots_of("window,examinees,pool\n1,5,2\n2,5,2\n").check(3)
 
 
 def test_every_fault_of_the_windows_is_reported_at_once():
     with pytest.raises(InputError) as caught:
-        calendar_of(
-            'window,examinees\n1,5\n1,6\n,7\n2,\n3,-1\n4,1.000\n5,"1,500"\n6,2.5\nTotal,9\n'
-        )
+        slots_of('window,examinees\n1,5\n1,6\n,7\n2,\n3,-1\n4,1.000\n5,"1,500"\n6,2.5\nTotal,9\n')
     assert sorted(problem.row for problem in caught.value.problems) == [3, 4, 5, 6, 7, 8, 9, 10]
 
 
 def test_a_windows_dates_reach_the_calendar():
-    calendar = calendar_of(
-        "window,examinees,start,end\n2,5,2031-02-01,2031-02-28\n1,5,2031-01-01,\n"
-    )
-    table = calendar.table(np.array([1, 0]))
+    slots = slots_of("window,examinees,start,end\n2,5,2031-02-01,2031-02-28\n1,5,2031-01-01,\n")
+    table = slots.table(np.array([1, 0]))
     assert table[["pool", "start", "end"]].to_numpy().tolist() == [
         [1, "2031-01-01", ""],
         [2, "2031-02-01", "2031-02-28"],

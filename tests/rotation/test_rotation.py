@@ -79,7 +79,7 @@ def test_best_tests_and_their_bound_against_enumeration(seed):
     splits = np.array(
         [[best(p), best(set(range(10)) - set(p))] for p in combinations(range(10), 5)]
     )
-    assert result.outcome.values == pytest.approx(np.array(found), rel=1e-3)
+    assert result.outcome.information == pytest.approx(np.array(found), rel=1e-3)
     assert (np.nanmax(splits.mean(axis=1), axis=0) <= result.outcome.bounds + 1e-9).all()
     assert result.spread <= max(np.nanmin((1 - splits.min(1) / splits.max(1)).max(1)), 0.005) + 1e-3
 
@@ -183,7 +183,7 @@ def test_ctrl_c_keeps_a_valid_split():
 
     result = science(max_spread=0).rotate(n=0, seed=1, progress=impatient)
     assert result.summary["stopped"] == "interrupted"
-    assert result.outcome.values[0] == pytest.approx(best_tests(result.models[0]))
+    assert result.outcome.information[0] == pytest.approx(best_tests(result.models[0]))
 
 
 @pytest.mark.parametrize(("limit", "count"), [(9, 60), (3, 30)])

@@ -1,0 +1,193 @@
+"""Swaps of items between a form and the pool, or between two forms, that keep every rule."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.assembly.batch import Batch
+from shadowcat.assembly.swaps import NOTHING, SIGNS, Swaps, nearest_moves
+from shadowcat.blueprint.clauses import TOLERANCE
+
+_MOST_LEAVING, _MOST_ENTERING = 60, 200
+_BREADTH = 6000
+_MOST_SCORED = 400
+_MOST_PAIRED = 40
+"""The best single swaps, every pair of which is also tried."""
+
+
+class SwapNeighbourhood:
+    """The swaps open to the first form `involved`, with the second or else with the pool.
+
+    A move is scored by its excess: the sum of squares of how far the pieces of the loss lie above
+    a `floor`. Unlike the loss itself, that rewards progress on pieces that are not yet the worst.
+    Items with high reduced costs are the first to be offered, and those that are `tabu` never are.
+    """
+
+    def __init__(
+        self,
+        batch: Batch,
+        forms: Bools,
+        involved: list[int],
+        reduced_costs: Floats,
+        tabu: Ints,
+        rng: np.random.Generator,
+    ) -> None:
+        self._objective = batch.objective
+        self._rng = rng
+        self._totals = batch.totals(forms[involved])
+        leaving, entering = _movable(batch, forms, involved)
+        entering = rng.permutation(np.setdiff1d(entering, tabu))
+        if len(entering) > _MOST_ENTERING:
+            best = entering[(-reduced_costs[entering]).argsort(kind="stable")]
+            entering = np.union1d(best[: _MOST_ENTERING // 2], entering[: _MOST_ENTERING // 2])
+        leaving = rng.permutation(leaving)[:_MOST_LEAVING]
+        items = np.concatenate([leaving, entering])
+        self._items = np.append(items, NOTHING)
+        self._features = np.pad(batch.features[items], ((0, 1), (0, 0)))
+        self._slack = _Slack(batch, forms, involved, items)
+        sides = np.split(np.arange(len(items)), [len(leaving)])
+        if len(set(batch.blueprint.lengths)) > 1:
+            sides = [np.append(side, NOTHING) for side in sides]
+        self._swaps = self._slack.feasible_swaps(*sides)
+
+    def improvement(self, floor: float, depth: int) -> Swaps | None:
+        """The best move found of up to `depth` swaps, if it lowers the excess."""
+        if not len(self._swaps.leaving):
+            return None
+        unchanged = self._excess(np.zeros((1, 0), dtype=int), floor)[0]
+        return self._best_of(self._promising_moves(floor, depth), floor, unchanged * (1 - 1e-9))
+
+    def eviction(self, floor: float) -> tuple[Swaps | None, int]:
+        """The best swap, even for the worse, of the item most to blame for a miss, and the item.
+
+        Such an item, with a spike in its curve say, takes more swaps to replace than a move has.
+        Blame is measured along the axes on which the other items vary least, and so help least.
+        """
+        assert self._objective.target is not None
+        miss = self._totals[0] - self._objective.target
+        ridge = (miss @ miss) / 100 * np.eye(len(miss))
+        moments = self._features.T @ self._features / len(self._features) + ridge
+        blame = (self._features @ np.linalg.lstsq(moments, miss)[0])[self._swaps.leaving]
+        singles = self._swaps.singles[blame >= blame.max(initial=-math.inf)]
+        move = self._best_of([singles], floor, math.inf)
+        return move, int(self._items[self._swaps.leaving[singles[0, 0]]]) if move else NOTHING
+
+    def _best_of(self, tables: list[Ints], floor: float, to_beat: float) -> Swaps | None:
+        """The items of the feasible move with the least excess, among some tables of moves."""
+        best = None
+        for moves in tables:
+            moves = moves[self._slack.allows(self._swaps, moves) & self._swaps.distinct(moves)]
+            excess = self._excess(moves, floor)
+            if len(moves) and excess.min() < to_beat:
+                best = Swaps(*(self._items[side[moves[excess.argmin()]]] for side in self._swaps))
+                to_beat = excess.min()
+        return best
+
+    def _excess(self, moves: Ints, floor: float) -> Floats:
+        shifts = SIGNS[: len(self._totals), None, None] * self._swaps.shifts(self._features, moves)
+        pieces = self._objective.pieces(self._totals[:, None] + shifts)
+        pieces += (self._slack.penalties(self._swaps, moves) - floor)[..., None]
+        return np.asarray((pieces.clip(0) ** 2).sum(axis=(0, 2)))
+
+    def _promising_moves(self, floor: float, depth: int) -> list[Ints]:
+        singles = self._swaps.singles
+        ranked = self._excess(singles, floor).argsort(kind="stable")
+        pairs = ranked[np.column_stack(np.triu_indices(min(len(ranked), _MOST_PAIRED), 1))]
+        tables = [singles[ranked[:_MOST_SCORED]], pairs]
+        # The loss is convex, so making two forms alike never hurts, whatever the objective.
+        target = self._totals.mean(axis=0) if len(self._totals) > 1 else self._objective.target
+        if target is None:
+            return tables
+        wanted = target - self._totals[0]
+        sums, middles = self._slack.tight_sums(self._swaps, float(np.linalg.norm(wanted)))
+        shifts = np.hstack([self._swaps.shifts(self._features, singles), sums])
+        wanted = np.append(wanted, middles)
+        for size in sorted({2, depth}):
+            tables.append(nearest_moves(shifts, wanted, size, self._rng, _BREADTH, _MOST_SCORED))
+        return tables
+
+
+def _movable(batch: Batch, forms: Bools, involved: list[int]) -> tuple[Ints, Ints]:
+    """The items that may leave the first form, and enter it. Passages stay where they are."""
+    own = forms[involved[0]]
+    leaving = own & batch.is_item & ~batch.is_required
+    entering = ~own & batch.is_item & (batch.is_unit | own[batch.unit_of])
+    if len(involved) == 1:
+        use = forms.sum(axis=0)
+        leaving &= use > batch.min_use
+        entering &= use < batch.max_use
+    else:
+        other = forms[involved[1]]
+        leaving &= ~other & (batch.is_unit | other[batch.unit_of])
+        entering &= other
+    return np.flatnonzero(leaving), np.flatnonzero(entering)
+
+
+class _Slack:
+    """How far a move may shift each rule, and each limit on overlap, that some items come under."""
+
+    def __init__(self, batch: Batch, forms: Bools, involved: list[int], items: Ints) -> None:
+        entries = batch.coefficients[items]
+        rows = np.unique(entries.indices)
+        values = entries[:, rows].toarray()
+        weights = batch.row_weights[rows]
+        sums = [batch.coefficients[np.flatnonzero(forms[at])].sum(axis=0)[rows] for at in involved]
+        bounds = np.array([batch.programme.row_lower[rows], batch.programme.row_upper[rows]])
+        slack = bounds[:, None] - sums  # lower and upper × forms involved × rows
+        if batch.max_overlap is not None:
+            others = np.delete(forms, involved, axis=0) & batch.counts_as_overlap
+            shared = forms[involved].astype(float) @ others.T
+            slack = np.dstack([slack, [shared - math.inf, batch.max_overlap - shared]])
+            values = np.hstack([values, others[:, items].T])
+            weights = np.append(weights, np.zeros(len(others)))
+        values = np.pad(values, ((0, 1), (0, 0)))
+        soft = weights > 0
+        # The second form's slack is mirrored, so that both limit the shift of the first.
+        slack = np.sort(slack * SIGNS[: len(involved), None], axis=0)
+        self._hard, self._soft = values[:, ~soft], values[:, soft]
+        self._low = slack[0].max(axis=0)[~soft] - TOLERANCE
+        self._high = slack[1].min(axis=0)[~soft] + TOLERANCE
+        self._is_sum = ((self._hard != 0) & (np.abs(self._hard) != 1)).any(axis=0)
+        self._soft_slack = slack[..., soft]
+        self._weights = weights[soft]
+        in_these_rows = np.abs(np.clip(0, *self._soft_slack)) @ self._weights
+        self._other_penalties = batch.penalties(forms[involved]) - in_these_rows
+
+    def feasible_swaps(self, leaving: Ints, entering: Ints) -> Swaps:
+        """Those that keep every count. Sums are left to `allows`, as one swap can undo another."""
+        if not (len(leaving) and len(entering)):
+            return Swaps(leaving[:0], entering[:0])
+        least = self._hard[entering].min(axis=0) - self._hard[leaving].max(axis=0)
+        most = self._hard[entering].max(axis=0) - self._hard[leaving].min(axis=0)
+        rows = ~self._is_sum & ((least < self._low) | (most > self._high))
+        counts = self._hard[:, rows].astype(np.int8)
+        shifts = counts[entering][None] - counts[leaving][:, None]
+        low = np.ceil(self._low[rows]).clip(-2).astype(np.int8)
+        high = np.floor(self._high[rows]).clip(max=2).astype(np.int8)
+        out, into = ((shifts >= low) & (shifts <= high)).all(axis=-1).nonzero()
+        return Swaps(leaving[out], entering[into])
+
+    def allows(self, swaps: Swaps, moves: Ints) -> Bools:
+        shifts = swaps.shifts(self._hard, moves)
+        return np.asarray(((shifts >= self._low) & (shifts <= self._high)).all(axis=1))
+
+    def penalties(self, swaps: Swaps, moves: Ints) -> Floats:
+        """Forms involved × moves: what the shortfalls on soft rules would cost."""
+        shifts = swaps.shifts(self._soft, moves)
+        violations = np.abs(shifts.clip(*self._soft_slack[:, :, None]) - shifts)
+        return np.asarray(violations @ self._weights + self._other_penalties[:, None])
+
+    def tight_sums(self, swaps: Swaps, miss: float) -> tuple[Floats, Floats]:
+        """Each swap's shift of the sums that have little slack, and the middle of that slack.
+
+        Few moves keep such a sum by chance, so it is aimed at like a feature. It is scaled so that
+        breaking its bounds counts as much as the `miss` of the target.
+        """
+        sums = swaps.shifts(self._hard[:, self._is_sum], swaps.singles)
+        low, high = self._low[self._is_sum], self._high[self._is_sum]
+        tight = high - low < 2 * sums.std(axis=0)
+        scale = miss / np.maximum(high - low, 1e-3 * sums.std(axis=0))[tight]
+        return sums[:, tight] * scale, (low[tight] + high[tight]) / 2 * scale
