@@ -43,8 +43,7 @@ def _write_starter(folder: Path, banks: tuple[str, ...], overrides: tuple[str, .
 
     starter = starter_model(banks, folder, dict(map(parse_override, overrides)))
     write_starter(starter.text, folder / MODEL_FILE)
-    facts = starter.pool.reading.facts if starter.pool else {}
-    common.show(f"Wrote {folder / MODEL_FILE}", facts)
+    common.show(f"Wrote {folder / MODEL_FILE}", starter.pool.reading.facts if starter.pool else {})
     if starter.problems:
         click.echo(f"It will load once this is settled:\n{InputError.of(starter.problems)}")
     if starter.has_choices:

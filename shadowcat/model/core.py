@@ -17,29 +17,26 @@ from shadowcat.arrays import Bools
 from shadowcat.assembly.budget import DEFAULT_TIME_LIMIT, TracePoint
 from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.blueprint.rules import Rule
-from shadowcat.diagnosis.check import Check, check
 from shadowcat.errors import InputError
 from shadowcat.files.reading import Source
 from shadowcat.irt.priors import Prior
 from shadowcat.model.resolved import ResolvedModel
 from shadowcat.model.settings import flattened
 from shadowcat.model.sources import Sources
-from shadowcat.model.subpools import subpool
 from shadowcat.model.upgrading import earlier_pool
 from shadowcat.section import as_names, checked_seed
 from shadowcat.simulation.people import People, draw_people
-from shadowcat.simulation.people_tables import read_people
-from shadowcat.simulation.workers import Progress, Workers
-from shadowcat.solver.pulp_rules import rule_of, variables
 
 if TYPE_CHECKING:
     from shadowcat.assembly.result import Assembly
     from shadowcat.calibration.latent_regression.fit import PriorFit
     from shadowcat.calibration.prediction.trees import Prediction
+    from shadowcat.diagnosis.check import Check
     from shadowcat.rotation.result import Rotation
     from shadowcat.simulation.comparison import Comparison
     from shadowcat.simulation.result import Simulation
     from shadowcat.simulation.scores import Scores
+    from shadowcat.simulation.workers import Progress, Workers
 
 DEFAULT_EXAMINEES = 1000
 
@@ -96,14 +93,20 @@ class Model(ResolvedModel):
 
     def with_items(self, items: Bools, name: str) -> Model:
         """A model of just these items of the pool, and their passages."""
+        from shadowcat.model.subpools import subpool
+
         return Model.of(subpool(self.sources, self.blueprint.pool, items, name))
 
     def variables(self, unit: str = "item") -> dict[str, Any]:
         """A PuLP variable for each item by id, 1 if the test holds it; or for each "stimulus"."""
+        from shadowcat.solver.pulp_rules import variables
+
         return variables(self.pool, unit)
 
     def constrain(self, expression: Any, name: str = "", weight: float | None = None) -> Model:
         """A copy with one more rule: a PuLP constraint over `variables`, soft with a `weight`."""
+        from shadowcat.solver.pulp_rules import rule_of
+
         return self.with_rules(rule_of(expression, self.pool, name, weight))
 
     @cached_property
@@ -162,7 +165,7 @@ class Model(ResolvedModel):
         Returns the names of the rules that a new test can no longer meet.
         """
         self.ledger.withdrawn |= set(self.design.columns.of_items([str(item)]).tolist())
-        return self.design.fallbacks.lost_rules(self.ledger.withdrawn)
+        return self.design.shadow.fallbacks.lost_rules(self.ledger.withdrawn)
 
     def simulate(
         self,
@@ -191,15 +194,12 @@ class Model(ResolvedModel):
         return draw_people(self.design.scorer.prior, count, seed, people)
 
     def _read_people(self, examinees: Source | None, responses: Source | None) -> People:
+        from shadowcat.simulation.people_tables import read_people
+
+        prior = self.population
         lowest = self.settings.scoring.stated_lowest
         return read_people(
-            self.pool,
-            self.population,
-            examinees,
-            responses,
-            self.field_ids,
-            self.regression,
-            lowest,
+            self.pool, prior, examinees, responses, self.field_ids, self.regression, lowest
         )
 
     def score(
@@ -220,6 +220,8 @@ class Model(ResolvedModel):
 
         Raises InfeasibleError, which names the rules in conflict, if it cannot be met.
         """
+        from shadowcat.diagnosis.check import check
+
         if self.pool.parameters is None:
             return check(self.name, self.blueprint)
         design = self.design
@@ -288,11 +290,9 @@ class Model(ResolvedModel):
         """
         from shadowcat.rotation.rotate import Planning
 
+        seed = checked_seed(seed)
         settings = self.settings.rotation
-        tables = self.sources.tables
-        planning = Planning(
-            self, settings, tables, checked_seed(seed), time_limit, workers, testing
-        )
+        planning = Planning(self, settings, self.sources.tables, seed, time_limit, workers, testing)
         return planning.run(n, examinees, progress)
 
     def fit_prior(
@@ -329,9 +329,8 @@ class Model(ResolvedModel):
         from shadowcat.calibration.prediction.predict import predict_items
 
         ids = self.settings.pool.columns.id
-        return predict_items(
-            self.name, self.pool, ids, items, as_names(features), checked_seed(seed)
-        )
+        seed = checked_seed(seed)
+        return predict_items(self.name, self.pool, ids, items, as_names(features), seed)
 
     def audit(self, tests: Iterable[Iterable[str]]) -> Audit:
         """Check tests, each a list of item ids in the order of delivery, against the blueprint."""

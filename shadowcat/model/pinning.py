@@ -19,8 +19,6 @@ from shadowcat.files.reading import parse_table
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 
-POOL_KEYS = frozenset({"items", "attributes", "stimuli", "standard_errors", "scaling", "partial"})
-"""All that [pool] could hold."""
 _MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "."})
 _IDS = ("ID", "ITEM_ID", "ITEMID", "ITEM")
 _PASSAGE = "(stimulus|passage|set|testlet)"

@@ -14,15 +14,18 @@ import numpy as np
 
 from shadowcat.errors import InputError
 from shadowcat.files.folders import SUMMARY
-from shadowcat.model.pinning import POOL_KEYS, pinned
 from shadowcat.model.resolved import ResolvedModel
 from shadowcat.model.sources import MODEL_FILE, Sources
 
 log = logging.getLogger("shadowcat")
+_POOL_KEYS = frozenset({"items", "attributes", "stimuli", "standard_errors", "scaling", "partial"})
+"""All that [pool] could hold in that release."""
 
 
 def upgraded(files: Mapping[str, str]) -> dict[str, str]:
     """The files as they are if they still mean what they did, and else with that spelt out."""
+    from shadowcat.model.pinning import pinned  # rarely needed, and `load` imports this module
+
     explicit = pinned(files)
     with suppress(InputError):
         sources = replace(Sources.from_files(explicit), stored=True)
@@ -60,7 +63,7 @@ def earlier_pool(path: Path) -> Sources | None:
         own = [name.name for name in listed if name.parent.name == folder.name]
         files = {name: (folder / name).read_text(encoding="utf-8") for name in own}
         # Since that release, every pool of a rotation states pool.passages.
-        if not POOL_KEYS.issuperset(tomllib.loads(files[MODEL_FILE])["pool"]):
+        if not _POOL_KEYS.issuperset(tomllib.loads(files[MODEL_FILE])["pool"]):
             return None
         explicit = upgraded(files)
         sources = Sources.from_files(explicit)
