@@ -22,7 +22,8 @@ def stored(files):
 
 @pytest.mark.parametrize("name", STORED)
 def test_a_stored_model_keeps_its_meaning(name):
-    files, then = STORED[name]["files"], STORED[name]["meaning"]
+    files = STORED[name]["files"]
+    then = STORED[name]["meaning"]
     explicit = upgraded(files)
     assert meaning(stored(explicit)) == meaning(stored(pinned(files))) == then
     assert (explicit == files) == (name in ("plain", "another scale"))

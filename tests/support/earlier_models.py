@@ -66,7 +66,8 @@ def files_of(tables):
 
 
 def meaning(model):
-    bank, blueprint = model.pool.bank, model.blueprint
+    bank = model.pool.bank
+    blueprint = model.blueprint
     parameters = np.column_stack([bank.kinds, bank.slopes, bank.intercepts, bank.lower, bank.upper])
     errors = bank.error_covariance if bank.errors is not None else np.zeros(0)
     rows = [row for clause in blueprint.clauses for row in clause.rows()]

@@ -112,7 +112,8 @@ def test_windows_keep_their_order_and_their_names_after_a_spreadsheet():
 def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
     sheets = {"old": [["id", "a", "b"], ["old", "1", "0"]], "now": [["wort"], ["new"]]}
     book = openpyxl.load_workbook(path := write_workbook(tmp_path / "bank.xlsx", **sheets))
-    book["old"].sheet_state, book.active = "hidden", 1
+    book["old"].sheet_state = "hidden"
+    book.active = 1
     book.save(path)
     assert Model(path, length=1).pool.ids == ("new",)
     assert Model(f"{path}#old", length=1).pool.ids == ("old",)

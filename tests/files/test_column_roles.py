@@ -196,7 +196,8 @@ def test_another_column_for_a_proposed_role_is_offered_in_its_place():
 
 
 def test_the_printed_lines_keep_what_the_model_already_says():
-    items, known = table("nr,x,beta\n7,1.2,0.5"), {"columns": {"id": "nr", "a": "x"}}
+    items = table("nr,x,beta\n7,1.2,0.5")
+    known = {"columns": {"id": "nr", "a": "x"}}
     assert pasted(items, pool=known)["pool"]["columns"] == {"id": "nr", "a": "x", "b": "beta"}
 
 
@@ -291,8 +292,11 @@ ODD = {
 
 def generated_bank(rng):
     """Columns by role, and each item's curve."""
-    model, scaling = rng.choice(["1PL", "2PL", "3PL", "4PL", "GR", "GPC"]), rng.choice([1, 1, 1.7])
-    by_intercept, rows, curves = rng.random() < 0.2 and model in ("2PL", "3PL"), [], []
+    model = rng.choice(["1PL", "2PL", "3PL", "4PL", "GR", "GPC"])
+    scaling = rng.choice([1, 1, 1.7])
+    by_intercept = rng.random() < 0.2 and model in ("2PL", "3PL")
+    rows = []
+    curves = []
     for at in range(8):
         a = 1 if model == "1PL" else round(rng.uniform(0.5, 2), 2)
         b, c, u = (round(rng.uniform(*ends), 2) for ends in [(-2, 2), (0.1, 0.3), (0.9, 0.99)])
@@ -326,7 +330,8 @@ def disguised(rng, frame, usual):
         role: rng.choice(names if usual or rng.random() < 0.8 else OTHER[role])
         for role, names in KNOWN.items()
     }
-    first, stem = rng.choice([0, 1]), respelt(rng, spellings["steps"])
+    first = rng.choice([0, 1])
+    stem = respelt(rng, spellings["steps"])
     names = {role: respelt(rng, name) for role, name in spellings.items()}
     frame = frame.rename(columns=names | {at: stem.format(at + first) for at in range(3)})
     extras = HARMLESS if usual else HARMLESS | ODD
@@ -337,9 +342,11 @@ def disguised(rng, frame, usual):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_bank_under_random_headers_gives_its_curves_or_is_refused(seed, tmp_path):
-    rng, loaded = random.Random(seed), 0
+    rng = random.Random(seed)
+    loaded = 0
     for turn in range(150):
-        (frame, curves), usual = generated_bank(rng), turn % 3 == 0
+        frame, curves = generated_bank(rng)
+        usual = turn % 3 == 0
         disguised(rng, frame, usual).to_csv(tmp_path / "items.csv", index=False)
         try:
             pool = Model(tmp_path / "items.csv", length=1).pool

@@ -53,7 +53,8 @@ def outcome(key=None, source=None):
     sources = PARSED | {key: source}
     names = [name for name in TABLES if name == key or name not in OPTIONAL]
     model = Model.of(Sources.of({name: sources[name] for name in names} | {"length": 2}))
-    pool, responses = model.pool, sources[key if key == "long responses" else "responses"]
+    pool = model.pool
+    responses = sources[key if key == "long responses" else "responses"]
     prior = model.settings.ability.prior(1)
     people = read_people(pool, prior, sources["examinees"], responses, (), model.regression)
     found = [pool.ids, pool.bank.slopes, pool.bank.intercepts, pool.bank.lower, prior.state()]
@@ -294,7 +295,8 @@ def test_a_workbook_that_cannot_be_used_is_refused(tmp_path):
         read_table(path, {"ID"})
     with pytest.raises(InputError, match=r"(?s)no sheet 'twoo'.*book\.xlsx#two"):
         read_table(f"{path}#twoo", {"ID"})
-    whole, book = path.read_bytes(), openpyxl.load_workbook(path)
+    whole = path.read_bytes()
+    book = openpyxl.load_workbook(path)
     book.active["XFD1048576"] = "stray"
     book.save(path)
     with pytest.raises(InputError, match="delete stray cells"):
@@ -335,7 +337,8 @@ def test_awkward_ids_survive_as_headers(ending, tmp_path):
     wide = pd.DataFrame(
         np.eye(len(AWKWARD), dtype=int), pd.Index(AWKWARD, name="examinee"), AWKWARD
     )
-    wide, path = wide.reset_index(), tmp_path / f"wide.{ending}"
+    wide = wide.reset_index()
+    path = tmp_path / f"wide.{ending}"
     path.write_bytes(to_csv(wide).encode() if ending == "csv" else to_workbook({"wide": wide}))
     read = read_responses(path, model.pool)
     assert read.examinees == read.items == AWKWARD
@@ -357,7 +360,8 @@ def test_awkward_ids_are_text_in_every_sheet_of_the_forms(tmp_path):
 
 @pytest.mark.parametrize("key", CLEAN)
 def test_a_mangled_table_is_read_or_refused(key, tmp_path):
-    rng, refused = random.Random(key), 0
+    rng = random.Random(key)
+    refused = 0
     junk = [*'",;\n\r(\0', "", "NA", "Inf", "-1", "0", "1e9", "id", "d", "GR"]
     for _ in range(60):
         parts = re.split("([,\n])", CLEAN[key])

@@ -1,4 +1,4 @@
-"""Slips that people make, and the advice that they get."""
+"""Mistakes that people make, and the advice that they get."""
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,17 @@ ITEMS = generate.science(60)
 )
 def test_a_wrong_setting_gets_advice_that_fits(run, setting, advice):
     assert advice in run("check", MODELS / "science", "--set", setting, status=2)
+
+
+def test_a_wrong_path_is_said_to_be_relative_to_the_model_file_unless_a_name_is_near(run):
+    def advice(name):
+        return run("check", MODELS / "science", "--set", f"pool.items={name}", status=2)
+
+    relative = f"check the path; paths are relative to the model file, in {MODELS / 'science'}."
+    assert relative in advice("elsewhere/bank.csv")
+    assert "Fix: write 'items.csv' if you meant that." in advice("itmes.csv")
+    with pytest.raises(sc.InputError, match=r"Fix: check the path\.$"):
+        sc.Model("elsewhere/bank.csv", length=1)
 
 
 def test_a_decimal_comma_in_a_condition_is_named():
@@ -55,7 +66,8 @@ def test_a_vector_that_r_wrote_is_asked_for_its_name(tmp_path):
 
 
 def test_one_workbook_serves_the_tables_whose_sheet_is_plain(tmp_path):
-    book, parameters = tmp_path / "bank.xlsx", ["id", "a", "b"]
+    book = tmp_path / "bank.xlsx"
+    parameters = ["id", "a", "b"]
     rules = pd.DataFrame({"ID": ["C1"], "TYPE": "Number", "CONDITION": "", "LB": 7, "UB": 7})
     with pd.ExcelWriter(book) as writer:
         ITEMS[parameters].dropna().to_excel(writer, sheet_name="itempool", index=False)

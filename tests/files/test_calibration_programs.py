@@ -138,10 +138,8 @@ def test_winsteps_keeps_extreme_items_and_leaves_out_deleted_ones(save):
 
 
 def test_winsteps_adds_the_thresholds_of_each_grouping(save):
-    ifile, curves = (
-        save("ifile.txt", *HEADING, *RATED),
-        [credit(T + 0.5, T - 1.5), credit(T + 1.25, T - 0.75)],
-    )
+    ifile = save("ifile.txt", *HEADING, *RATED)
+    curves = [credit(T + 0.5, T - 1.5), credit(T + 1.25, T - 0.75)]
     grouped = save("s.txt", "; STRUCTURE", "1 0 .00", "1 1 -1.00", "1 2 1.00", "3 0 .00", "3 1 .00")
     assert_curves(pool_of([ifile, grouped]), [*curves, right(T - 1)])
     shared = save("s.txt", "; CATEGORY", "  1   .00", "  2  -1.00 ; low", "  3   1.00")
@@ -168,7 +166,8 @@ def test_flexmirt_and_parscale_agree_on_one_test(peer):
     one = pool_of(folder / "flexmirt_sample-prm.txt").bank
     other = pool_of(folder / "parscale_sample.PAR", scaling=1).bank
     assert len(one) == 55 and (one.kinds == other.kinds).all()
-    theta, rated = np.linspace(-4, 4, 81)[:, None], one.top_scores > 1
+    theta = np.linspace(-4, 4, 81)[:, None]
+    rated = one.top_scores > 1
     assert one.probabilities(theta) == pytest.approx(other.probabilities(theta), abs=0.05)
     steps = [(bank.intercepts / bank.slopes)[rated] for bank in (one, other)]
     assert steps[0] == pytest.approx(steps[1], abs=0.05)

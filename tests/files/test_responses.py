@@ -96,7 +96,8 @@ def test_a_long_table_may_say_which_tests_are_complete(score):
 
 
 def test_polytomous_answers_without_a_zero_need_their_lowest_score(score):
-    text, plain = "examinee,A,B\nann,1,2\nbob,2,2\n", Model(RATED, length=1)
+    text = "examinee,A,B\nann,1,2\nbob,2,2\n"
+    plain = Model(RATED, length=1)
     with pytest.raises(InputError, match=r"(?s)no score is 0.*scoring\.lowest_score"):
         score(text, plain)
     from_one, from_zero = (plain.with_settings({"scoring.lowest_score": low}) for low in (1, 0))

@@ -139,13 +139,15 @@ def test_vera_has_enemy_lists_and_no_parameters(peer):
 
 
 def test_credi(peer):
-    rows, theta = pd.read_csv(peer / "credi/items.csv"), (0.4, -0.7, 1.0, 2.0)
+    rows = pd.read_csv(peer / "credi/items.csv")
+    theta = (0.4, -0.7, 1.0, 2.0)
     logits = rows[["MOT", "COG", "LANG", "SEM"]].fillna(0) @ np.array(theta) - rows.tau
     assert_curves(shadowcat.load(peer / "credi").pool, list(map(right, logits)), theta)
 
 
 def test_the_pool_of_the_mirtcat_reference(peer):
-    rows, theta = pd.read_csv(path := peer / "reference/e_pool.csv"), (0.4, -0.7, 1.0)
+    rows = pd.read_csv(path := peer / "reference/e_pool.csv")
+    theta = (0.4, -0.7, 1.0)
     expected = [
         graded(*(z + d for d in (r.d1, r.d2, r.d3))) if r.model == "MGR" else right(z + r.d, r.g)
         for r, z in zip(rows.itertuples(), rows[["a1", "a2", "a3"]] @ np.array(theta), strict=True)

@@ -68,7 +68,8 @@ def test_rows_are_filtered_before_they_are_read_and_repeats_are_merged():
 
 
 def test_a_filter_sees_the_attribute_table_and_leaves_row_numbers_alone():
-    items, about = table("b\n0\n1\n2\n"), table("id,status\n1,Retired\n2,active\n3,active\n")
+    items = table("b\n0\n1\n2\n")
+    about = table("id,status\n1,Retired\n2,active\n3,active\n")
     errors = table("b\n0.1\n0.2\n0.3\n")
     settings = {"where": "STATUS != 'retired'", "standard_errors": errors}
     pool = Model(items, attributes=about, length=1, pool=settings).pool
@@ -103,7 +104,8 @@ def test_a_column_names_each_items_dimension():
 )
 def test_each_part_of_a_pool_is_read_as_the_whole_was(items, pool):
     model = Model(items, length=1, pool=pool)
-    whole, theta = model.pool, np.array([T, U])[: len(model.pool.dimensions)]
+    whole = model.pool
+    theta = np.array([T, U])[: len(model.pool.dimensions)]
     for at, chosen in enumerate(np.eye(len(whole), dtype=bool)):
         files = subpool(model.sources, whole, chosen, "part").files()
         part = Model.of(Sources.from_files(files)).pool
