@@ -14,13 +14,14 @@ from highspy import _core
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import SolverError
 from shadowcat.solver.programme import Programme
-from shadowcat.solver.solution import Solution, Status
+from shadowcat.solver.solution import NO_SOLUTION, Solution, Status
 
 _MODEL = _core.HighsModelStatus
-_OK, _ERROR = _core.HighsStatus.kOk, int(_core.HighsStatus.kError)
+_OK = _core.HighsStatus.kOk
+_ERROR = int(_core.HighsStatus.kError)
 _LIMITS = (_MODEL.kTimeLimit, _MODEL.kSolutionLimit)
-_INFEASIBLE = Solution(Status.INFEASIBLE, bound=-math.inf)
-_COLUMN_WISE, _ROW_WISE, _MAXIMISE = 1, 2, -1
+_COLUMN_WISE, _ROW_WISE = 1, 2
+_MAXIMISE = -1
 _INDICES = np.arange(1 << 19, dtype=np.int32)
 
 
@@ -112,10 +113,9 @@ class LinearProgramme:
         columns: Entries,
     ) -> None:
         """Replace the whole programme."""
-        size, count = len(costs), len(columns.values)
         status = self._highs.passModel(
-            size, len(row_lower), count, _COLUMN_WISE, _MAXIMISE, 0.0, costs, lower, upper,
-            row_lower, row_upper, *columns, np.zeros(size, dtype=np.int32),
+            len(costs), len(row_lower), len(columns.values), _COLUMN_WISE, _MAXIMISE, 0.0,
+            costs, lower, upper, row_lower, row_upper, *columns, np.zeros(len(costs), np.int32),
         )  # fmt: skip
         _accepted(status)
 
@@ -139,7 +139,7 @@ class LinearProgramme:
         self._highs.changeRowBounds(slot, lower, upper)
 
     def solve(self) -> tuple[Floats, list[float]] | None:
-        """The values of the columns and the prices of the rows, if there is an optimum."""
+        """The values of the columns and the dual prices of the rows, if there is an optimum."""
         highs = self._highs
         if not _run(highs):
             highs.clearSolver()  # the old basis may be to blame
@@ -165,11 +165,16 @@ class LinearProgramme:
         )
         return np.asarray(prices, dtype=float) if status == _OK else None
 
-    def ray(self) -> Floats | None:
+    def dual_ray(self) -> Floats | None:
         """Row prices that show why the last solve was infeasible."""
         with own_scheduler():  # HiGHS may solve again to find them
             status, found, ray = self._highs.getDualRay()
         return -np.asarray(ray, dtype=float) if status == _OK and found else None
+
+
+def cost_scale(costs: Floats) -> float:
+    """What makes the largest cost 100. With tiny costs, solvers call a wrong answer optimal."""
+    return 100 / (float(np.abs(costs).max(initial=0)) or 1.0)
 
 
 def solve_integer(
@@ -188,10 +193,9 @@ def solve_integer(
     """
     if not programme.width:  # HiGHS gives no verdict on these
         x = np.zeros(0)
-        return Solution(Status.OPTIMAL, x, 0.0, 0.0) if programme.holds(x) else _INFEASIBLE
+        return Solution(Status.OPTIMAL, x, 0.0, 0.0) if programme.holds(x) else NO_SOLUTION
     deadline = time.monotonic() + time_limit
-    # With tiny costs HiGHS calls a wrong answer optimal.
-    scale = 100 / (float(np.abs(costs).max(initial=0)) or 1.0)
+    scale = cost_scale(costs)
     for presolve in ("on", "off"):
         highs = _integer_model(programme, costs * scale, presolve, gap, absolute_gap * scale)
         highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 1e-3))
@@ -200,18 +204,19 @@ def solve_integer(
         if start is not None:
             highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
         sound = _run(highs)
-        status, info = highs.getModelStatus(), highs.getInfo()
+        status = highs.getModelStatus()
+        info = highs.getInfo()
         if sound and info.primal_solution_status == _core.kSolutionStatusFeasible:
             x = np.array(highs.getSolution().col_value)
-            x[: programme.integers] = x[: programme.integers].round()
+            x[programme.columns.integers] = x[programme.columns.integers].round()
             if programme.holds(x):
-                value, proven = float(costs @ x), status == _MODEL.kOptimal
-                bound = max(info.mip_dual_bound / scale, value)
-                return Solution(Status.OPTIMAL if proven else Status.FEASIBLE, x, value, bound)
+                value = float(costs @ x)
+                verdict = Status.OPTIMAL if status == _MODEL.kOptimal else Status.FEASIBLE
+                return Solution(verdict, x, value, max(info.mip_dual_bound / scale, value))
         elif status in _LIMITS:
             break
     if status == _MODEL.kInfeasible:
-        return _INFEASIBLE
+        return NO_SOLUTION
     if status in _LIMITS:
         return Solution(Status.UNKNOWN)
     if status != _MODEL.kOptimal:
@@ -234,7 +239,7 @@ def _integer_model(
     matrix = programme.matrix
     integrality = (np.arange(programme.width) < programme.integers).astype(np.int32)
     status = highs.passModel(
-        programme.width, matrix.shape[0], matrix.nnz, _ROW_WISE, _MAXIMISE, 0.0,
+        programme.width, programme.height, matrix.nnz, _ROW_WISE, _MAXIMISE, 0.0,
         costs, programme.lower, programme.upper, programme.row_lower, programme.row_upper,
         matrix.indptr, matrix.indices, matrix.data, integrality,
     )  # fmt: skip

@@ -1,4 +1,4 @@
-"""A whole programme in fractions: the mean of many tests, which bounds them and prices items."""
+"""A programme's linear relaxation, held whole by HiGHS. The mean of many tests always meets it."""
 
 from __future__ import annotations
 
@@ -16,14 +16,13 @@ _SLIGHT = 1e-7
 
 
 class Optimum(NamedTuple):
-    """An optimum of a programme whose columns may be fractions."""
+    """An optimum of a linear relaxation."""
 
     x: Floats
     value: float
     prices: Floats
-    """What a unit more room in each row is worth."""
+    """The dual prices: what a unit more room in each row is worth."""
     reduced_costs: Floats
-    """What each column is worth beyond its share of the rows: its reduced cost."""
 
     def stands(self, upper: Floats) -> bool:
         """Whether it is still an optimum if the columns have these upper bounds instead."""
@@ -32,53 +31,51 @@ class Optimum(NamedTuple):
 
 
 class LinearRelaxation:
-    """A programme's linear relaxation, solved again from its last basis for other costs or caps."""
+    """It is solved again from its last basis for other costs or bounds."""
 
     def __init__(self, programme: Programme) -> None:
         self.programme = programme
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        programme, matrix, self._linear = (
-            self.programme,
-            self.programme.by_column,
-            LinearProgramme(),
-        )
+        programme = self.programme
         bounds = programme.lower, programme.upper, programme.row_lower, programme.row_upper
+        matrix = programme.by_column
         entries = Entries(matrix.indptr, matrix.indices, matrix.data)
-        self._linear.load(np.zeros(programme.width), *bounds, entries)
+        self._highs = LinearProgramme()
+        self._highs.load(np.zeros(programme.width), *bounds, entries)
 
     def best(
         self, costs: Floats, upper: Floats | None = None, lower: Floats | None = None
     ) -> Optimum | None:
         """The optimum, with the columns between any other bounds given; None if there is none."""
-        programme, unit = self.programme, float(np.abs(costs).max()) or 1.0
-        upper = programme.upper if upper is None else upper
-        lower = programme.lower if lower is None else lower
+        unit = float(np.abs(costs).max()) or 1.0
+        upper = self.programme.upper if upper is None else upper
+        lower = self.programme.lower if lower is None else lower
         if (lower > upper).any():
             return None
         solved = self._solve(costs / unit, lower, upper)
         # From an old basis, HiGHS now and then finds neither an optimum nor a proof against one.
-        if solved is None and self._linear.ray() is None:
+        if solved is None and self._highs.dual_ray() is None:
             self._start_afresh()
             solved = self._solve(costs / unit, lower, upper)
-            if solved is None and not self._linear.infeasible:
+            if solved is None and not self._highs.infeasible:
                 raise failure("found neither an optimum nor a proof that there is none")
         if solved is None:
             return None
         x, prices = solved[0], np.array(solved[1]) * unit
-        return Optimum(x, float(costs @ x), prices, costs - programme.by_column @ prices)
+        return Optimum(x, float(costs @ x), prices, costs - self.programme.by_column @ prices)
 
     def _solve(
         self, costs: Floats, lower: Floats, upper: Floats
     ) -> tuple[Floats, list[float]] | None:
-        self._linear.set_bounds(lower, upper)
-        self._linear.set_costs(costs)
-        return self._linear.solve()
+        self._highs.set_bounds(lower, upper)
+        self._highs.set_costs(costs)
+        return self._highs.solve()
 
     def add_column(self, values: Floats) -> None:
         """One more column between 0 and 1, with a value for every row."""
-        line = sparse.csr_array(values[None])
-        entries = Entries(line.indptr[:-1], line.indices, line.data)
-        self._linear.add_columns(np.zeros(1), np.zeros(1), np.ones(1), entries)
-        self.programme = with_columns(self.programme, np.zeros(1), (0, 1), line.T)
+        column = sparse.csr_array(values[None])
+        entries = Entries(column.indptr[:-1], column.indices, column.data)
+        self._highs.add_columns(np.zeros(1), np.zeros(1), np.ones(1), entries)
+        self.programme = with_columns(self.programme, np.zeros(1), (0, 1), column.T)

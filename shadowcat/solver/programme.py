@@ -118,8 +118,8 @@ def compile_programme(
 
 
 def _passage_rows(blueprint: Blueprint) -> Iterator[Row]:
-    """A passage is chosen exactly when one of its items is. A row an item keeps this tight."""
-    for passage in range(len(blueprint.pool), len(blueprint.columns)):
+    """A passage is chosen exactly when one of its items is. A row for each item is tightest."""
+    for passage in range(len(blueprint.columns))[blueprint.columns.passages]:
         items = blueprint.columns.members(passage)
         yield Row(np.append(items, passage), np.append(np.ones(len(items)), -1), lower=0)
         for item in items:
@@ -131,6 +131,7 @@ class _Builder:
         self.integers = integers
         self.lower, self.upper = np.zeros(integers), np.ones(integers)
         self.shortfalls: list[tuple[float, float]] = []
+        """The weight of each, and the most that it can be."""
         self.rows: list[Row] = []
         self.local: list[bool] = []
         self.origins: list[Clause | None] = []
@@ -138,13 +139,15 @@ class _Builder:
 
     def softened(self, row: Row, weight: float | None) -> Row:
         """The row with a column for the shortfall on each side that has a bound."""
+        if not weight:
+            return row
         columns, values = row.columns, row.values
         reach = float(np.abs(values).sum())
-        for sign, bound in [(1.0, row.lower), (-1.0, row.upper)] if weight else []:
+        for sign, bound in [(1.0, row.lower), (-1.0, row.upper)]:
             if math.isfinite(bound):
                 columns = np.append(columns, self.integers + len(self.shortfalls))
                 values = np.append(values, sign)
-                self.shortfalls.append((float(weight or 0), reach + abs(bound)))
+                self.shortfalls.append((weight, reach + abs(bound)))
         return Row(columns, values, row.lower, row.upper)
 
     def keep(self, row: Row, local: bool = False, origin: Clause | None = None) -> int:
@@ -156,7 +159,7 @@ class _Builder:
     def add(self, row: Row, origin: Clause | None = None) -> None:
         """Keep a row, unless it always holds, only fixes columns, or sets enemies apart."""
         columns, values, lower, upper = row
-        if len(columns) and columns[-1] >= self.integers:
+        if len(columns) and columns[-1] >= self.integers:  # a soft row
             self.keep(row, origin=origin)
             return
         if (values == values.round()).all():
@@ -185,6 +188,7 @@ class _Builder:
         matrix.eliminate_zeros()
         row_lower, row_upper = np.array([row[2:] for row in self.rows], dtype=float).T
         least, most = matrix.minimum(0) @ upper, matrix.maximum(0) @ upper
+        # An infinite row bound becomes a finite one that no solution can reach.
         return Programme(
             matrix,
             np.maximum(row_lower, np.minimum(least - 1, row_upper)),

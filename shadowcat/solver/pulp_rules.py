@@ -25,8 +25,8 @@ def _problem() -> Any:
 
 
 @cache
-def variable(unit: str, id: str) -> Any:
-    """The variable that is 1 if the test holds this item or stimulus."""
+def _variable(unit: str, id: str) -> Any:
+    """The variable that is 1 if the test holds this item or passage."""
     return _problem().add_variable(_name(unit, id), cat="Binary")
 
 
@@ -40,7 +40,7 @@ def rule_of(constraint: Any, pool: Pool, name: str, weight: float | None) -> Lin
             " x = model.variables()",
         )
     terms = {term.name: float(value) for term, value in constraint.items()}
-    items, stimuli = (
+    items, passages = (
         {id: terms.pop(key) for id in ids if (key := _name(unit, id)) in terms}
         for unit, ids in [("item", pool.ids), ("stimulus", pool.passages.ids)]
     )
@@ -51,11 +51,11 @@ def rule_of(constraint: Any, pool: Pool, name: str, weight: float | None) -> Lin
         )
     bound = 0.0 - float(constraint.constant)
     lower, upper = bound if sense >= 0 else None, bound if sense <= 0 else None
-    return Linear(items, lower, upper, stimuli, name=name, weight=weight)
+    return Linear(items, lower, upper, passages, name=name, weight=weight)
 
 
 def variables(pool: Pool, unit: str) -> dict[str, Any]:
     """A variable for each "item", or each "stimulus", by its id."""
     if unit not in ("item", "stimulus"):
         raise InputError(f"there are no variables for {unit!r}", "use 'item' or 'stimulus'")
-    return {id: variable(unit, id) for id in (pool.ids if unit == "item" else pool.passages.ids)}
+    return {id: _variable(unit, id) for id in (pool.ids if unit == "item" else pool.passages.ids)}

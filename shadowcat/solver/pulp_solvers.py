@@ -1,4 +1,4 @@
-"""The door to other solvers, through PuLP. It works on PuLP 3.3 and 4."""
+"""LP and MPS files, and other solvers, through PuLP 3.3 or 4."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ import numpy as np
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.errors import InputError, SolverError, listing
-from shadowcat.solver.highs import own_scheduler, solve_integer
+from shadowcat.solver.highs import cost_scale, own_scheduler, solve_integer
 from shadowcat.solver.programme import Programme
-from shadowcat.solver.solution import Solution, Status
+from shadowcat.solver.solution import NO_SOLUTION, Solution, Status
 
 FORMATS = (".lp", ".mps")
 _LONGEST_NAME = 80
@@ -37,18 +37,18 @@ _OPTIMAL, _FEASIBLE, _INFEASIBLE, _WITHIN_GAP = 1, 2, -1, -7
 
 def column_names(blueprint: Blueprint, programme: Programme) -> list[str]:
     """A name for each column of the blueprint's programme."""
-    items = len(blueprint.pool)
-    names = [
-        f"{'item' if at < items else 'passage'}_{id}" for at, id in enumerate(blueprint.columns.ids)
-    ]
+    columns = blueprint.columns
+    names = [f"item_{id}" for id in columns.ids[columns.items]]
+    names += [f"passage_{id}" for id in columns.ids[columns.passages]]
     return names + [f"shortfall_{at + 1}" for at in range(programme.width - len(names))]
 
 
 def row_names(blueprint: Blueprint, programme: Programme) -> list[str]:
     """A name for each row of the blueprint's programme, after the rule that it comes from."""
-    names, ids, matrix = [], blueprint.columns.ids, programme.matrix
-    for row in range(matrix.shape[0]):
-        columns = matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
+    ids = blueprint.columns.ids
+    matrix = programme.matrix
+    names = []
+    for row, columns in enumerate(np.split(matrix.indices, matrix.indptr[1:-1])):
         if clause := programme.origins[row]:
             suffix = "" if clause.passage is None else f"_{ids[clause.passage]}"
             names.append(clause.origin.name + suffix)
@@ -109,17 +109,11 @@ def _problem(
     """The programme as a PuLP problem, and its variables."""
     import pulp
 
-    problem, matrix = pulp.LpProblem("shadowcat", sense), programme.matrix
-    bounds = zip(safe_names(columns), programme.lower, programme.upper, strict=True)
-    variables = [
-        problem.add_variable(
-            name,
-            _finite(lower),
-            _finite(upper),
-            "Integer" if at < programme.integers else "Continuous",
-        )
-        for at, (name, lower, upper) in enumerate(bounds)
-    ]
+    problem = pulp.LpProblem("shadowcat", sense)
+    matrix = programme.matrix
+    kinds = ["Integer" if at < programme.integers else "Continuous" for at in range(len(columns))]
+    lower, upper = map(_finite, programme.lower), map(_finite, programme.upper)
+    variables = list(map(problem.add_variable, safe_names(columns), lower, upper, kinds))
     # PuLP 4 builds an expression from pairs with from_list, and PuLP 3 with the class itself.
     total = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
     problem.setObjective(total(list(zip(variables, costs.tolist(), strict=True))))
@@ -187,11 +181,10 @@ def solve_with(
 
     name = find_solver(solver_name)
     if (programme.lower > programme.upper).any():
-        return Solution(Status.INFEASIBLE, bound=-math.inf)
-    # Tiny costs fall below solvers' tolerances, and CBC misreads a start when it maximises.
-    scale = -100 / (float(np.abs(costs).max(initial=0)) or 1.0)
+        return NO_SOLUTION
+    scale = -cost_scale(costs)  # CBC misreads a start when it maximises
     columns = [f"x{at}" for at in range(programme.width)]
-    rows = [f"r{at}" for at in range(len(programme.row_lower))]
+    rows = [f"r{at}" for at in range(programme.height)]
     problem, variables = _problem(programme, costs * scale, columns, rows, pulp.LpMinimize)
     if start is not None:
         inside = start.clip(programme.lower, programme.upper).tolist()
@@ -202,7 +195,7 @@ def solve_with(
     # Some solvers give their usual verdicts when it is the clock that stops them.
     finished = time.monotonic() - began < time_limit
     if code == _INFEASIBLE and finished:
-        return Solution(Status.INFEASIBLE, bound=-math.inf)
+        return NO_SOLUTION
     proven = finished and code in (_OPTIMAL, _WITHIN_GAP)
     x = _checked(programme, costs, np.array([v.varValue or 0.0 for v in variables]))
     if x is None and proven:
@@ -236,7 +229,7 @@ def _run(
             outcome = problem.solve(solver)
     except pulp.PulpSolverError as error:
         raise _failure(name, str(error)) from None
-    if isinstance(outcome, int):  # PuLP 3 calls any solution optimal, and tells the truth apart
+    if isinstance(outcome, int):  # PuLP 3 calls any solution optimal, but for `sol_status`
         code, bound = (problem.sol_status if outcome == _OPTIMAL else outcome), None
     else:
         code, bound = int(outcome.status), outcome.best_bound
@@ -254,10 +247,11 @@ def _failure(name: str, how: str) -> SolverError:
 
 
 def _checked(programme: Programme, costs: Floats, x: Floats) -> Floats | None:
-    """The solution if it holds. Solvers print few digits, so fractions are worked out anew."""
-    lower, upper, count = programme.lower.copy(), programme.upper.copy(), programme.integers
-    if np.abs(x[:count] - x[:count].round()).max(initial=0) > 1e-3:
+    """The solution if it holds. Solvers print few digits, so shortfalls are worked out anew."""
+    integers = programme.columns.integers
+    if np.abs(x - x.round())[integers].max(initial=0) > 1e-3:
         return None
-    lower[:count] = upper[:count] = x[:count].round()
+    lower, upper = programme.lower.copy(), programme.upper.copy()
+    lower[integers] = upper[integers] = x[integers].round()
     exact = solve_integer(replace(programme, lower=lower, upper=upper), costs).x
     return exact if exact is not None and programme.holds(exact) else None

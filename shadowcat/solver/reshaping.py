@@ -23,18 +23,18 @@ def of_blocks(
     """The programme of a grid of sparse blocks, in which None stands for zeros."""
     matrix = sparse.csr_array(sparse.block_array(blocks, format="csr"))
     height, width = matrix.shape
-    bounds = *_spelt_out(rows, height), *_spelt_out(columns, width)
+    bounds = *_broadcast(rows, height), *_broadcast(columns, width)
     return Programme(matrix, *bounds, costs, integers, integers, np.zeros(height, dtype=bool))
 
 
-def _spelt_out(bounds: Bounds, count: int) -> tuple[Floats, Floats]:
+def _broadcast(bounds: Bounds, count: int) -> tuple[Floats, Floats]:
     return np.full(count, bounds[0], dtype=float), np.full(count, bounds[1], dtype=float)
 
 
 def with_rows(programme: Programme, matrix: Any, bounds: Bounds) -> Programme:
     """The programme with the rows of this matrix after its own."""
     added = sparse.csr_array(matrix)
-    lower, upper = _spelt_out(bounds, added.shape[0])
+    lower, upper = _broadcast(bounds, added.shape[0])
     return replace(
         programme,
         matrix=sparse.vstack([programme.matrix, added], format="csr"),
@@ -47,9 +47,9 @@ def with_rows(programme: Programme, matrix: Any, bounds: Bounds) -> Programme:
 def with_columns(
     programme: Programme, costs: Floats, bounds: Bounds, matrix: Any = None
 ) -> Programme:
-    """The programme with a column of fractions for each cost. Without a matrix it is in no row."""
+    """The programme with a continuous column for each cost. Without a matrix it is in no row."""
     added = sparse.csr_array((programme.height, len(costs)) if matrix is None else matrix)
-    lower, upper = _spelt_out(bounds, len(costs))
+    lower, upper = _broadcast(bounds, len(costs))
     return replace(
         programme,
         matrix=sparse.hstack([programme.matrix, added], format="csr"),
@@ -78,7 +78,8 @@ def with_row_bounds(programme: Programme, bounds: Mapping[str, tuple[float, floa
 
 def restricted(programme: Programme, columns: Ints) -> Programme:
     """The programme with only these columns, in order, and the local rows that can still bind."""
-    matrix, upper = sparse.csr_array(programme.by_column[columns].T), programme.upper[columns]
+    matrix = sparse.csr_array(programme.by_column[columns].T)
+    upper = programme.upper[columns]
     least, most = matrix.minimum(0) @ upper, matrix.maximum(0) @ upper
     rows = ~programme.local | (least < programme.row_lower) | (most > programme.row_upper)
     return Programme(
@@ -98,11 +99,12 @@ def restricted(programme: Programme, columns: Ints) -> Programme:
 def stacked(one: Programme, weights: Floats, limited: Ints, use: Bounds, shared: int) -> Programme:
     """A copy of a programme for each weight, and the `use` of its `limited` columns over them all.
 
-    The columns are each copy's whole numbers, each copy's fractions, and then the last `shared`
-    columns, which the copies have in common. The rows are each copy's, and then those of use.
+    The columns are each copy's integer ones, each copy's continuous ones, and then the last
+    `shared`, which the copies have in common. The rows are each copy's, and then those of use.
     """
-    count, own = len(weights), one.width - shared
-    parts = [slice(one.integers), slice(one.integers, own)]
+    count = len(weights)
+    own = one.width - shared
+    parts = [one.columns.integers, slice(one.integers, own)]
     copies = [sparse.kron(sparse.eye_array(count), one.matrix[:, part], "csr") for part in parts]
     common = sparse.vstack([one.matrix[:, own:]] * count)
     uses = sparse.kron(weights[None], picking(limited, one.integers), "csr")
@@ -110,14 +112,12 @@ def stacked(one: Programme, weights: Floats, limited: Ints, use: Bounds, shared:
     def by_column(values: Floats) -> Floats:
         return np.concatenate([*(np.tile(values[part], count) for part in parts), values[own:]])
 
-    least, most = _spelt_out(use, len(limited))
-    rows = (
-        np.append(np.tile(one.row_lower, count), least),
-        np.append(np.tile(one.row_upper, count), most),
-    )
+    least, most = _broadcast(use, len(limited))
+    lower = np.append(np.tile(one.row_lower, count), least)
+    upper = np.append(np.tile(one.row_upper, count), most)
     blocks: list[list[Any]] = [[*copies, common], [uses, None, None]]
     columns = by_column(one.lower), by_column(one.upper)
-    return of_blocks(blocks, rows, columns, by_column(one.costs), count * one.integers)
+    return of_blocks(blocks, (lower, upper), columns, by_column(one.costs), count * one.integers)
 
 
 def picking(columns: Ints, width: int) -> sparse.csr_array:

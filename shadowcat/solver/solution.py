@@ -33,3 +33,6 @@ class Solution(NamedTuple):
     @property
     def gap(self) -> float:
         return max(self.bound - self.value, 0.0) / max(abs(self.value), 1e-12)
+
+
+NO_SOLUTION = Solution(Status.INFEASIBLE, bound=-math.inf)

@@ -1,4 +1,4 @@
-"""The first few solves of a series, which many series share."""
+"""A cache of the first few shadow tests, which many examinees have in common."""
 
 from __future__ import annotations
 
@@ -7,16 +7,14 @@ from typing import Any
 from shadowcat.arrays import Floats
 from shadowcat.solver.solution import Solution
 
-_BUDGET = 4_000_000
-"""How many numbers may be kept."""
+_MOST_NUMBERS_KEPT = 4_000_000
 
 
 class Openings:
-    """Solutions, with their prices, by everything that they were worked out from.
+    """Solutions and their dual prices, by a hash of everything that they were worked out from.
 
-    Examinees who have given the same answers face the same programme. Within `depth` solves of
-    the start, each solve depends on its key alone, so results are the same whether it is found
-    here or made again.
+    Examinees who have given the same answers face the same programme. Each of the first `depth`
+    solves depends on its key alone, so results are the same whether it is cached or not.
     """
 
     def __init__(self, depth: int) -> None:
@@ -24,7 +22,7 @@ class Openings:
         self._known: dict[int, tuple[Solution, Floats]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Openings, (self.depth,)
+        return Openings, (self.depth,)  # a worker process starts with an empty cache
 
     @staticmethod
     def key(before: int, *arrays: Floats) -> int:
@@ -35,5 +33,5 @@ class Openings:
         return self._known.get(key)
 
     def keep(self, key: int, solution: Solution, prices: Floats) -> None:
-        if 2 * len(prices) * len(self._known) < _BUDGET:
+        if 2 * len(prices) * len(self._known) < _MOST_NUMBERS_KEPT:
             self._known[key] = solution, prices

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
 
 import numpy as np
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import InputError
-from shadowcat.solver.programme import Programme
+from shadowcat.solver.programme import LENGTH, Programme
 from shadowcat.solver.reshaping import with_rows
-from shadowcat.solver.shadow.branching import Branching
+from shadowcat.solver.shadow.branching import Branching, CutoffRule
 from shadowcat.solver.shadow.openings import Openings
 from shadowcat.solver.shadow.relaxation import Relaxation
 from shadowcat.solver.shadow.structure import Structure
-from shadowcat.solver.solution import Solution, Status
+from shadowcat.solver.solution import NO_SOLUTION, Solution, Status
 
 _EXACT = 1e-9
 """The relative gap that stands for 0, being what floating point can prove."""
@@ -39,59 +38,64 @@ class Search:
         strict: bool = False,
         openings: Openings | None = None,
     ) -> None:
-        self.programme, self._structure = programme, Structure.of(programme)
-        self._gap, self._time_limit, self._strict = max(gap, _EXACT), time_limit, strict
-        self._relaxation = Relaxation(programme, self._structure)
-        self._allowed, self._room = programme.upper.copy(), self._structure.room.copy()
-        self._required = self._structure.required
-        self._penalties: Floats | None = None
-        self._x: Floats | None = None
-        self._gained = 0.0
+        self.programme = programme
+        self._gap = max(gap, _EXACT)
+        self._time_limit = time_limit
+        self._strict = strict
         self._deadline = self._shared_deadline = math.inf
-        self._conflict = self._structure.conflict
-        self._openings, self._key, self._solves = openings, 0, 0
+        self._structure = Structure.of(programme)
+        self._relaxation = Relaxation(programme, self._structure)
+        self._allowed = programme.upper.copy()
+        """The columns' upper bounds, before any are left out for their penalties."""
+        self._room = self._structure.room.copy()
+        self._required_items = self._structure.required_items
+        self._infeasible = self._structure.bounds_cross
+        self._penalties: Floats | None = None
+        self._incumbent: Floats | None = None
+        """The last test, for as long as it stays feasible."""
+        self._last_value = 0.0
+        self._openings = openings
+        self._opening_key = self._solves = 0
 
     def require(self, column: int) -> None:
         """Put an item or a passage in every later test."""
-        relaxation, room = self._relaxation, self._room
-        lower, upper = relaxation.lower, relaxation.upper
-        if lower.item(column):
+        relaxation = self._relaxation
+        if relaxation.lower.item(column):
             return
-        self._conflict |= not self._allowed.item(column)
-        lower[column] = upper[column] = 1.0
-        self._required += column < self.programme.items
-        relaxation.loaded = relaxation.has(column)
-        if self._x is not None and not self._x.item(column):
-            self._x = None
+        self._infeasible |= not self._allowed.item(column)
+        self._required_items += column < self.programme.items
+        relaxation.require(column)
+        if self._incumbent is not None and not self._incumbent.item(column):
+            self._incumbent = None
         for row in self._structure.counts_of(column):
-            room[row] -= 1
-            if not room[row]:  # a full count shuts out the rest, which tightens every bound
+            self._room[row] -= 1
+            if not self._room[row]:  # a full count shuts out the rest, which tightens every bound
                 others = self._structure.columns_of(row)
-                upper[others] = self._allowed[others] = lower[others]
+                self._allowed[others] = required = relaxation.lower[others]
+                relaxation.set_upper(others, required)
 
     def forbid(self, columns: Ints) -> None:
         """Keep items or passages out of every later test."""
         if len(columns):
-            self._conflict |= bool(np.count_nonzero(self._relaxation.lower[columns]))
-            self._relaxation.upper[columns] = self._allowed[columns] = 0
-            if self._x is not None and np.count_nonzero(self._x[columns]):
-                self._x = None
+            self._infeasible |= bool(np.count_nonzero(self._relaxation.lower[columns]))
+            self._allowed[columns] = 0
+            self._relaxation.set_upper(columns, 0)
+            if self._incumbent is not None and np.count_nonzero(self._incumbent[columns]):
+                self._incumbent = None
 
     def bound_row(self, name: str, lower: float, upper: float) -> None:
         """Give finite bounds to one of the programme's named rows."""
         self._relaxation.bound_row(self.programme.named_rows[name], lower, upper)
-        last, self._x = self._x, None
+        last, self._incumbent = self._incumbent, None
         if last is not None:
             self.suggest(last)
 
     def suggest(self, x: Floats) -> None:
         """Start from this solution, if it is feasible."""
-        relaxation, width = self._relaxation, len(x)
-        x = relaxation.with_shortfalls(x)
-        inside = ((relaxation.lower[:width] <= x) & (x <= relaxation.upper[:width])).all()
         self._openings = None
-        if inside and not len(relaxation.broken_rows(x)):
-            self._x = x
+        x = self._relaxation.with_shortfalls(x)
+        if self._relaxation.is_feasible(x):
+            self._incumbent = x
 
     def avoid(self, penalties: Floats) -> None:
         """From now on take only tests with the least total of these whole-number penalties.
@@ -107,20 +111,23 @@ class Search:
 
     def rest(self) -> None:
         """Free most of the memory, at some cost to the next solve."""
-        self._relaxation.unload()
+        self._relaxation.release_highs()
 
     def set_deadline(self, deadline: float, strict: bool) -> None:
         """Have all later solves share this moment of `time.monotonic` in place of a time limit."""
-        self._shared_deadline, self._strict = deadline, strict
+        self._shared_deadline = deadline
+        self._strict = strict
 
     def best(self, gains: Floats) -> Solution:
         """The test with the highest total of these gains, one an item, less any soft shortfalls."""
-        if self._conflict:
-            return Solution(Status.INFEASIBLE, bound=-math.inf)
+        if self._infeasible:
+            return NO_SOLUTION
         self._deadline = min(time.monotonic() + self._time_limit, self._shared_deadline)
         self._solves += 1
-        opening = self._openings and self._solves <= self._openings.depth
-        found = self._open(gains) if opening else self._maximise(gains)
+        if self._openings and self._solves <= self._openings.depth:
+            found = self._solve_opening(gains, self._openings)
+        else:
+            found = self._maximise(gains)
         if found.x is None and found.status is Status.INFEASIBLE and self._penalties is not None:
             least = self._minimise_penalties(gains, self._penalties)
             found = least if least.x is None else self._maximise(gains)
@@ -128,103 +135,108 @@ class Search:
                 found = found._replace(status=Status.FEASIBLE)
         return found
 
-    def _open(self, gains: Floats) -> Solution:
-        """A solve near the start, which other searches may have made or may want."""
-        relaxation, openings = self._relaxation, self._openings
-        assert openings
-        if self._penalties is not None:  # ours alone, but the shared one's prices are a good guess
+    def _solve_opening(self, gains: Floats, openings: Openings) -> Solution:
+        """One of the first solves, which is looked up in `openings` or else stored there."""
+        relaxation = self._relaxation
+        if self._penalties is not None:
+            # No other search has these penalties, but the prices without them are a good start.
             self._openings = None
             if self._solves == 1:
                 plain = Search(self.programme, self._gap, openings=openings)
                 plain.set_deadline(self._deadline, strict=True)
                 plain.best(gains)
-                relaxation.prices = plain._relaxation.prices
+                relaxation.use_prices(plain._relaxation.prices)
             return self._maximise(gains)
-        self._key = openings.key(self._key, gains, relaxation.lower, relaxation.upper)
-        if known := openings.get(self._key):
-            found, relaxation.prices = known
-            self._x, self._gained = found.x, found.value
-            return found
-        found, relaxation.loaded = self._maximise(gains), False
+        key = openings.key(self._opening_key, gains, relaxation.lower, relaxation.upper)
+        self._opening_key = key
+        if known := openings.get(key):
+            found, prices = known
+            relaxation.use_prices(prices)
+            return self._keep(found)
+        found = self._maximise(gains)
+        relaxation.drop_working_set()  # a search that looks this solve up has none either
         if found.status is Status.OPTIMAL:
-            openings.keep(self._key, found, relaxation.prices)
+            openings.keep(key, found, relaxation.prices)
+        return found
+
+    def _keep(self, found: Solution) -> Solution:
+        self._incumbent = found.x
+        self._last_value = found.value
         return found
 
     def _limit_penalty(self, penalties: Floats, most: float) -> None:
         """Hold tests to this total: by bounds if it is 0 or infinite, else by one more row."""
-        programme, structure, old = self.programme, self._structure, self._relaxation
+        programme, structure = self.programme, self._structure
         if 0 < most < math.inf:
             programme = with_rows(programme, [penalties * (penalties <= most)], (-1.0, most))
             structure = Structure(programme, like=structure)
-        if programme is not old.programme:
-            new, shared = Relaxation(programme, structure), slice(len(self._structure.lower))
-            new.lower[shared], new.upper[shared] = old.lower[shared], old.upper[shared]
-            self._relaxation = new
-        upper = self._allowed * (penalties <= most)
-        self._relaxation.upper[: programme.width] = np.maximum(upper, old.lower[: programme.width])
-        if self._x is not None and self._x.dot(penalties) > most:
-            self._x = None
+        if programme is not self._relaxation.programme:
+            old, self._relaxation = self._relaxation, Relaxation(programme, structure)
+            self._relaxation.copy_bounds(old, len(self._structure.lower))
+        columns = slice(programme.width)
+        upper = np.maximum(self._allowed * (penalties <= most), self._relaxation.lower[columns])
+        self._relaxation.set_upper(columns, upper)
+        if self._incumbent is not None and self._incumbent.dot(penalties) > most:
+            self._incumbent = None
 
-    def _within_gap(self, x: Floats, value: float) -> float:
-        gained, programme = value, self.programme
-        if len(x) > programme.integers:
-            gained -= float(programme.costs.dot(x))
+    def _gap_cutoff(self, x: Floats, value: float) -> float:
+        """The bound that puts `x` within the gap, which is a share of its gains alone."""
+        gained = value
+        if len(x) > self.programme.integers:
+            gained -= float(self.programme.costs.dot(x))
         return value + self._gap * abs(gained)
 
     def _maximise(self, gains: Floats) -> Solution:
-        relaxation, x, width = self._relaxation, self._x, self._relaxation.width
-        costs = relaxation.costs
-        costs[: len(gains)] = gains
-        if width > len(gains):
-            costs[len(gains) : width] = self.programme.costs[len(gains) :]
-        if x is None:
+        relaxation = self._relaxation
+        relaxation.set_gains(gains)
+        if (x := self._incumbent) is None:
             relaxation.bound()
-            return self._solve(self._within_gap, gains, -math.inf)
-        # The last prices, grown with the test's value, often prove it still good enough.
-        value = float(costs[:width].dot(x))
-        if value > 0 < self._gained:
-            relaxation.prices = relaxation.prices * (value / self._gained)
-        self._gained, bound, cutoff = value, relaxation.bound(), self._within_gap(x, value)
-        # Failing that narrowly, the prices that the last basis gives for the new costs may.
-        if cutoff < bound < cutoff + 2 * (cutoff - value) and relaxation.rebase():
+            return self._branch(self._gap_cutoff, gains, -math.inf)
+        # The last prices, scaled with the test's value, often prove it still within the gap.
+        value = relaxation.value_of(x)
+        if value > 0 < self._last_value:
+            relaxation.use_prices(relaxation.prices * (value / self._last_value))
+        self._last_value = value
+        bound = relaxation.bound()
+        cutoff = self._gap_cutoff(x, value)
+        # If they only just fail, the prices that the last basis gives for the new costs may do it.
+        if cutoff < bound < cutoff + 2 * (cutoff - value) and relaxation.use_basis_prices():
             bound = relaxation.bound()
         if bound <= cutoff:
             return Solution(Status.OPTIMAL, x, value, bound)
-        return self._solve(self._within_gap, gains, value)
+        return self._branch(self._gap_cutoff, gains, value)
 
-    def _solve(
-        self, enough: Callable[[Floats, float], float], gains: Floats, value: float
-    ) -> Solution:
-        relaxation, x = self._relaxation, self._x
+    def _branch(self, cutoff_of: CutoffRule, gains: Floats, incumbent_value: float) -> Solution:
         sizes = np.abs(gains)
         unit = sizes.item(sizes.argmax()) or 1.0
         if not math.isfinite(unit):
             raise InputError("a gain is not a finite number", "return one finite number an item")
-        branching = Branching(relaxation, enough, unit, self._deadline, self._strict)
-        if x is not None:
-            branching.offer(x, value)
-        relaxation.prepare(unit, x, int(relaxation.upper.item(relaxation.width)) - self._required)
-        found = branching.run()
-        self._x, self._gained = found.x, found.value
-        return found
+        branching = Branching(self._relaxation, cutoff_of, unit, self._deadline, self._strict)
+        if self._incumbent is not None:
+            branching.offer(self._incumbent, incumbent_value)
+        items_left = int(self._relaxation.row_upper(LENGTH)) - self._required_items
+        self._relaxation.prepare(unit, self._incumbent, items_left)
+        return self._keep(branching.run())
 
     def _minimise_penalties(self, gains: Floats, penalties: Floats) -> Solution:
         """Find the least penalty that a test can have, and hold later tests to it."""
         self._limit_penalty(penalties, math.inf)
-        relaxation, spread = self._relaxation, gains - gains.min()
-        reach = float(spread.max()) * relaxation.upper[relaxation.width] or 1.0
-        relaxation.costs[: relaxation.width] = -penalties
-        relaxation.costs[: len(gains)] += spread * (_TIE_BREAK / reach)
-        relaxation.prices = np.zeros(len(relaxation.costs))
-        relaxation.bound()
+        spread = gains - gains.min()
+        most_gained = float(spread.max()) * self._relaxation.row_upper(LENGTH) or 1.0
+        costs = -penalties
+        costs[: len(gains)] += spread * (_TIE_BREAK / most_gained)
+        self._relaxation.set_gains(costs)
+        self._relaxation.clear_prices()
+        self._relaxation.bound()
 
-        def enough(x: Floats, value: float) -> float:
+        def cutoff_of(x: Floats, value: float) -> float:
+            """Penalties are whole, so only a test with a penalty lower by 1 is of interest."""
             penalty = float(penalties @ x)
             return 1 - penalty - 1e-5 if penalty else math.inf
 
-        found = self._solve(enough, np.ones(1), -math.inf)
+        found = self._branch(cutoff_of, np.ones(1), -math.inf)
         self._limit_penalty(penalties, 0.0 if found.x is None else float(penalties @ found.x))
-        self._relaxation.prices = np.zeros(len(self._relaxation.costs))
+        self._relaxation.clear_prices()
         if found.x is not None:
-            self._x = self._relaxation.with_shortfalls(found.x)
+            self._incumbent = self._relaxation.with_shortfalls(found.x)
         return found
