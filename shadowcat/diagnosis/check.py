@@ -12,15 +12,14 @@ import numpy as np
 from shadowcat.arrays import Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.diagnosis.feasibility import any_test
-from shadowcat.diagnosis.feasibility_checks import exactly
-from shadowcat.diagnosis.forced_items import forced_columns, forcing_rules
+from shadowcat.diagnosis.forced_items import forced_columns, rules_that_force
+from shadowcat.diagnosis.requirements import HardRule
 from shadowcat.diagnosis.scarce_content import Supply, lowest_cap, supplies
 from shadowcat.errors import counted, listing
 from shadowcat.solver.programme import compile_programme
 
 if TYPE_CHECKING:
     import pandas as pd
-
 
 _MOST_NOTES = 8
 
@@ -49,7 +48,7 @@ class Check:
         import pandas as pd
 
         rows = [
-            (s.clause.origin.name, s.clause.subject, *s[1:], s.exposure, s.lacking(self.cap or 1))
+            (s.rule, s.clause.subject, s.needed, s.available, s.exposure, s.lacking(self.cap or 1))
             for s in self._supplies
         ]
         columns = ["rule", "subject", "needed", "available", "mean_exposure", "lacking"]
@@ -61,28 +60,30 @@ class Check:
 
     @property
     def facts(self) -> dict[str, str]:
-        blueprint, pool = self.blueprint, self.blueprint.pool
-        size, names = len(pool.dimensions), listing(pool.dimensions, 30)
+        pool = self.blueprint.pool
+        size = len(pool.dimensions)
         held = [counted(len(pool), "item")]
-        held += [counted(len(pool.passages), "stimulus")] if blueprint.has_passages else []
-        held += [f"{counted(size, 'dimension')} ({names})"] if size > 1 else []
+        held += [counted(len(pool.passages), "stimulus")] if self.blueprint.has_passages else []
+        held += (
+            [f"{counted(size, 'dimension')} ({listing(pool.dimensions, 30)})"] if size > 1 else []
+        )
         held += ["no IRT parameters"] if pool.parameters is None else []
         cause = f", set by {listing(self.limiting_rules)}" if self.limiting_rules else ""
         facts = {
             "Pool": ", ".join(held),
             **pool.reading.facts,
-            "Length": blueprint.length.bounds.removeprefix("exactly "),
+            "Length": self.blueprint.length.bounds.removeprefix("exactly "),
             "In every test": listing([*self.forced, *self.forced_stimuli]) or "nothing",
             "Lowest exposure cap": f"{_rounded_up(self.lowest_cap)}{cause}",
         }
-        return facts | ({"Scarcest": _words(self._supplies[0])} if self._supplies else {})
+        return facts | ({"Scarcest": str(self._supplies[0])} if self._supplies else {})
 
     @property
     def notes(self) -> list[str]:
         by_reason: dict[tuple[str, ...], list[str]] = {}
         for name, rules in [*self.forced.items(), *self.forced_stimuli.items()]:
             by_reason.setdefault(rules, []).append(name)
-        notes = _cut([self._forced_note(names, rules) for rules, names in by_reason.items()])
+        notes = _first_few([self._forced_note(names, rules) for rules, names in by_reason.items()])
         notes += self._cap_notes(self.cap) if self.cap and self.lowest_cap > self.cap + 1e-6 else []
         return [*notes, *self.blueprint.notes, *self._other_notes]
 
@@ -93,14 +94,14 @@ class Check:
 
     def _cap_notes(self, cap: float) -> list[str]:
         scarce = [
-            f"Scarce: {_words(supply)}; the cap takes {supply.lacking(cap):,} more."
+            f"Scarce: {supply}; the cap takes {supply.lacking(cap):,} more."
             for supply in self._supplies
             if supply.lacking(cap)
         ]
         return [
             f"The exposure cap of {cap:g} cannot hold. Set exposure.max_rate to"
             f" {_rounded_up(self.lowest_cap)} or more, loosen the rules, or add to the pool.",
-            *_cut(scarce),
+            *_first_few(scarce),
         ]
 
     def __repr__(self) -> str:
@@ -112,14 +113,7 @@ def _rounded_up(rate: float) -> str:
     return f"{math.ceil(rate * 1000 - 1e-6) / 1000:g}"
 
 
-def _words(supply: Supply) -> str:
-    clause = supply.clause
-    subject = clause.subject.removeprefix("share of ")
-    words = f"{clause.origin.name} needs {supply.needed:,} of the {supply.available:,} {subject}"
-    return words + ", besides what every test holds" * (supply.needed < clause.lower)
-
-
-def _cut(notes: list[str]) -> list[str]:
+def _first_few(notes: list[str]) -> list[str]:
     rest = len(notes) - _MOST_NOTES
     return notes[:_MOST_NOTES] + ([f"... and {rest:,} more like these."] if rest > 0 else [])
 
@@ -140,18 +134,15 @@ def check(
     programme = compile_programme(blueprint)
     if forced is None:
         forced = forced_columns(programme, any_test(blueprint, programme), time_limit=10.0)
-    given = [exactly(1, np.array([item]), "selection.first_items") for item in first_items]
-    reasons = {
-        column: tuple(dict.fromkeys(rule.name for rule in rules))
-        for column, rules in forcing_rules(blueprint, forced, given).items()
-    }
+    start = [HardRule.exactly(1, np.array([item]), "selection.first_items") for item in first_items]
+    reasons = rules_that_force(blueprint, forced, start)
     lowest, clauses = lowest_cap(blueprint, programme, forced)
-    items, ids = len(blueprint.pool), blueprint.columns.ids
+    columns = blueprint.columns
     return Check(
         name,
         blueprint,
-        {ids[column]: rules for column, rules in reasons.items() if column < items},
-        {ids[column]: rules for column, rules in reasons.items() if column >= items},
+        {columns.ids[at]: rules for at, rules in reasons.items() if columns.is_item(at)},
+        {columns.ids[at]: rules for at, rules in reasons.items() if not columns.is_item(at)},
         lowest,
         tuple(dict.fromkeys(clause.origin.name for clause in clauses)),
         cap,

@@ -1,4 +1,4 @@
-"""Why a blueprint cannot be met: the rules that conflict, and the least change that mends it."""
+"""Why a blueprint cannot be met: the rules that conflict, and the least change that repairs it."""
 
 from __future__ import annotations
 
@@ -10,23 +10,22 @@ import numpy as np
 
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Clause, Origin
-from shadowcat.diagnosis.feasibility_checks import (
-    Demand,
-    FeasibilityChecks,
-    HardRule,
-    UseLimit,
-    any_solution,
-    clauses_of,
-    hard_rules,
-)
+from shadowcat.diagnosis.feasibility_checks import FeasibilityChecks, any_solution
 from shadowcat.diagnosis.forced_items import forced_columns
 from shadowcat.diagnosis.irreducible import find_conflict, narrowed
-from shadowcat.diagnosis.repair import Change, Repair, looser_limits, smallest_changes
+from shadowcat.diagnosis.repair import Repair, RuleChange, looser_limits, smallest_repair
+from shadowcat.diagnosis.requirements import (
+    Requirement,
+    UseLimit,
+    clauses_of,
+    hard_rules,
+    rules_among,
+)
 from shadowcat.errors import InfeasibleError, Problem, counted, listing
 
 MOST_CONFLICTS = 10
 MOST_CONFLICTS_OF_USE = 3
-"""Fewer, since one change to the limit mends them all."""
+"""Fewer, since one change to the limit repairs them all."""
 _MOST_LINES = 25
 
 
@@ -39,16 +38,20 @@ class Conflict:
     """Whether it was proven in time that any one of them may be left out to meet the others."""
 
 
-class _Found(NamedTuple):
-    demands: list[Demand]
+class _Subset(NamedTuple):
+    members: list[Requirement]
     irreducible: bool
+
+    @property
+    def has_limit(self) -> bool:
+        return len(rules_among(self.members)) < len(self.members)
 
 
 class ConflictError(InfeasibleError):
     """An InfeasibleError with its findings as data."""
 
     conflicts: tuple[Conflict, ...] = ()
-    changes: tuple[Change, ...] = ()
+    changes: tuple[RuleChange, ...] = ()
     """Changes to the rules that together let the whole blueprint be met, if some were found."""
 
 
@@ -56,12 +59,12 @@ def explain(
     blueprint: Blueprint,
     forms: int = 1,
     max_item_use: int | None = None,
-    max_stimulus_use: int | None = None,
+    max_passage_use: int | None = None,
     exempt: Iterable[int] = (),
     time_limit: float = 30.0,
 ) -> InfeasibleError:
     """Why no test, or no set of `forms`, meets the blueprint. `exempt` columns have no limit."""
-    error = diagnose(blueprint, forms, max_item_use, max_stimulus_use, exempt, time_limit)
+    error = diagnose(blueprint, forms, max_item_use, max_passage_use, exempt, time_limit)
     return error or ConflictError(
         f"no {'test' if forms == 1 else f'set of {forms} forms'} can meet all that is asked,"
         " but the rules at fault could not be singled out",
@@ -73,147 +76,127 @@ def diagnose(
     blueprint: Blueprint,
     forms: int = 1,
     max_item_use: int | None = None,
-    max_stimulus_use: int | None = None,
+    max_passage_use: int | None = None,
     exempt: Iterable[int] = (),
     time_limit: float = 30.0,
 ) -> ConflictError | None:
     """As `explain`, but None if no conflict is proven."""
-    given = {"item": max_item_use, "stimulus": max_stimulus_use if blueprint.has_passages else None}
+    given = {"item": max_item_use, "stimulus": max_passage_use if blueprint.has_passages else None}
     limits = [UseLimit(unit, most) for unit, most in given.items() if most and most < forms]
-    checks, rules = FeasibilityChecks(blueprint, time_limit, forms, exempt), hard_rules(blueprint)
+    checks = FeasibilityChecks(blueprint, time_limit, forms, exempt)
+    rules = hard_rules(blueprint)
     # Rules that not even one test can meet come first: no limit on use is to blame for those.
-    error = _diagnosis(checks, [*rules])
+    error = _diagnosis(checks, rules, [])
     if error or not limits:
         return error
-    checks.patience /= 4  # a close call among many forms is seldom settled by waiting
-    return _diagnosis(checks, [*rules, *limits])
+    # A close call among many forms is seldom settled by waiting.
+    return _diagnosis(checks.changed(forms, share_of_limit=0.25), rules, limits)
 
 
-def _diagnosis(checks: FeasibilityChecks, demands: list[Demand]) -> ConflictError | None:
-    found, mend = _conflicts(checks, demands)
+def _diagnosis(
+    checks: FeasibilityChecks, rules: Sequence[Requirement], limits: list[UseLimit]
+) -> ConflictError | None:
+    requirements = [*rules, *limits]
+    most = MOST_CONFLICTS_OF_USE if limits else MOST_CONFLICTS
+    found, repair = _conflicts(checks, requirements, most)
     if not found:
         return None
-    limits = [d for d in demands if isinstance(d, UseLimit) and any(d in c for c, _ in found)]
-    ways = looser_limits(checks, demands, limits) if limits else []
+    limits = [limit for limit in limits if any(limit in each.members for each in found)]
+    looser = list(looser_limits(checks, requirements, limits)) if limits else []
     problems = []
-    for conflict, sure in found:
-        own = mend or smallest_changes(checks, conflict, _rules(conflict))
-        fix = _fix(conflict, own, ways) + (" (others may conflict too)" if own and not mend else "")
-        problems.append(_problem(checks, conflict, sure, fix))
+    for conflict in found:
+        own = repair or smallest_repair(checks, conflict.members, rules_among(conflict.members))
+        caveat = " (others may conflict too)" if own and not repair else ""
+        problems.append(_problem(checks, conflict, _fix(conflict, own, looser) + caveat))
     error: ConflictError = ConflictError.of(problems)
-    error.conflicts = tuple(Conflict(tuple(map(_origin, some)), sure) for some, sure in found)
-    error.changes = tuple(c for some in mend.changes.values() for c in some) if mend else ()
+    error.conflicts = tuple(Conflict(tuple(r.origin for r in some), sure) for some, sure in found)
+    error.changes = tuple(c for some in repair.changes.values() for c in some) if repair else ()
     return error
 
 
 def _conflicts(
-    checks: FeasibilityChecks, demands: list[Demand]
-) -> tuple[list[_Found], Repair | None]:
-    """Conflicts that share no rule but the length, until changing their rules meets all demands.
+    checks: FeasibilityChecks, requirements: list[Requirement], most: int
+) -> tuple[list[_Subset], Repair | None]:
+    """Conflicts that share no rule but the length, until changing their rules meets everything.
 
-    A change of length would mend many a conflict that has not been named, so the search goes on.
+    A change of length would hide conflicts that have not been named, so the search then goes on.
     """
-    found: list[_Found] = []
-    left, length, mend = demands, demands[0], None
-    most = MOST_CONFLICTS if len(_rules(demands)) == len(demands) else MOST_CONFLICTS_OF_USE
-    while len(found) < most and (mend is None or (length in left and length in mend.changes)):
+    length = next(each for each in requirements if checks.blueprint.length in each.clauses)
+    left = requirements
+    found: list[_Subset] = []
+    repair = None
+    while len(found) < most and (repair is None or (length in left and length in repair.changes)):
         undecided = checks.undecided
         if not (conflict := find_conflict(checks, left)):
             break
-        found.append(_Found(conflict, checks.undecided == undecided))
-        rules = _rules(conflict)
-        spent: Sequence[Demand] = (
-            [rule for rule in rules if rule is not length] or rules or conflict
-        )
-        left = [demand for demand in left if demand not in spent]
-        loose = dict.fromkeys(rule for some, _ in found for rule in _rules(some))
-        mend = smallest_changes(checks, demands, list(loose))
-    return found, mend
+        found.append(_Subset(conflict, checks.undecided == undecided))
+        rules = rules_among(conflict)
+        named = [rule for rule in rules if rule is not length] or rules or conflict
+        left = [each for each in left if each not in named]
+        movable = dict.fromkeys(rule for each in found for rule in rules_among(each.members))
+        repair = smallest_repair(checks, requirements, list(movable))
+    return found, repair
 
 
-def _rules(demands: Sequence[Demand]) -> list[HardRule]:
-    return [demand for demand in demands if isinstance(demand, HardRule)]
-
-
-def _origin(demand: Demand) -> Origin:
-    return demand.origin if isinstance(demand, HardRule) else Origin(demand.name)
-
-
-def _fix(conflict: list[Demand], mend: Repair | None, looser: list[str]) -> str:
-    ways = list(looser) if len(_rules(conflict)) < len(conflict) else []
-    if mend and (own := [c.text for rule in _rules(conflict) for c in mend.changes.get(rule, ())]):
-        ways.append(" and ".join(own) + ("" if mend.least else " (less may do)"))
-    vague = f"loosen {'one of them' if len(conflict) > 1 else 'it'}, or switch it off"
+def _fix(conflict: _Subset, repair: Repair | None, looser: list[str]) -> str:
+    ways = list(looser) if conflict.has_limit else []
+    if repair and (own := [c.text for r in conflict.members for c in repair.changes.get(r, ())]):
+        ways.append(" and ".join(own) + ("" if repair.least else " (less may do)"))
+    vague = f"loosen {'one of them' if len(conflict.members) > 1 else 'it'}, or switch it off"
     return "; or ".join(ways) or vague
 
 
-def _problem(checks: FeasibilityChecks, conflict: list[Demand], sure: bool, fix: str) -> Problem:
-    parts, limited = narrowed(checks, conflict), len(_rules(conflict)) < len(conflict)
-    if len(parts) == 1 and isinstance(parts[0], HardRule):
-        clauses, origin = parts[0].clauses, parts[0].origin
-        cause = f"no test can meet {describe(parts[0])}{_shortage(checks.blueprint, clauses)}"
-        return Problem(cause, fix, origin.file, origin.row)
-    who = f"{checks.forms} forms cannot" if limited else "no test can"
-    doubt = "" if sure else " (time ran out before each was proven to take part)"
+def _problem(checks: FeasibilityChecks, conflict: _Subset, fix: str) -> Problem:
+    parts = narrowed(checks, conflict.members)
+    if len(parts) == 1 and not conflict.has_limit:
+        (rule,) = parts
+        cause = f"no test can meet {rule}{_shortage(checks.blueprint, rule.clauses[0])}"
+        return Problem(cause, fix, rule.origin.file, rule.origin.row)
+    who = f"{checks.forms} forms cannot" if conflict.has_limit else "no test can"
     what = f"these {len(parts)} rules together" if parts[1:] else "this limit"
-    lines = [f"{who} meet {what}{doubt}:"]
-    lines += [_line(demand) for demand in parts[:_MOST_LINES]]
+    doubt = "" if conflict.irreducible else " (time ran out before each was proven to take part)"
+    lines = [f"{who} meet {what}{doubt}:", *map(_line, parts[:_MOST_LINES])]
     lines += [f"... and {len(parts) - _MOST_LINES} more"] if len(parts) > _MOST_LINES else []
-    if limited and (names := listing(_in_every_form(checks, parts))):
+    if conflict.has_limit and (names := listing(_in_every_form(checks, parts))):
         lines[-1] += f"\n  Without the limit, these rules put {names} in every form"
         fix = f"free {names} of the limit, by assembly.anchors or an Include rule; or {fix}"
-    elif limited:
+    elif conflict.has_limit:
         lines[-1] += _overuse(checks, parts)
     return Problem("\n    ".join(lines), fix)
 
 
-def describe(rule: HardRule) -> str:
-    """A rule in plain words, as far as these clauses of it go."""
-    first, name = rule.clauses[0], rule.origin.name
-    if len(rule.clauses) == 1:
-        subject = "the test's length" if first.subject == "items" else first.subject
-        return f"{name} ({subject}: {first.bounds})"
-    bounds = {clause.bounds for clause in rule.clauses}
-    if first.passage is not None:
-        return f"{name} (items from each chosen stimulus: {listing(sorted(bounds), 3)})"
-    return f"{name} ({listing([c.subject for c in rule.clauses], 3)}: {first.bounds} each)"
-
-
-def _line(demand: Demand) -> str:
-    if isinstance(demand, UseLimit):
-        return f"{demand.name} (each {demand.unit} in at most {counted(demand.most, 'form')})"
-    _, file, row = demand.origin
+def _line(requirement: Requirement) -> str:
+    _, file, row = requirement.origin
     place = ", ".join(filter(None, [file, f"row {row}" if row else None]))
-    return f"{place}: {describe(demand)}" if place else describe(demand)
+    return f"{place}: {requirement}" if place else str(requirement)
 
 
-def _shortage(blueprint: Blueprint, clauses: Sequence[Clause]) -> str:
-    """Why a rule fails by itself, where that is plain."""
-    clause = clauses[0]
-    if clause.lower > (most := clause.pool_total()):
-        noun = "item" if clause is blueprint.length else "match"
-        held = counted(most, noun) if clause.is_whole() else f"{most:.10g} in all"
-        return f": the pool has only {held}"
-    return ""
+def _shortage(blueprint: Blueprint, clause: Clause) -> str:
+    """Why a clause fails by itself, where that is plain."""
+    if clause.lower <= (most := clause.pool_total()):
+        return ""
+    noun = "item" if clause is blueprint.length else "match"
+    held = counted(most, noun) if clause.is_whole() else f"{most:.10g} in all"
+    return f": the pool has only {held}"
 
 
-def _in_every_form(checks: FeasibilityChecks, conflict: list[Demand]) -> list[str]:
+def _in_every_form(checks: FeasibilityChecks, conflict: list[Requirement]) -> list[str]:
     """What the rules force into more forms than its limit allows."""
-    programme, uses = checks.programme(conflict), checks.uses(conflict)
+    programme = checks.programme(conflict)
     x = any_solution(programme, checks.seconds).x
     forced = [] if x is None else forced_columns(programme, x).tolist()
+    uses = checks.uses(conflict)
     return [checks.blueprint.columns.ids[at] for at in forced if uses[at] < checks.forms]
 
 
-def _overuse(checks: FeasibilityChecks, conflict: list[Demand]) -> str:
+def _overuse(checks: FeasibilityChecks, conflict: list[Requirement]) -> str:
     """Why the forms run out of items, where that is plain."""
     uses = checks.uses(conflict)
-    for each in clauses_of(conflict):
-        if clause := each.as_count():
-            needed = checks.forms * np.ceil(clause.lower)
-            if needed > (supply := uses[clause.columns].sum()):
-                return (
-                    f"\n  The forms need {needed:,.0f} {clause.subject}, and the pool's"
-                    f" {len(clause.columns):,} can fill only {supply:,.0f} places"
-                )
+    for count in filter(None, (clause.as_count() for clause in clauses_of(conflict))):
+        needed = checks.forms * np.ceil(count.lower)
+        if needed > (supply := uses[count.columns].sum()):
+            return (
+                f"\n  The forms need {needed:,.0f} {count.subject}, and the pool's"
+                f" {len(count.columns):,} can fill only {supply:,.0f} places"
+            )
     return ""

@@ -10,12 +10,12 @@ from shadowcat.errors import TimeLimitError
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.solution import Status
 
-_AT_ONCE = 1.0
+_FIRST_TRY_SECONDS = 1.0
 
 
 def any_test(blueprint: Blueprint, programme: Programme, time_limit: float = 60.0) -> Floats:
     """A solution of the blueprint's programme, or the error that says why there is none."""
-    found = any_solution(programme, min(_AT_ONCE, time_limit))
+    found = any_solution(programme, min(_FIRST_TRY_SECONDS, time_limit))
     if found.status is Status.UNKNOWN:
         # A conflict can be far quicker to prove among a few rules than among all.
         if error := diagnose(blueprint, time_limit=time_limit / 4):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Clause, Origin, Total
+from shadowcat.blueprint.clauses import Origin, Total, count_of
+from shadowcat.diagnosis.requirements import Requirement, clauses_of
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.programme import Programme, compile_programme
 from shadowcat.solver.reshaping import stacked
@@ -22,146 +24,102 @@ LARGEST_JOINT = 60_000
 _FEW_KINDS = 200
 
 
-@dataclass(frozen=True, eq=False)
-class HardRule:
-    """The clauses of one of the user's hard rules."""
-
-    clauses: tuple[Clause, ...]
-
-    @property
-    def origin(self) -> Origin:
-        return self.clauses[0].origin
-
-
-@dataclass(frozen=True)
-class UseLimit:
-    """In how many forms each item, or each stimulus, may stand."""
-
-    unit: str
-    most: int
-
-    @property
-    def name(self) -> str:
-        return f"max_{self.unit}_use"
-
-
-Demand = HardRule | UseLimit
-
-
-def hard_rules(blueprint: Blueprint) -> list[HardRule]:
-    """The blueprint's hard rules, the length first."""
-    length, *others = blueprint.clauses
-    groups: dict[Origin, list[Clause]] = {}
-    for clause in others:
-        if clause.weight is None:
-            groups.setdefault(clause.origin, []).append(clause)
-    return [HardRule((length,)), *(HardRule(tuple(group)) for group in groups.values())]
-
-
 def exactly(count: int, columns: Ints, name: str = "", subject: str = "") -> Total:
-    """A rule that the user did not write: a test holds so many of these columns."""
-    values, origin = np.ones(len(columns)), Origin(name)
-    return Total(
-        origin=origin,
-        subject=subject,
-        columns=columns,
-        values=values,
-        lower=count,
-        upper=count,
-        adjustable=False,
-    )
-
-
-def clauses_of(demands: Iterable[Demand]) -> list[Clause]:
-    return [c for demand in demands if isinstance(demand, HardRule) for c in demand.clauses]
+    return count_of(columns, Origin(name), subject, count, count)
 
 
 class FeasibilityChecks:
-    """Tries sets of demands, giving each `patience` seconds until the `deadline`."""
+    """Checks sets of requirements, each within `solve_limit` and all within `time_limit`."""
 
     def __init__(
         self, blueprint: Blueprint, time_limit: float, forms: int = 1, exempt: Iterable[int] = ()
     ) -> None:
-        self.blueprint, self.forms, self.exempt = blueprint, forms, list(exempt)
-        self.deadline, self.patience = time.monotonic() + time_limit, time_limit / 5
+        self.blueprint = blueprint
+        self.forms = forms
+        self._exempt = list(exempt)
+        self._deadline = time.monotonic() + time_limit
+        self.solve_limit = time_limit / 5
         self.undecided = 0
-        """How many trials have run out of time."""
+        """How many checks have run out of time."""
 
     @property
     def seconds(self) -> float:
         """What the next solve may take."""
-        return max(min(self.patience, self.deadline - time.monotonic()), 0.0)
+        return max(min(self.solve_limit, self._deadline - time.monotonic()), 0.0)
 
-    def programme(self, demands: Sequence[Demand]) -> Programme:
-        """One form's programme. Without the length among the demands, one item or more will do."""
-        length, clauses = self.blueprint.length, clauses_of(demands)
+    def changed(self, forms: int, share_of_limit: float = 1.0) -> FeasibilityChecks:
+        """Checks with the same deadline, for so many forms or with less time for each solve."""
+        other = copy(self)
+        other.forms = forms
+        other.solve_limit *= share_of_limit
+        return other
+
+    def programme(self, requirements: Sequence[Requirement]) -> Programme:
+        """One form's programme. Unless the length is required, one item or more will do."""
+        length = self.blueprint.length
+        clauses = clauses_of(requirements)
         others = [clause for clause in clauses if clause is not length]
-        if len(others) == len(clauses):
+        if length not in clauses:
             length = replace(length, lower=1.0, upper=float(len(self.blueprint.pool)))
-        return compile_programme(replace(self.blueprint, clauses=(length, *others)))
+        return compile_programme(self.blueprint.with_only(length, others))
 
-    def uses(self, demands: Sequence[Demand]) -> Floats:
+    def uses(self, requirements: Sequence[Requirement]) -> Floats:
         """In how many of the forms each item and passage may stand."""
-        uses, items = (
-            np.full(len(self.blueprint.columns), float(self.forms)),
-            len(self.blueprint.pool),
-        )
-        for limit in demands:
-            if isinstance(limit, UseLimit):
-                part = slice(items) if limit.unit == "item" else slice(items, None)
-                uses[part] = min(limit.most, self.forms)
-        uses[self.exempt] = self.forms
+        uses = np.full(len(self.blueprint.columns), float(self.forms))
+        for each in requirements:
+            each.limit(uses, self.blueprint.columns)
+        uses[self._exempt] = self.forms
         return uses
 
-    def impossible(self, demands: Sequence[Demand]) -> bool:
-        """Whether it is proven that the demands cannot be met."""
-        return self.verdict(demands) is Status.INFEASIBLE
+    def infeasible(self, requirements: Sequence[Requirement]) -> bool:
+        """Whether it is proven that the requirements cannot be met."""
+        return self._status(requirements) is Status.INFEASIBLE
 
-    def possible(self, demands: Sequence[Demand]) -> bool:
+    def feasible(self, requirements: Sequence[Requirement]) -> bool:
         """Whether it is proven that they can."""
-        return self.verdict(demands) in (Status.OPTIMAL, Status.FEASIBLE)
+        return self._status(requirements) in (Status.OPTIMAL, Status.FEASIBLE)
 
-    def verdict(self, demands: Sequence[Demand]) -> Status:
+    def _status(self, requirements: Sequence[Requirement]) -> Status:
         status = Status.UNKNOWN
         if self.seconds:
-            programme, uses = self.programme(demands), self.uses(demands)
-            alone = (uses == self.forms).all()
-            status = self._single(programme) if alone else self._several(programme, uses)
+            programme = self.programme(requirements)
+            uses = self.uses(requirements)
+            unlimited = (uses == self.forms).all()
+            status = self._one_form(programme) if unlimited else self._all_forms(programme, uses)
         self.undecided += status is Status.UNKNOWN
         return status
 
-    def _single(self, programme: Programme) -> Status:
-        kinds = merged(programme)
-        if kinds.width <= _FEW_KINDS:
-            return self._whole(kinds)
-        return any_solution(programme, self.seconds).status
+    def _solve(self, programme: Programme) -> Solution:
+        return solve_integer(programme, np.zeros(programme.width), time_limit=self.seconds)
 
-    def _whole(self, programme: Programme) -> Status:
-        return solve_integer(programme, np.zeros(programme.width), time_limit=self.seconds).status
+    def _one_form(self, programme: Programme) -> Status:
+        kinds = _aggregated(programme)
+        few = kinds.width <= _FEW_KINDS
+        return (self._solve(kinds) if few else any_solution(programme, self.seconds)).status
 
-    def _several(self, programme: Programme, uses: Floats) -> Status:
+    def _all_forms(self, programme: Programme, uses: Floats) -> Status:
         """The forms' sum refutes most cases, and one form after another settles most others."""
-        total = summed(programme, self.forms, uses)
-        if self._whole(merged(total)) is Status.INFEASIBLE:
+        total = sum_of_forms(programme, self.forms, uses)
+        if self._solve(_aggregated(total)).status is Status.INFEASIBLE:
             return Status.INFEASIBLE
         left = uses.copy()
         for _ in range(self.forms):
             unspent = replace(programme, upper=programme.upper * (left > 0))
-            x = any_solution(unspent, self.seconds, left[: programme.items]).x
+            x = any_solution(unspent, self.seconds, left[programme.columns.items]).x
             if x is None or not self.seconds:
                 break
             left -= x
         else:
             return Status.FEASIBLE
-        x = solve_integer(total, np.zeros(total.width), time_limit=self.seconds).x
-        if x is not None and self.dealt(programme, x) is not None:
+        x = self._solve(total).x
+        if x is not None and self.split_into_forms(programme, x) is not None:
             return Status.FEASIBLE
         if self.forms * programme.width > LARGEST_JOINT:
             return Status.UNKNOWN
-        return self._whole(side_by_side(programme, self.forms, uses))
+        return self._solve(joint(programme, self.forms, uses)).status
 
-    def dealt(self, programme: Programme, total: Floats) -> list[Floats] | None:
-        """Forms that add up to `total`, if taking each so that the rest still add up succeeds."""
+    def split_into_forms(self, programme: Programme, total: Floats) -> list[Floats] | None:
+        """Forms that add up to `total`, each taken so that the sum of the rest keeps the rows."""
         forms = []
         for rest in range(self.forms - 1, 0, -1):
             activity = programme.matrix @ total
@@ -172,8 +130,7 @@ class FeasibilityChecks:
                 row_lower=np.maximum(programme.row_lower, activity - rest * programme.row_upper),
                 row_upper=np.minimum(programme.row_upper, activity - rest * programme.row_lower),
             )
-            x = solve_integer(next_form, np.zeros(len(total)), time_limit=self.seconds).x
-            if x is None:
+            if (x := self._solve(next_form).x) is None:
                 return None
             forms.append(x)
             total = total - x
@@ -186,14 +143,15 @@ def any_solution(programme: Programme, seconds: float, gains: Floats | None = No
     return Search(programme, ANY_GAP, seconds, strict=True).best(gains)
 
 
-def merged(programme: Programme) -> Programme:
+def _aggregated(programme: Programme) -> Programme:
     """The programme with one column to count each kind of item that its rows cannot tell apart.
 
-    A few rules know few kinds, and branching on those is spared the choice among equals.
+    Under a few rules there are few kinds, and branching on those is spared the choice among equal
+    items. Equal columns are found by their products with two random vectors.
     """
-    marks = programme.by_column @ np.random.default_rng(0).random((programme.height, 2))
-    marks[:, 1] += programme.lower > programme.upper  # a sum would hide that these cannot be
-    _, first, kind = np.unique(marks @ [1, 1j], return_index=True, return_inverse=True)
+    hashes = programme.by_column @ np.random.default_rng(0).random((programme.height, 2))
+    hashes[:, 1] += programme.lower > programme.upper  # a sum would hide that these bounds cross
+    _, first, kind = np.unique(hashes @ [1, 1j], return_index=True, return_inverse=True)
     return replace(
         programme,
         matrix=programme.matrix[:, first],
@@ -205,20 +163,18 @@ def merged(programme: Programme) -> Programme:
     )
 
 
-def summed(programme: Programme, forms: int, uses: Floats) -> Programme:
+def sum_of_forms(programme: Programme, forms: int, uses: Floats) -> Programme:
     """The programme of the forms' sum, whose columns count uses. Any set of forms meets it."""
     upper = programme.upper * forms
     upper[: len(uses)] = np.minimum(upper[: len(uses)], uses)
-    return replace(
-        programme,
-        row_lower=programme.row_lower * forms,
-        row_upper=programme.row_upper * forms,
-        lower=programme.lower * forms,
-        upper=upper,
+    rows = replace(
+        programme, row_lower=programme.row_lower * forms, row_upper=programme.row_upper * forms
     )
+    return replace(rows, lower=programme.lower * forms, upper=upper)
 
 
-def side_by_side(programme: Programme, forms: int, uses: Floats) -> Programme:
-    """All the forms in one programme. They share the columns that are not whole numbers."""
-    limited, shared = np.flatnonzero(uses < forms), programme.width - programme.integers
+def joint(programme: Programme, forms: int, uses: Floats) -> Programme:
+    """All the forms in one programme. They share the continuous columns."""
+    limited = np.flatnonzero(uses < forms)
+    shared = programme.width - programme.integers
     return stacked(programme, np.ones(forms), limited, (0, uses[limited]), shared)

@@ -12,8 +12,8 @@ from scipy import sparse
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Clause, Row
-from shadowcat.diagnosis.elastic import Side, sides_of, stretched
-from shadowcat.diagnosis.feasibility_checks import HardRule, exactly, hard_rules
+from shadowcat.diagnosis.elastic import Side, elastic, sides_of
+from shadowcat.diagnosis.requirements import HardRule, Requirement, by_rule
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.programme import Programme, compile_programme
 from shadowcat.solver.reshaping import with_columns, with_rows
@@ -21,7 +21,7 @@ from shadowcat.solver.solution import ANY_GAP, Solution
 
 # A missed rule costs 1. These decide, in this order, among tests that miss equally many.
 _CATEGORICAL = 0.02
-"""For missing a rule that has no bound to fall short of, as Exclude and Enemy have not."""
+"""For missing a rule without bounds of the user's, such as Exclude or Enemy."""
 _SHORTFALL = 0.002
 """For each item by which a rule is missed."""
 _AVOIDED = 1e-4
@@ -41,12 +41,12 @@ def fewest_missed(
     Past the time limit it is the best found, or else the first.
     """
     length = replace(blueprint.length, lower=lengths[0], upper=lengths[1])
-    base = compile_programme(replace(blueprint, clauses=(length,)))
+    base = compile_programme(blueprint.with_only(length))
     costs = -_AVOIDED * avoided - _ITEM * (np.arange(base.width) < base.items)
     lower, upper = np.array(bounds, dtype=float)
     base = replace(base, lower=lower, upper=upper, costs=costs)
-    rules = hard_rules(blueprint)[1:]
-    rules += [HardRule((exactly(0, columns),)) for columns in closed if len(columns)]
+    rules = by_rule(blueprint.besides_length)
+    rules += [HardRule.exactly(0, columns) for columns in closed if len(columns)]
     programme = _missable(base, rules, lengths[1])
     found = solve_integer(programme, programme.costs, absolute_gap=_ITEM / 2, time_limit=time_limit)
     if found.x is None and found.bound > -math.inf:
@@ -54,21 +54,21 @@ def fewest_missed(
     return found if found.x is None else found._replace(x=found.x[: base.width])
 
 
-def _missable(base: Programme, rules: Sequence[HardRule], length: int) -> Programme:
+def _missable(base: Programme, rules: Sequence[Requirement], length: int) -> Programme:
     """After the base's columns come a 0 or 1 for missing each rule, and each side's shortfall."""
     if not rules:
         return base
-    sides, place = list(sides_of(rules)), {rule: base.width + at for at, rule in enumerate(rules)}
+    sides = list(sides_of(rules))
+    missed = {rule: base.width + at for at, rule in enumerate(rules)}
     costs = np.array([-1 - _surcharge(rule.clauses[0]) for rule in rules])
     marked = replace(with_columns(base, costs, (0, 1)), integers=base.width + len(rules))
-    each = np.arange(len(sides))
-    programme = stretched(marked, sides, each, np.full(len(sides), -_SHORTFALL))
+    programme = elastic(marked, sides, np.arange(len(sides)), np.full(len(sides), -_SHORTFALL))
+    # A side may fall short only if its rule is marked as missed.
     values = np.array([(1.0, -_most_short(side, length)) for side in sides]).ravel()
-    columns = np.array([(marked.width + at, place[side.rule]) for at, side in enumerate(sides)])
+    columns = np.array([(marked.width + at, missed[side.rule]) for at, side in enumerate(sides)])
     entries = values, columns.ravel().astype(int), 2 * np.arange(len(sides) + 1)
-    return with_rows(
-        programme, sparse.csr_array(entries, (len(sides), programme.width)), (-np.inf, 0)
-    )
+    links = sparse.csr_array(entries, (len(sides), programme.width))
+    return with_rows(programme, links, (-np.inf, 0))
 
 
 def _surcharge(clause: Clause) -> float:
@@ -81,7 +81,7 @@ def _most_short(side: Side, length: int) -> float:
     return max(side.row.lower - float(np.sort(side.row.values)[: 2 * length].clip(max=0).sum()), 0)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class _Eased(Clause):
     """A clause that is measured as it was, with some rows widened."""
 
@@ -97,12 +97,12 @@ class _Eased(Clause):
 
 def eased(blueprint: Blueprint, chosen: Bools) -> tuple[Blueprint, tuple[float, ...]]:
     """The blueprint with hard rules widened just enough for these columns, and a key for it."""
-    clauses, key = list(blueprint.clauses), []
+    clauses = list(blueprint.clauses)
+    key = []
     for at, clause in enumerate(clauses):
         if clause.is_broken_by(chosen):
             rows = tuple(_widened(row, chosen) for row in clause.rows())
-            origin, subject = clause.origin, clause.subject
-            clauses[at] = _Eased(origin=origin, subject=subject, clause=clause, widened=rows)
+            clauses[at] = _Eased(clause, rows, origin=clause.origin, subject=clause.subject)
             key += [at, *(bound for row in rows for bound in (row.lower, row.upper))]
     return replace(blueprint, clauses=tuple(clauses)), tuple(key)
 

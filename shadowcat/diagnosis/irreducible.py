@@ -1,4 +1,4 @@
-"""Sets of rules that conflict, from which none can be left out."""
+"""Irreducible infeasible subsets (IIS): rules that conflict, of which none can be left out."""
 
 from __future__ import annotations
 
@@ -7,52 +7,53 @@ from functools import partial
 from typing import TypeVar
 
 from shadowcat.blueprint.clauses import Clause
-from shadowcat.diagnosis.elastic import strained
-from shadowcat.diagnosis.feasibility_checks import Demand, FeasibilityChecks, HardRule
+from shadowcat.diagnosis.elastic import infeasible_when_relaxed
+from shadowcat.diagnosis.feasibility_checks import FeasibilityChecks
+from shadowcat.diagnosis.requirements import HardRule, Requirement
 
 Member = TypeVar("Member")
 
 
 def find_conflict(
-    checks: FeasibilityChecks, demands: Sequence[Demand], given: Sequence[Demand] = ()
-) -> list[Demand] | None:
-    """An irreducible set of demands that cannot be met beside those `given`, if one is proven."""
-    suspects = strained(checks, [*given, *demands])
-    if suspects is None or not checks.impossible([*given, *suspects]):
-        # Whole items are the trouble, and then narrow rules are the likely cause.
-        narrow_first, count = sorted(demands, key=_room), 4
-        while not checks.impossible([*given, *narrow_first[:count]]):
-            if count >= len(demands):
+    checks: FeasibilityChecks, among: Sequence[Requirement], given: Sequence[Requirement] = ()
+) -> list[Requirement] | None:
+    """An irreducible subset that cannot be met beside those `given`, if one is proven."""
+    suspects = infeasible_when_relaxed(checks, [*given, *among])
+    if suspects is None or not checks.infeasible([*given, *suspects]):
+        # Fractions of items would do, so the likely cause is rules with little room.
+        narrow_first = sorted(among, key=_room)
+        count = 4
+        while not checks.infeasible([*given, *narrow_first[:count]]):
+            if count >= len(among):
                 return None
             count *= 2
         suspects = narrow_first[:count]
-    suspects = [demand for demand in suspects if demand not in given]
-    needed = _irreducible(suspects, lambda some: checks.impossible([*given, *some]))
-    return [demand for demand in demands if demand in needed]
+    suspects = [each for each in suspects if each not in given]
+    needed = _irreducible(suspects, lambda some: checks.infeasible([*given, *some]))
+    return [each for each in among if each in needed]
 
 
-def narrowed(checks: FeasibilityChecks, conflict: Sequence[Demand]) -> list[Demand]:
+def narrowed(checks: FeasibilityChecks, conflict: Sequence[Requirement]) -> list[Requirement]:
     """The conflict with each rule cut down to the values of its attribute that take part."""
     kept = list(conflict)
 
     def fails(at: int, clauses: list[Clause]) -> bool:
-        return checks.impossible([*kept[:at], HardRule(tuple(clauses)), *kept[at + 1 :]])
+        return checks.infeasible([*kept[:at], HardRule(tuple(clauses)), *kept[at + 1 :]])
 
     for at, rule in enumerate(conflict):
-        if isinstance(rule, HardRule) and rule.clauses[0].named_singly:
+        if rule.clauses and rule.clauses[0].named_singly:
             kept[at] = HardRule(tuple(_irreducible(list(rule.clauses), partial(fails, at))))
     return kept
 
 
-def _room(demand: Demand) -> float:
-    """How far apart a rule's bounds lie, in items."""
-    if not isinstance(demand, HardRule) or not demand.clauses[0].adjustable:
-        return 0.5
-    return demand.clauses[0].room()
+def _room(requirement: Requirement) -> float:
+    """What has no bounds of the user's ranks just after the exact counts."""
+    clauses = requirement.clauses
+    return clauses[0].room() if clauses and clauses[0].adjustable else 0.5
 
 
 def _irreducible(members: list[Member], fails: Callable[[list[Member]], bool]) -> list[Member]:
-    """A part of `members`, which fail together, that needs all of its own to fail.
+    """A subset of `members` that still fails, and would not without any one of its own.
 
     This is QuickXplain (Junker, 2004). It prefers early members.
     """

@@ -1,9 +1,8 @@
-"""How thinly a blueprint stretches its pool."""
+"""Content that the pool is short of, and the lowest exposure cap that can hold."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,54 +19,61 @@ _MOST_TESTS = 1e6
 
 
 class Supply(NamedTuple):
-    """What a rule needs in each test besides the forced, and what the pool has for it."""
+    """What a rule needs in each test besides forced items, and what the pool has for it."""
 
     clause: Clause
     needed: int
     available: int
 
     @property
+    def rule(self) -> str:
+        return self.clause.origin.name
+
+    @property
     def exposure(self) -> float:
-        """The mean exposure of the available, at the least."""
+        """The least that the mean exposure of the available items can be."""
         return self.needed / self.available
 
     def lacking(self, cap: float) -> int:
         """How many more it takes for that mean to meet the cap."""
         return max(math.ceil(self.needed / cap - TOLERANCE) - self.available, 0)
 
+    def __str__(self) -> str:
+        subject = self.clause.subject.removeprefix("share of ")
+        words = f"{self.rule} needs {self.needed:,} of the {self.available:,} {subject}"
+        return words + ", besides what every test holds" * (self.needed < self.clause.lower)
+
 
 def supplies(blueprint: Blueprint, programme: Programme, forced: Ints) -> list[Supply]:
     """The supply for each hard rule that asks for some of a kind, the scarcest first."""
-    is_forced, usable, found = np.zeros(programme.width, dtype=bool), programme.upper > 0, []
-    is_forced[forced] = True
-    for clause, columns, lower in _minimums(blueprint):
-        needed = math.ceil(lower - TOLERANCE) - int(is_forced[columns].sum())
-        if needed > 0:
-            found.append(Supply(clause, needed, int((usable & ~is_forced)[columns].sum())))
-    return sorted(found, key=lambda supply: -supply.exposure)
-
-
-def _minimums(blueprint: Blueprint) -> Iterator[tuple[Clause, Ints, float]]:
+    is_forced = np.isin(np.arange(programme.width), forced)
+    is_free = (programme.upper > 0) & ~is_forced
+    found = []
     for clause in blueprint.clauses:
         quota = clause.quota(len(blueprint.pool), blueprint.lengths[0])
         if quota and clause.is_hard and clause.lower > 0 and np.isin(quota.values, (0, 1)).all():
-            yield clause, quota.columns[quota.values == 1], quota.lower
+            columns = quota.columns[quota.values == 1]
+            needed = math.ceil(quota.lower - TOLERANCE) - int(is_forced[columns].sum())
+            if needed > 0:
+                found.append(Supply(clause, needed, int(is_free[columns].sum())))
+    return sorted(found, key=lambda supply: -supply.exposure)
 
 
 def lowest_cap(
     blueprint: Blueprint, programme: Programme, forced: Ints
 ) -> tuple[float, list[Clause]]:
-    """A rate that some item or passage besides the `forced` must reach, and the clauses at work.
+    """A rate that some item or passage besides the `forced` must reach, and the clauses to blame.
 
     Exposure rates are the mean of many tests, so they meet the programme's rows. With s = 1 / cap,
     s times the rates lie between 0 and 1, and the largest such s is one linear programme.
     """
-    matrix, whole = programme.matrix, programme.integers
+    matrix = programme.matrix
     fixed = matrix[:, forced].sum(axis=1)
     ends = [programme.row_lower - fixed, programme.row_upper - fixed]
     blocks = [[matrix, sparse.csr_array(-end[:, None])] for end in ends]
-    upper = np.append(programme.upper, _MOST_TESTS)
-    upper[forced], upper[whole:-1] = 0, np.inf
+    upper = np.append(programme.upper, _MOST_TESTS)  # the last column is s
+    upper[forced] = 0
+    upper[programme.columns.shortfalls] = np.inf
     rows = np.repeat([0, -np.inf], len(fixed)), np.repeat([np.inf, 0], len(fixed))
     costs = np.append(np.zeros(programme.width), 1.0)
     largest = LinearRelaxation(of_blocks(blocks, rows, (0, upper), costs)).best(costs)

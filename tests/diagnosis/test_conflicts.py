@@ -1,3 +1,5 @@
+"""Conflicts, repairs, forced items and scarce content, against enumeration."""
+
 import pickle
 from dataclasses import replace
 from itertools import combinations, combinations_with_replacement
@@ -10,7 +12,6 @@ from scipy.optimize import linprog
 import shadowcat
 from benchmarks.conflicts import PLANTED, generated
 from shadowcat import (
-    AllOrNone,
     Average,
     Count,
     Enemies,
@@ -19,67 +20,14 @@ from shadowcat import (
     InfeasibleError,
     Model,
     PerStimulus,
-    Share,
     Sum,
 )
 from shadowcat.diagnosis.conflicts import diagnose, explain
-from shadowcat.diagnosis.feasibility_checks import FeasibilityChecks, hard_rules
+from shadowcat.diagnosis.feasibility_checks import FeasibilityChecks
 from shadowcat.diagnosis.irreducible import find_conflict
+from shadowcat.diagnosis.requirements import hard_rules
+from tests.support.enumerated_blueprints import ITEMS, SIZE, legal_tests, random_model
 from tests.support.paths import MODELS
-
-SIZE = 8
-SUBSETS = [s for length in range(1, SIZE + 1) for s in combinations(range(SIZE), length)]
-ITEMS = pd.DataFrame(
-    {
-        "id": list("ABCDEFGH"),
-        "area": list("xxxyyyzz"),
-        "seconds": [10, 20, 30, 40, 50, 60, 70, 80],
-        "rivals": ["B", "C", "A", "", "", "", "", ""],
-    }
-)
-
-
-def random_model(seed, most_rules=6):
-    rng = np.random.default_rng(seed)
-    items = ITEMS.assign(
-        k=rng.permutation([1, 1, 1, 2, 2, 2, 3, 3]),
-        seconds=rng.integers(1, 30, SIZE),
-        stid=rng.permutation(list("pppqqrrs")),
-    )
-
-    def some(count):
-        return f"INDEX %in% c({', '.join(map(str, rng.permutation(SIZE)[:count] + 1))})"
-
-    def span(low, high, width):
-        lower = int(rng.integers(low, high))
-        return lower, lower + int(rng.integers(width))
-
-    makers = [
-        lambda: Count(some(4), *span(1, 3, 2)),
-        lambda: Count(some(3), *span(0, 3, 2)),
-        lambda: Count("K", *span(0, 2, 3)),
-        lambda: Count("", *span(1, 4, 2), unit="stimulus"),
-        lambda: PerStimulus(*span(1, 3, 2)),
-        lambda: Sum("SECONDS", *span(20, 70, 15)),
-        lambda: Average("SECONDS", *span(8, 22, 6)),
-        lambda: Share(some(4), 0.5, 0.75),
-        lambda: Include(some(1)),
-        lambda: Exclude(some(2)),
-        lambda: Enemies(some(3)),
-        lambda: Enemies("RIVALS"),
-        lambda: AllOrNone(some(2)),
-    ]
-    picks = rng.permutation(len(makers))[: rng.integers(1, most_rules + 1)]
-    return Model(items, [makers[at]() for at in picks], length=span(2, 5, 2))
-
-
-def legal_tests(blueprint, names=None):
-    """By enumeration and the audit's measures, with no rows and no solver."""
-    chosen, legal = blueprint.columns.chosen(SUBSETS), np.ones(len(SUBSETS), dtype=bool)
-    for clause in blueprint.clauses:
-        if names is None or clause.origin.name in names:
-            legal &= clause.shortfall(clause.measure(chosen)) == 0
-    return chosen[:, legal].T.astype(int)
 
 
 def changed(blueprint, changes):
@@ -286,7 +234,7 @@ def test_the_change_for_many_forms_is_the_least():
     assert str(error).endswith("to 2; or ask for 16 forms; or lower the minimum of C1 from 8 to 4.")
 
 
-def test_a_mean_over_passages_is_mended_in_its_own_terms():
+def test_a_mean_over_passages_is_repaired_in_its_own_terms():
     items = ITEMS.assign(stid=list("ppqqrrss"))
     stimuli = pd.DataFrame({"stid": list("pqrs"), "words": [10, 20, 30, 40]})
     rules = [Count("", 2, 3, unit="stimulus"), Average("WORDS", 50, 90, unit="stimulus")]

@@ -74,7 +74,7 @@ class Branching:
         self._nodes += 1
         if self._nodes > 1 and (self._nodes > NODE_BUDGET or time.monotonic() > self.deadline):
             raise UndecidedError
-        bound, slot = self._settle()
+        bound, slot = self._solve_node()
         if slot < 0:
             self._bound = max(self._bound, bound)
             return
@@ -110,8 +110,8 @@ class Branching:
             self.offer(x, value)
             start = x[relaxation.columns]
 
-    def _settle(self) -> tuple[float, int]:
-        """Solve this node. Returns its bound, and the slot to branch on, or -1 if it is done."""
+    def _solve_node(self) -> tuple[float, int]:
+        """The bound of this node, and the slot to branch on, or -1 if it is done."""
         relaxation = self.relaxation
         while relaxation.solve():
             bound = relaxation.bound()
