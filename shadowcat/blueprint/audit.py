@@ -62,7 +62,8 @@ def joined_spread(parts: Sequence[Floats]) -> Floats:
     """The `spread` of the tests of several audits together."""
     spreads = np.array(parts)
     spread: Floats = spreads.sum(axis=0)
-    spread[:, 0], spread[:, 2] = spreads[:, :, 0].min(axis=0), spreads[:, :, 2].max(axis=0)
+    spread[:, _SPREAD.index("least")] = spreads.min(axis=0)[:, _SPREAD.index("least")]
+    spread[:, _SPREAD.index("most")] = spreads.max(axis=0)[:, _SPREAD.index("most")]
     return spread
 
 
@@ -73,7 +74,8 @@ def audit(blueprint: Blueprint, tests: Sequence[Sequence[int]]) -> Audit:
     spread = np.empty((len(blueprint.clauses), len(_SPREAD)))
     for at, clause in enumerate(blueprint.clauses):
         measured = clause.measure(chosen)
-        shortfall, applied = clause.shortfall(measured), measured[~np.isnan(measured)]
+        applied = measured[~np.isnan(measured)]
+        shortfall = clause.shortfall(measured)
         outside = np.flatnonzero(shortfall)
         spread[at] = (
             applied.min(initial=np.inf), applied.sum(), applied.max(initial=-np.inf),
@@ -95,18 +97,16 @@ def _delivery_faults(blueprint: Blueprint, test: Sequence[int]) -> list[str]:
     faults = [] if len(set(test)) == len(test) else ["no item twice"]
     if not (blueprint.has_passages or blueprint.item_order):
         return faults
-    passages = blueprint.columns.passage_of[list(test)].tolist()
-    owners = [
-        passage if passage >= 0 else item for item, passage in zip(test, passages, strict=True)
-    ]
+    passages = blueprint.columns.passage_of[list(test)]
+    owners = np.where(passages >= 0, passages, test).tolist()
     blocks = [[at for at, _ in run] for _, run in groupby(enumerate(owners), lambda pair: pair[1])]
     if len(blocks) > len(set(owners)) and not faults:
         faults.append("passages stay together")
     keys: list[tuple[int, ...]] = [()] * len(test)
+    runs = [*blocks, [block[0] for block in blocks]]  # each of these must ascend
     for ordering in filter(None, [blueprint.passage_order, blueprint.item_order]):
         ranks = ordering.ranks[list(test)].tolist()
         keys = [(*key, rank) for key, rank in zip(keys, ranks, strict=True)]
-        runs = [*blocks, [block[0] for block in blocks]]
         if any(keys[one] > keys[later] for run in runs for one, later in pairwise(run)):
             return [*faults, ordering.rule]
     return faults

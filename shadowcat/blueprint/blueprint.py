@@ -112,9 +112,9 @@ def resolve(
         resolver.add(rule)
         if len(resolver.problems.found) > MOST_SHOWN:  # no more would be shown
             resolver.problems.raise_any()
-    if resolver.shown_tagged:  # start again, so that every rule reads these columns as tags
-        tagged = _with_tags(pool, resolver.shown_tagged)
-        return resolve(tagged, named, length, incomplete, together, select_negative)
+    if resolver.tagged:  # start again, so that every rule reads these columns as tags
+        pool = _with_tags(pool, resolver.tagged)
+        return resolve(pool, named, length, incomplete, together, select_negative)
     resolver.note_negative_slopes(select_negative)
     if together and pool.passages.declared and not any(rule.sets_passage_sizes for rule in named):
         resolver.add_sizes_from_passage_table()
@@ -176,7 +176,7 @@ class _Resolver:
         self.orders: dict[Unit, Ordering] = {}
         self.notes: list[str] = []
         self.categories: dict[Attribute, None] = {}
-        self.shown_tagged: set[str] = set()
+        self.tagged: set[str] = set()
         self._lengths: dict[Unit, list[Clause]] = {"item": [], "stimulus": []}
         self._length_excused = incomplete
         """Whether a rule that could not be read may have been the one to give the length."""
@@ -191,7 +191,7 @@ class _Resolver:
             self._lengths[rule.unit] += clauses if rule.is_length() else []
             self.notes += [f"{rule.name}: {n}" for n in [rule.note, *context.scope.notes] if n]
             self.categories |= dict.fromkeys(context.scope.categories)
-            self.shown_tagged |= context.scope.shown_tagged
+            self.tagged |= context.scope.tagged
             if ordering := rule.ordering(context):
                 self.orders[rule.unit] = ordering
         self._length_excused |= is_test_length and len(self.problems.found) > known

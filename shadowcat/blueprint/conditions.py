@@ -1,4 +1,4 @@
-"""The meaning of conditions: which items or stimuli match.
+"""The meaning of conditions: which items or passages match.
 
 Numbers and truth values are both floats, with NaN for missing, which gives R's three-valued logic.
 """
@@ -16,7 +16,7 @@ import numpy as np
 
 from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.grammar import Parsed, parse, shortened
-from shadowcat.blueprint.spelling import MOST_NOTED, is_slip, stray_texts
+from shadowcat.blueprint.spelling import MOST_NOTED, is_misspelt, stray_texts
 from shadowcat.booleans import R_CONSTANTS
 from shadowcat.errors import InputError, Problems, listing, suggest
 from shadowcat.irt.attributes import Attribute, column_key, number_text
@@ -39,12 +39,11 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "/": operator.truediv,
 }
 _SYNONYMS = {"=": "==", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">=", "−": "-", "–": "-"}
-_TEXT_TESTS = {"startswith": str.startswith, "endswith": str.endswith}
 
 
 @dataclass
 class Scope:
-    """The items, or the stimuli, as conditions see them."""
+    """The items, or the passages, as conditions see them."""
 
     unit: str
     size: int
@@ -54,8 +53,8 @@ class Scope:
     notes: list[str] = field(default_factory=list)
     categories: list[Attribute] = field(default_factory=list)
     """The attributes whose values have been used as categories."""
-    shown_tagged: set[str] = field(default_factory=set)
-    """The attributes that hold tags, since a condition names a part of their cells."""
+    tagged: set[str] = field(default_factory=set)
+    """The attributes found to hold tags, by a condition that names a part of a cell."""
 
     def attribute(self, name: str) -> Attribute:
         key = column_key(name.strip("`"))
@@ -80,16 +79,16 @@ class Scope:
             truth = evaluation.truth(parse(condition))
         matched = np.broadcast_to(truth == 1, self.size)
         if evaluation.absent and not self.partial:
-            self._report_absent(evaluation.absent, useless=matched.sum() in (0, self.size))
+            self._report_absent(evaluation.absent, all_or_nothing=matched.sum() in (0, self.size))
         return matched
 
-    def _report_absent(self, absent: list[tuple[Attribute, str]], useless: bool) -> None:
-        """A list may name a category that the pool happens to lack, but a slip must not pass."""
+    def _report_absent(self, absent: list[tuple[Attribute, str]], all_or_nothing: bool) -> None:
+        """A list may name a category that the pool happens to lack, but not a misspelt one."""
         problems = Problems()
         ids_first = sorted(dict.fromkeys(absent), key=lambda pair: not pair[0].is_id)
         for attribute, value in ids_first[:MOST_NOTED]:
             cause = f"no {self.unit} has {attribute.name} {shortened(value)!r}"
-            if attribute.is_id or useless or is_slip(value, attribute):
+            if attribute.is_id or all_or_nothing or is_misspelt(value, attribute):
                 problems.add(cause, suggest(value, attribute.by_tag))
             else:
                 self.notes.append(cause)
@@ -124,7 +123,7 @@ class _Evaluation:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.absent: list[tuple[Attribute, str]] = []
-        self._spanned = 0.0
+        self._values_in_ranges = 0.0
 
     def value(self, tree: Parsed) -> Value:
         result: Value = getattr(self, f"_{tree.data}")(*tree.children)
@@ -146,7 +145,8 @@ class _Evaluation:
         return re.sub(r"\\(.)", r"\1", token[1:-1])
 
     def _name(self, token: str) -> Value:
-        key, attributes = column_key(token.strip("`")), self.scope.attributes
+        key = column_key(token.strip("`"))
+        attributes = self.scope.attributes
         if key in attributes:
             return self.scope.attribute(key)
         if key in _CONSTANTS:
@@ -194,8 +194,8 @@ class _Evaluation:
             raise InputError(
                 f"a range needs two numbers at most {_LONGEST_RANGE:,} apart", "write it like 1:5"
             )
-        self._spanned += abs(high - low)
-        if self._spanned > 2 * _LONGEST_RANGE:
+        self._values_in_ranges += abs(high - low)
+        if self._values_in_ranges > 2 * _LONGEST_RANGE:
             raise InputError("the ranges hold too many values", "compare with < and > instead")
         step = 1 if high >= low else -1
         return [low + step * offset for offset in range(int(abs(high - low)) + 1)]
@@ -212,7 +212,8 @@ class _Evaluation:
         found = np.zeros(self.scope.size)
         self.scope.categories.append(subject)
         if any(x != x for x in choices):  # NA
-            found[subject.missing], choices = 1, [x for x in choices if x == x]
+            found[subject.missing] = 1
+            choices = [x for x in choices if x == x]
         numbers = [x for x in choices if isinstance(x, float)]
         values = subject.numbers
         if values is None and numbers and set(numbers) <= {0, 1}:
@@ -232,7 +233,7 @@ class _Evaluation:
         text = choice if isinstance(choice, str) else number_text(choice)
         places = attribute.places(text)
         if not places and (places := attribute.as_tags.places(text)):
-            self.scope.shown_tagged.add(attribute.name)
+            self.scope.tagged.add(attribute.name)
         if not places and text != text.strip() and attribute.as_tags.places(text.strip()):
             raise InputError(
                 f"no {self.scope.unit} has {attribute.name} {shortened(text)!r}, with its spaces",
@@ -268,8 +269,8 @@ class _Evaluation:
         return np.array([np.nan if a is None or b is None else test(a, b) for a, b in pairs], float)
 
     def _call(self, name: str, *arguments: Parsed) -> Value:
-        function, values = name.lower(), [self.value(argument) for argument in arguments]
-        match function, values:
+        values = [self.value(argument) for argument in arguments]
+        match name.lower(), values:
             case "c", _:
                 return _literals(values)
             case "is.na", [Attribute() as attribute]:
@@ -278,8 +279,8 @@ class _Evaluation:
                 return np.isnan(numbers_of(value)).astype(float)
             case "abs", [value]:
                 return _plain(np.abs(numbers_of(value)))
-            case (("startswith" | "endswith"), [_, _]):
-                return self._on_text(_TEXT_TESTS[function], *values)
+            case (("startswith" | "endswith") as method, [_, _]):
+                return self._on_text(getattr(str, method), *values)
             case "grepl", [str() as text, value] if not re.search(r"[][\\^$.*+?(){}]", text):
                 return np.nan_to_num(
                     self._on_text(lambda a, b: any(x in a for x in b.split("|")), value, text)

@@ -13,14 +13,14 @@ from shadowcat.irt.attributes import Attribute
 MOST_NOTED = 10
 
 
-def is_slip(value: str, attribute: Attribute) -> bool:
+def is_misspelt(value: str, attribute: Attribute) -> bool:
     """Whether a value is close to one that is there, and not just another of a numbered series."""
     near = nearest(value, attribute.by_tag, cutoff=0.65) if len(value) > 2 else None
     return near is not None and re.sub(r"\d", "", near) != re.sub(r"\d", "", value)
 
 
 def lookalikes(attribute: Attribute) -> Iterator[str]:
-    """Notes on values that rules tell apart and people may not, or the other way round."""
+    """Notes on values that look alike and count as different, or differ and count as one."""
     spellings = defaultdict(list)
     if attribute.numbers is None:
         for tag in attribute.as_written:

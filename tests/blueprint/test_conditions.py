@@ -25,7 +25,7 @@ def blueprint(condition):
 
 
 def matching(condition):
-    return "".join("ABCDEF"[at] for at in blueprint(condition).clauses[1].columns)
+    return "".join("ABCDEF"[at] for at in blueprint(condition).besides_length[0].columns)
 
 
 @pytest.mark.parametrize(

@@ -7,32 +7,18 @@ from itertools import combinations
 
 import highspy
 import numpy as np
-import pandas as pd
 import pulp
 import pytest
 
 import shadowcat
-from shadowcat import Count, Enemies, InfeasibleError, InputError, Model, Sum
+from shadowcat import Count, Enemies, InfeasibleError, InputError, Sum
 from shadowcat.solver import pulp_solvers
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.programme import compile_programme
 from shadowcat.solver.solution import Status
-from tests.diagnosis.test_conflicts import legal_tests, random_model
+from tests.support.awkward_ids import AWKWARD, awkward_model, problem_of
+from tests.support.enumerated_blueprints import legal_tests, random_model
 from tests.support.paths import MODELS
-
-AWKWARD = ["a-1", "a_1", "a 1", "1E5", "é", "題", "=x", "y" * 300]
-
-
-def awkward_model(*rules):
-    items = pd.DataFrame({"id": AWKWARD, "b": np.linspace(-2, 2, 8), "time": np.arange(8) / 3})
-    return Model(items, rules, length=3, exposure={"method": "none"})
-
-
-def problem_of(model):
-    programme = compile_programme(model.blueprint)
-    costs = programme.costs.copy()
-    costs[: programme.items] = model.pool.information(0.3)
-    return programme, costs
 
 
 def exported(model, path):
@@ -129,9 +115,11 @@ def test_cbc_agrees_with_highs(case):
 
 
 def test_a_wrong_answer_from_a_solver_is_refused(monkeypatch):
-    monkeypatch.setattr(
-        pulp_solvers, "_run", lambda *arguments: (1, None)
-    )  # "optimal", with no items
+    def optimal_with_no_items(problem, solver):
+        problem.sol_status = 1
+        return 1
+
+    monkeypatch.setattr(pulp.LpProblem, "solve", optimal_with_no_items)
     with pytest.raises(shadowcat.ShadowcatError, match="breaks the rules"):
         pulp_solvers.solve_with("cbc", *problem_of(awkward_model()), gap=0, time_limit=600)
 

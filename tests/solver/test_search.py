@@ -1,5 +1,6 @@
 """Shadow tests against brute force, and against HiGHS's own branch and bound."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -12,7 +13,8 @@ from shadowcat.diagnosis.feasibility import any_test
 from shadowcat.diagnosis.forced_items import forced_columns
 from shadowcat.solver.cliques import merge_cliques
 from shadowcat.solver.highs import solve_integer
-from shadowcat.solver.programme import compile_programme
+from shadowcat.solver.programme import LENGTH, compile_programme
+from shadowcat.solver.reshaping import restricted
 from shadowcat.solver.shadow import branching
 from shadowcat.solver.shadow.passage_pricing import PassagePricing
 from shadowcat.solver.shadow.search import Search
@@ -166,3 +168,26 @@ def test_cliques_hold_exactly_the_enemy_pairs(seed):
 
     assert pairs(merge_cliques(groups)) == pairs(groups)
     assert merge_cliques([[1, 2], [2, 3], [1, 3]]) == [[1, 2, 3]]
+
+
+def test_the_length_row_is_found_by_name_in_a_restricted_programme():
+    items = pd.DataFrame({"b": np.zeros(6), "stid": list("AABBCC")})
+    whole = compile_programme(sc.Model(items, length=3).blueprint)
+    last_first = np.arange(whole.height)[::-1]
+    reordered = replace(
+        whole,
+        matrix=whole.matrix[last_first],
+        row_lower=whole.row_lower[last_first],
+        row_upper=whole.row_upper[last_first],
+        local=whole.local[last_first],
+        named_rows={LENGTH: whole.height - 1 - whole.named_rows[LENGTH]},
+    )
+    part = restricted(reordered, np.array([0, 1, 2, 3, 6, 7]))
+    assert part.height < whole.height
+    assert part.row_bounds(LENGTH) == (3, 3)
+
+    search = Search(part)
+    search.bound_row(LENGTH, 2, 2)
+    x = search.best(np.array([4.0, 3, 2, 1])).x
+    assert x[part.columns.items].tolist() == [1, 1, 0, 0]
+    assert x[part.columns.passages].tolist() == [1, 0]

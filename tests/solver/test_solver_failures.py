@@ -11,15 +11,16 @@ import pytest
 import shadowcat as sc
 from shadowcat.solver import highs, pulp_solvers
 from shadowcat.solver.linear_relaxation import LinearRelaxation
-from tests.solver.test_pulp import awkward_model, problem_of
+from tests.support.awkward_ids import awkward_model, problem_of
 from tests.support.paths import MODELS
 
 
 @pytest.fixture(autouse=True)
 def _no_scheduler():
-    highspy.Highs.resetGlobalScheduler(True)
+    reset = highspy.Highs.resetGlobalScheduler
+    reset(True)
     yield
-    highspy.Highs.resetGlobalScheduler(True)
+    reset(True)
 
 
 def their_solve(threads=2):
@@ -70,7 +71,7 @@ def test_solves_take_turns_with_any_number_of_threads(solve):
 @pytest.fixture
 def failing(monkeypatch):
     """Every solve of HiGHS fails, as it does when it meets a scheduler of another size."""
-    monkeypatch.setattr(highs, "_free_scheduler", lambda: None)
+    monkeypatch.setattr(highspy.Highs.__base__, "resetGlobalScheduler", lambda blocking: None)
     their_solve()
 
 
