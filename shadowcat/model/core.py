@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.exposure.sympson_hetter import read_probabilities
 from shadowcat.adaptive.session import Session
 from shadowcat.arrays import Bools
-from shadowcat.assembly.budget import DEFAULT_TIME_LIMIT, TracePoint
+from shadowcat.assembly.budget import DEFAULT_TIME_LIMIT, OnProgress
 from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.blueprint.rules import Rule
 from shadowcat.errors import InputError
@@ -256,7 +256,7 @@ class Model(ResolvedModel):
         seed: int | None = None,
         solver: str | None = None,
         export: str | os.PathLike[str] | None = None,
-        progress: Callable[[TracePoint], None] | None = None,
+        progress: OnProgress | None = None,
     ) -> Assembly:
         """Build the forms that the [assembly] settings ask for, within `time_limit` seconds.
 
@@ -280,7 +280,7 @@ class Model(ResolvedModel):
         examinees: Source | None = None,
         seed: int | None = None,
         workers: Workers = None,
-        progress: Callable[[TracePoint], None] | None = None,
+        progress: OnProgress | None = None,
         testing: Progress | None = None,
     ) -> Rotation:
         """Split the pool as the [rotation] settings ask, and test the same examinees on each pool.
@@ -288,12 +288,11 @@ class Model(ResolvedModel):
         The search takes up to 70% of `time_limit` seconds, and a short limit lowers the default
         `n`. `progress` follows the search and `testing` the simulations.
         """
-        from shadowcat.rotation.rotate import Planning
+        from shadowcat.rotation.rotate import rotate
 
         seed = checked_seed(seed)
-        settings = self.settings.rotation
-        planning = Planning(self, settings, self.sources.tables, seed, time_limit, workers, testing)
-        return planning.run(n, examinees, progress)
+        plan = self.settings.rotation, self.sources.tables
+        return rotate(self, *plan, time_limit, n, examinees, seed, workers, progress, testing)
 
     def fit_prior(
         self,

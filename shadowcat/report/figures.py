@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from shadowcat.arrays import Bools, Floats
+from shadowcat.arrays import Floats
 from shadowcat.blueprint.grammar import shortened
 
 BLUE = "#2166ac"
@@ -42,41 +42,6 @@ def label(text: object, most: int = 50) -> str:
     return printable.replace("$", r"\$")
 
 
-def precision_figure(bands: pd.DataFrame, scale: str = "") -> Figure:
-    """From `along_the_scale`."""
-    known = bands["rmse"].notna().any()
-    figure, plots = panels(2 if known else 1)
-    plots[0].plot(bands["theta"], bands["se"], "o--", color=ORANGE, label="stated standard error")
-    if known:
-        plots[0].plot(bands["theta"], bands["rmse"], "o-", color=BLUE, label="RMSE")
-        margin = 1.96 * bands["rmse"] / np.sqrt(bands["examinees"])
-        plots[1].axhline(0, color=GREY)
-        plots[1].errorbar(bands["theta"], bands["bias"], margin, fmt="o-", color=BLUE)
-        plots[1].set_ylabel("bias, with 95% interval")
-    plots[0].set(ylabel="error", ylim=(0, 1.15 * bands[["se", "rmse"]].max().max()))
-    plots[0].legend(frameon=False)
-    for plot in plots:
-        name = f": {label(scale[1:])}" if scale else ""
-        plot.set_xlabel(("true ability" if known else "estimated ability") + name)
-    return figure
-
-
-def exposure_figure(rates: Floats, cap: float | None, forced: Bools | None = None) -> Figure:
-    figure, (plot,) = panels()
-    order = np.argsort(-rates, kind="stable")
-    ranks = np.arange(1, len(rates) + 1)
-    plot.fill_between(ranks, rates[order], step="mid", color=BLUE, linewidth=0)
-    if forced is not None and forced.any():
-        at = forced[order]
-        plot.plot(ranks[at], rates[order][at], "o", color=ORANGE, label="forced by the blueprint")
-    if cap is not None:
-        plot.axhline(cap, color=RED, linestyle="--", label=f"cap {cap:g}")
-    if plot.get_legend_handles_labels()[0]:
-        plot.legend(frameon=False)
-    plot.set(xlabel="items, most used first", ylabel="share of examinees", ylim=(0, None))
-    return figure
-
-
 def rules_figure(rules: pd.DataFrame) -> Figure:
     """From `Audit.table`. Each row has its own scale, with its bounds at the edges of the band."""
     shown = rules[rules["mean"].notna()]
@@ -106,28 +71,6 @@ def rules_figure(rules: pd.DataFrame) -> Figure:
     plot.margins(x=0.08)
     plot.grid(False)
     plot.spines[["bottom", "left"]].set_visible(False)
-    return figure
-
-
-def path_figure(steps: pd.DataFrame, examinee: pd.Series, scales: list[str]) -> Figure:
-    """One examinee's estimate after each answer."""
-    figure, plots = panels(len(scales), height=3.0)
-    position, scored = steps["position"], steps["score"] > 0
-    for plot, scale in zip(plots, scales, strict=True):
-        theta, se = steps[f"theta{scale}"], steps[f"se{scale}"].clip(upper=3)
-        plot.fill_between(position, theta - se, theta + se, color="#dce6f1", label="± 1 SE")
-        plot.plot(position, theta, color=BLUE)
-        plot.plot(position[scored], theta[scored], "o", color=BLUE, label="score above 0")
-        plot.plot(position[~scored], theta[~scored], "o", color=BLUE, mfc="white", label="score 0")
-        if f"true_theta{scale}" in examinee:
-            plot.axhline(
-                examinee[f"true_theta{scale}"], color=ORANGE, ls="--", label="true ability"
-            )
-        plot.set(xlabel="position", ylabel=label(scale[1:]) or "estimate")
-        plot.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(
-        *plots[0].get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False
-    )
     return figure
 
 

@@ -48,9 +48,6 @@ class Ambiguities:
         self._columns: dict[str, Choice] = {k: Choice(k, v) for k, v in self._given.items()}
         self._others: dict[str, list[Choice]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._causes)
-
     def setting(self, file: str, cause: str, *choices: Choice) -> None:
         """Ask for a key of [pool]. The first choice is the likeliest."""
         self._causes.setdefault(file, []).append(cause)
@@ -76,7 +73,7 @@ class Ambiguities:
                 self._others.pop(key, None)
 
     def raise_any(self) -> None:
-        if not self:
+        if not self._causes:
             return
         causes = {file: "; ".join(dict.fromkeys(some)) for file, some in self._causes.items()}
         (file, cause), *others = causes.items()

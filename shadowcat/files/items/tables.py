@@ -54,10 +54,10 @@ class ItemTables:
         kept = _chosen(tables, headers, names, attributes, settings)
         self._kept = np.flatnonzero(kept)
         edges = np.cumsum([len(table) for table in tables])
-        self._places = [np.flatnonzero(part).tolist() for part in np.split(kept, edges[:-1])]
+        self._kept_by_table = [np.flatnonzero(part).tolist() for part in np.split(kept, edges[:-1])]
         self._ambiguities = Ambiguities(settings.columns, section)
         self.layouts = []
-        for table, header, rows in zip(tables, headers, self._places, strict=True):
+        for table, header, rows in zip(tables, headers, self._kept_by_table, strict=True):
             if rows:
                 table = table if len(rows) == len(table) else table.take(rows)
                 self.layouts.append(_inferred(Layout(table, settings, self._ambiguities), header))
@@ -175,7 +175,7 @@ class ItemTables:
         layouts = iter(self.layouts)
         ids = iter(self._row_ids)
         tables = []
-        for table, rows in zip(self._tables, self._places, strict=True):
+        for table, rows in zip(self._tables, self._kept_by_table, strict=True):
             layout = next(layouts) if rows else Layout(table, self._settings, self._ambiguities)
             marked = list(error_headers(layout, errors).values())
             read = {row: next(ids) for row in rows}
@@ -239,7 +239,7 @@ def _id_header(table: Table, settings: PoolSettings) -> str | None:
     others = [header for role, some in columns.given.items() if role != "id" for header in some]
     header = id_header(table, columns.id, others)
     if header is None and settings.where:
-        with suppress(InputError):  # what matters in the chosen rows is said when they are read
+        with suppress(InputError):  # faults in the chosen rows are reported when those are read
             layout = _inferred(Layout(table, settings, Ambiguities(columns)), None)
             return next(iter(layout.headers("id")), None)
     return header
@@ -317,8 +317,8 @@ def _inferred(layout: Layout, id_header: str | None) -> Layout:
 def _ask_about_blank_rows(layouts: Sequence[Layout]) -> None:
     """Banks keep rows for items that were withdrawn, or not yet calibrated."""
     measured = [layout for layout in layouts if layout.has(*LOCATIONS)]
-    first_rows = [layout.headers(role)[:1] for layout in measured for role in LOCATIONS]
-    keys = dict.fromkeys(column_key(header) for headers in first_rows for header in headers)
+    headers = [each.roles[role][0] for each in measured for role in LOCATIONS if each.headers(role)]
+    keys = dict.fromkeys(map(column_key, headers))
     condition = " | ".join(f"!is.na({key})" for key in keys)
     for layout in measured:
         where = layout.settings.where
