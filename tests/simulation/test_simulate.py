@@ -211,7 +211,7 @@ def test_an_option_that_needs_an_extra_names_it(run, monkeypatch, module, option
 
 
 def test_steps_that_cannot_spill_to_disk_give_a_message(run, monkeypatch):
-    monkeypatch.setattr("shadowcat.simulation.raw_results._IN_MEMORY", 100)
+    monkeypatch.setattr("shadowcat.simulation.raw_results.MOST_BYTES_IN_MEMORY", 100)
     monkeypatch.setattr("tempfile.tempdir", "missing")
     assert "TMPDIR" in run("simulate", SCIENCE, *SHORT, "-n", 3, status=1)
 
@@ -225,7 +225,7 @@ def test_loading_a_model_and_giving_a_test_need_neither_pandas_nor_matplotlib():
 
 
 def test_steps_spilt_to_disk_are_written_alike_as_csv_and_parquet(run, monkeypatch):
-    monkeypatch.setattr("shadowcat.simulation.raw_results._IN_MEMORY", 100)
+    monkeypatch.setattr("shadowcat.simulation.raw_results.MOST_BYTES_IN_MEMORY", 100)
     result = sc.load(SCIENCE, {"blueprint": "", "length": 5}).simulate(130, seed=1)
     run("simulate", SCIENCE, *SHORT, "-n", 130, "--seed", 1, "--format", "parquet", "--out", "out")
     sc.save(pickle.loads(pickle.dumps(result)), "again")
