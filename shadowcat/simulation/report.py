@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from shadowcat.adaptive.exposure.ceiling import SPARE
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
@@ -15,14 +14,16 @@ from shadowcat.simulation.scores_report import precision_facts, precision_part, 
 from shadowcat.simulation.tables import free_items_over_cap
 
 _OVERLAP_SAMPLE = 300
-_SPARE_TEXT = f"An item may be seen by the cap's share of the examinees so far, and {SPARE} more."
+_CEILING = "An item may be seen by the cap's share of the examinees so far, and {} more."
 
 
 def page(result: Simulation) -> Page:
     summary = result.summary
     cap = "none" if summary["max_rate"] is None else f"{summary['max_rate']:g}"
-    if result.ceiling_spare:
-        cap += f", plus {result.ceiling_spare} tests"
+    ceiling = ""
+    if spare := result.ceiling_spare:
+        cap += f", plus {spare} tests"
+        ceiling = _CEILING.format(spare)
     facts = precision_facts(result.examinees, summary) | {
         "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
         "Top exposure, free items": f"{summary['max_free_exposure']:.3f}",
@@ -43,7 +44,7 @@ def page(result: Simulation) -> Page:
     parts = [
         precision_part(result.examinees),
         *_endings(result),
-        Part("Exposure", _SPARE_TEXT if summary["max_rate"] else "", [exposure], segments),
+        Part("Exposure", ceiling, [exposure], segments),
         rules,
     ]
     if result.design.settings.time.limit:

@@ -210,6 +210,13 @@ def test_an_option_that_needs_an_extra_names_it(run, monkeypatch, module, option
     assert f'pip install ".[{extra}]"' in run("simulate", SCIENCE, *SHORT, option, status=2)
 
 
+@pytest.mark.parametrize("ceiling", [True, False])
+def test_the_report_promises_a_ceiling_only_where_there_is_one(ceiling):
+    model = sc.load(SCIENCE, {"blueprint": "", "length": 5, "exposure.ceiling": ceiling})
+    page = sc.save(model.simulate(3, seed=1), "out").read_text()
+    assert ("examinees so far, and 2 more" in page) == ceiling
+
+
 def test_steps_that_cannot_spill_to_disk_give_a_message(run, monkeypatch):
     monkeypatch.setattr("shadowcat.simulation.raw_results.MOST_BYTES_IN_MEMORY", 100)
     monkeypatch.setattr("tempfile.tempdir", "missing")
