@@ -1,4 +1,4 @@
-"""Whether chains agree, and how much they have learnt (Vehtari and others, 2021)."""
+"""Whether chains agree, and their effective sample size (Vehtari and others, 2021)."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ class Diagnostics(NamedTuple):
 
 def diagnose(draws: NDArray[np.floating[Any]]) -> Diagnostics:
     """Split R-hat and the bulk effective sample size, on ranks, of draws × chains × anything."""
-    half, chains = len(draws) // 2, draws.shape[1]
+    half = len(draws) // 2
+    chains = draws.shape[1]
     series = draws[: 2 * half].reshape(2 * half, chains, -1).T
     size = max(_AT_ONCE // (2 * half * chains), 1)
     results = np.empty((2, len(series)))
@@ -42,8 +43,8 @@ def diagnose(draws: NDArray[np.floating[Any]]) -> Diagnostics:
 
 def _normal_scores(series: NDArray[np.floating[Any]]) -> Floats:
     flat = series.reshape(len(series), -1)
-    scores, count = np.empty(flat.shape), flat.shape[1]
-    quantiles = ndtri((np.arange(count) + 0.625) / (count + 0.25))
+    scores = np.empty(flat.shape)
+    quantiles = ndtri((np.arange(flat.shape[1]) + 0.625) / (flat.shape[1] + 0.25))
     # Ties keep their order, so a chain that is stuck shows as one that drifts.
     np.put_along_axis(scores, flat.argsort(axis=1, kind="stable"), quantiles[None], axis=1)
     return scores.reshape(series.shape)
@@ -51,7 +52,8 @@ def _normal_scores(series: NDArray[np.floating[Any]]) -> Floats:
 
 def _variances(series: Floats) -> tuple[Floats, Floats]:
     """Within the chains, and over all of them."""
-    length, within = series.shape[2], series.var(axis=2, ddof=1).mean(axis=1)
+    length = series.shape[2]
+    within = series.var(axis=2, ddof=1).mean(axis=1)
     return within, within * (length - 1) / length + series.mean(axis=2).var(axis=1, ddof=1)
 
 

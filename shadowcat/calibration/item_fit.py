@@ -23,13 +23,15 @@ class ItemFit:
         origin, unit = chains.scale()
         theta = (chains.nodes - origin[:, None]) / unit[:, None]
         bands = np.eye(len(BANDS))[np.abs(theta[..., None] - BANDS).argmin(axis=-1)]
-        answered, chance = chains.counts.sum(axis=0), chains.curves.probabilities[1].clip(max=1)
+        answered = chains.counts.sum(axis=0)
+        chance = chains.curves.probabilities[1].clip(max=1)
         repeated = chains.rng.binomial(answered.astype(int), chance)
         parts = [answered, chains.counts[1], answered * chance, answered * theta[:, None]]
         sums = np.array([*parts, repeated, answered * chance * (1 - chance)]) @ bands
-        # The 0.25 keeps one surprise in a nearly empty band from deciding the matter.
-        seen, again = (((sums[at] - sums[2]) ** 2 / (sums[5] + 0.25)).sum(-1) for at in (1, 4))
-        self._worse += (again >= seen).sum(axis=0)
+        _, _, expected, _, _, variance = sums
+        # The 0.25 keeps one surprise in a nearly empty band from deciding the chi-square.
+        observed, replicated = ((sums[[1, 4]] - expected) ** 2 / (variance + 0.25)).sum(axis=-1)
+        self._worse += (replicated >= observed).sum(axis=0)
         self._sums += sums[:4].sum(axis=1)
         self._draws += len(theta)
 

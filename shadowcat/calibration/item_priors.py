@@ -35,6 +35,16 @@ class ItemPriors:
             np.tile(GUESSING, (count, 1)),
         )
 
+    def replaced(
+        self, items: list[int], mean: Floats, covariance: Floats, guessing: Floats
+    ) -> ItemPriors:
+        """With these priors for some `items`. A 0 in `guessing` keeps the present number."""
+        means, covariances, guesses = self.mean.copy(), self.covariance.copy(), self.guessing.copy()
+        means[items] = mean
+        covariances[items] = covariance
+        guesses[items] = np.where(guessing > 0, guessing, guesses[items])
+        return ItemPriors(means, covariances, guesses)
+
     @cached_property
     def precision(self) -> Floats:
         return np.linalg.inv(self.covariance).astype(float)
@@ -46,11 +56,11 @@ class ItemPriors:
         weight = mean * (1 - mean) / deviation**2 - 1
         return np.maximum(mean * weight, 1.0), np.maximum((1 - mean) * weight, 1.0)
 
-    def pull(self, values: Floats) -> tuple[Floats, Floats]:
-        """The log density of (a, d), and its gradient."""
-        towards = self.mean - values
-        gradient = (self.precision @ towards[..., None])[..., 0]
-        return -0.5 * (towards * gradient).sum(axis=-1), gradient
+    def log_density(self, values: Floats) -> tuple[Floats, Floats]:
+        """Of (a, d), with its gradient."""
+        offset = self.mean - values
+        gradient = (self.precision @ offset[..., None])[..., 0]
+        return -0.5 * (offset * gradient).sum(axis=-1), gradient
 
 
 def rescaling(mean: Floats | float, deviation: Floats | float) -> Floats:

@@ -9,60 +9,58 @@ import numpy as np
 
 from shadowcat.arrays import Bools, Floats
 
-_LONGEST_STRIDE = 1.0
-_REACHES = (0.1, 1.7)
+_STEP_SIZES = (0.1, 1.7)
 
 
-class Shape(NamedTuple):
-    """A log density at a point: its height, its gradient, and a positive definite curvature."""
+class LogDensity(NamedTuple):
+    """At a point, with what a proposal from there needs."""
 
-    height: Floats
-    gradient: Floats
-    curvature: Floats
+    value: Floats
+    root: Floats
+    """The Cholesky factor of the curvature."""
+    drift: Floats
+    """Newton's step, cut to a length of at most 1."""
+
+    @classmethod
+    def of(cls, value: Floats, gradient: Floats, curvature: Floats) -> LogDensity:
+        root = np.linalg.cholesky(curvature).astype(float, copy=False)
+        drift = _backward(root, _forward(root, gradient))
+        length = np.sqrt((drift * drift).sum(axis=-1, keepdims=True))
+        return cls(value, root, drift / np.maximum(length, 1))
 
 
 def step(
     point: Floats,
-    here: Shape,
-    shape_at: Callable[[Floats], Shape],
+    here: LogDensity,
+    density_at: Callable[[Floats], LogDensity],
     rng: np.random.Generator,
-    settling: bool,
-) -> tuple[Floats, Shape, Bools]:
-    """The next point, the shape there, and which of its vectors moved.
+    accept_all: bool,
+) -> tuple[Floats, LogDensity, Bools]:
+    """The next point, the density there, and which of its vectors moved.
 
-    The proposal goes a random `reach` along Newton's step (Gamerman, 1997), with the noise that
-    leaves a normal density unchanged. A short reach gets out of tails; one beyond 1 overshoots
-    the mode, which offsets the correlation between sweeps. While `settling`, every proposal is
-    taken: far from the mode the way back is so unlikely that none would be.
+    The proposal is a random multiple of Newton's step (Gamerman, 1997), plus the noise that leaves
+    a normal density unchanged. A small multiple gets out of tails; one above 1 overshoots the
+    mode, which offsets the correlation between sweeps. `accept_all` is for the first sweeps: far
+    from the mode, the way back is so unlikely that every proposal would be refused.
     """
-    reach = rng.uniform(*_REACHES, (*point.shape[:-1], 1))
-    if settling:
-        reach = np.minimum(reach, 1.0)
-    spread = np.sqrt(reach * (2 - reach))
-    root, stride = _newton(here)
+    size = rng.uniform(*_STEP_SIZES, (*point.shape[:-1], 1))
+    if accept_all:
+        size = np.minimum(size, 1.0)
+    spread = np.sqrt(size * (2 - size))
     noise = rng.standard_normal(point.shape)
-    proposal = point + reach * stride + spread * _backward(root, noise)
-    there = shape_at(proposal)
-    back_root, back_stride = _newton(there)
-    gap = point - proposal - reach * back_stride
-    back_noise = (gap[..., None, :] @ back_root)[..., 0, :] / spread
-    volumes = np.log(back_root.diagonal(0, -2, -1) / root.diagonal(0, -2, -1))
-    odds = there.height - here.height + (volumes + (noise**2 - back_noise**2) / 2).sum(axis=-1)
-    moved: Bools = settling | (odds > -rng.standard_exponential(odds.shape))
-    shape = Shape(
-        np.where(moved, there.height, here.height),
-        np.where(moved[..., None], there.gradient, here.gradient),
-        np.where(moved[..., None, None], there.curvature, here.curvature),
+    proposal = point + size * here.drift + spread * _backward(here.root, noise)
+    there = density_at(proposal)
+    gap = point - proposal - size * there.drift
+    back_noise = (gap[..., None, :] @ there.root)[..., 0, :] / spread
+    volumes = np.log(there.root.diagonal(0, -2, -1) / here.root.diagonal(0, -2, -1))
+    log_ratio = there.value - here.value + (volumes + (noise**2 - back_noise**2) / 2).sum(axis=-1)
+    moved: Bools = accept_all | (log_ratio > -rng.standard_exponential(log_ratio.shape))
+    density = LogDensity(
+        np.where(moved, there.value, here.value),
+        np.where(moved[..., None, None], there.root, here.root),
+        np.where(moved[..., None], there.drift, here.drift),
     )
-    return np.where(moved[..., None], proposal, point), shape, moved
-
-
-def _newton(shape: Shape) -> tuple[Floats, Floats]:
-    """The curvature's Cholesky factor, and Newton's step, shortened if it is long."""
-    root = np.linalg.cholesky(shape.curvature).astype(float, copy=False)
-    stride = _backward(root, _forward(root, shape.gradient))
-    length = np.sqrt((stride * stride).sum(axis=-1, keepdims=True))
-    return root, stride / np.maximum(length / _LONGEST_STRIDE, 1)
+    return np.where(moved[..., None], proposal, point), density, moved
 
 
 def _forward(root: Floats, values: Floats) -> Floats:

@@ -45,26 +45,31 @@ def page(result: Calibration) -> Page:
     flagged_first = result.items.sort_values("flag", key=lambda flags: flags == "", kind="stable")
     curve = "c + (1 − c) " * (result.model == "3PNO") + "Φ(a(θ − b))"
     parts = [
-        Part("Parameters", f"P = {curve}. The bars are one standard error.", [_map(result)]),
+        Part(
+            "Parameters",
+            f"P = {curve}. The bars are one standard error.",
+            [_parameter_figure(result)],
+        ),
         Part(
             "Curves and fit",
             f"Up to {_MOST_CURVES} items: the flagged ones, then those furthest from their curves."
             " A dot is the share right in a band of ability, and its area the examinees there.",
-            [_curves(result)],
+            [_fit_figure(result)],
         ),
         Part("Items", _COLUMNS, table=flagged_first[shown]),
-        Part("Chains", "The two parameters with the fewest effective draws.", [_traces(result)]),
+        Part(
+            "Chains", "The two parameters with the fewest effective draws.", [_trace_figure(result)]
+        ),
     ]
     if summary["fixed_items"] or len(result.groups) > 1:
         parts.append(Part("Ability of the examinees", table=result.groups))
-    model = f'length = {min(summary["items"], 20)}\n\n[pool]\nitems = "items.csv"\n'
-    attachments: dict[str, str | bytes] = {} if summary["fixed_items"] else {"model.toml": model}
-    title = f"Calibration of {result.name}"
-    return Page(title, facts, parts, _notes(result), attachments, reading=result.reading)
+    reading = result.pretest.fixed.pool.reading.facts if result.pretest.fixed else {}
+    return Page(f"Calibration of {result.name}", facts, parts, _notes(result), reading=reading)
 
 
 def _notes(result: Calibration) -> list[str]:
-    items, summary, notes = result.items, result.summary, []
+    items, summary = result.items, result.summary
+    notes = []
     if not result.converged:
         slow = items["id"][items["flag"].str.contains("not converged")]
         notes.append(
@@ -76,8 +81,8 @@ def _notes(result: Calibration) -> list[str]:
     for flag, advice in _ADVICE.items():
         if len(marked := items["id"][items["flag"].str.contains(flag)]):
             notes.append(advice.format(listing(marked)))
-    if result.unanswered:
-        notes.append(f"Left out, since nobody answered them: {listing(result.unanswered)}.")
+    if unanswered := summary["unanswered_items"]:
+        notes.append(f"Left out, since nobody answered them: {listing(unanswered)}.")
     if summary["unlinked_sets"] > 1:
         notes.append(
             f"The items fall into {summary['unlinked_sets']} sets with no examinee in common. They"
@@ -86,53 +91,57 @@ def _notes(result: Calibration) -> list[str]:
     return notes
 
 
-def _map(result: Calibration) -> Figure:
+def _parameter_figure(result: Calibration) -> Figure:
     figure, (plot,) = figures.panels(height=3.6)
     items = result.items
-    edges = result.origin + result.unit * np.array([-5, 5])
-    placed, slopes, flagged = items["b"].clip(*edges), items["a"], items["flag"] != ""
+    origin, unit = result.pretest.origin, result.pretest.unit
+    edges = origin + unit * np.array([-5, 5])
+    placed, slopes = items["b"].clip(*edges), items["a"]
+    flagged = items["flag"] != ""
     if len(items) <= 200:
         plot.errorbar(placed, slopes, items["se_a"], items["se_b"], "none", ecolor="#c5d5e6")
     plot.plot(placed[~flagged], slopes[~flagged], "o", color=BLUE, markersize=4)
     if flagged.any():
         plot.plot(placed[flagged], slopes[flagged], "o", color=RED, markersize=4, label="flagged")
         plot.legend(frameon=False)
-    plot.set_xlim(placed.min() - 0.4 * result.unit, placed.max() + 0.4 * result.unit)
+    plot.set_xlim(placed.min() - 0.4 * unit, placed.max() + 0.4 * unit)
     beyond = f" (drawn at the edge past {edges[0]:.3g} and {edges[1]:.3g})"
     name = "difficulty b" + beyond * bool((placed != items["b"]).any())
     plot.set(xlabel=name, ylabel="discrimination a", ylim=(0, None))
     return figure
 
 
-def _curves(result: Calibration) -> Figure:
-    items, fit = result.items, result.draws.fit
+def _fit_figure(result: Calibration) -> Figure:
+    items = result.items
+    origin, unit = result.pretest.origin, result.pretest.unit
     doubtful = ~items["flag"].isin(["", "not converged"])
     chosen = np.lexsort((-items["rmsd"] * np.sqrt(items["answers"]), ~doubtful))[:_MOST_CURVES]
     figure, plots = figures.panels(len(chosen), height=1.8 if len(chosen) > 3 else 3, across=5)
-    line = np.linspace(-3.5, 3.5, 50)
-    curves = ogives(result.estimates[chosen]).probabilities(line[:, None])[1].T
-    (right, _, theta), examinees = fit.means, fit.examinees
+    grid = np.linspace(-3.5, 3.5, 50)
+    curves = ogives(result.estimates[chosen]).probabilities(grid[:, None])[1].T
+    right, _, theta = result.draws.fit.means
+    examinees = result.draws.fit.examinees
     for plot, item, curve in zip(plots, chosen, curves, strict=True):
         seen = examinees[item] >= 1
-        plot.plot(result.origin + result.unit * line, curve, color=BLUE)
+        plot.plot(origin + unit * grid, curve, color=BLUE)
         areas = 4 + 36 * examinees[item, seen] / examinees[item].max()
-        places = result.origin + result.unit * theta[item, seen]
-        plot.scatter(places, right[item, seen], areas, ORANGE, zorder=3)
+        plot.scatter(origin + unit * theta[item, seen], right[item, seen], areas, ORANGE, zorder=3)
         title = figures.label(items["id"].iloc[item], 22)
         plot.set_title(title, size=9, color=RED if doubtful.iloc[item] else "black")
         plot.set(ylim=(-0.05, 1.05), yticks=[0, 0.5, 1])
-        plot.set_xticks(result.origin + result.unit * np.array([-2, 0, 2]))
+        plot.set_xticks(origin + unit * np.array([-2, 0, 2]))
         plot.tick_params(labelsize=8, color=GREY)
     return figure
 
 
-def _traces(result: Calibration) -> Figure:
+def _trace_figure(result: Calibration) -> Figure:
     figure, plots = figures.panels(2, height=2.4)
-    effective, draws = result.draws.diagnostics.effective, result.draws.items
+    effective = result.draws.diagnostics.effective
+    draws = result.draws.items
     sweeps = np.arange(0, len(draws), -(-len(draws) // 500))
     for plot, at in zip(plots, np.argsort(effective, axis=None), strict=False):
         item, parameter = divmod(int(at), effective.shape[1])
         plot.plot(sweeps + 1, draws[sweeps, :, item, parameter], linewidth=0.5)
         what = ("slope", "intercept", "lower asymptote")[parameter]
-        plot.set(xlabel="draw", ylabel=f"{what} of {figures.label(result.ids[item], 20)}")
+        plot.set(xlabel="draw", ylabel=f"{what} of {figures.label(result.pretest.ids[item], 20)}")
     return figure

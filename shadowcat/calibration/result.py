@@ -1,61 +1,34 @@
-"""Calibrated items: the pool that comes out, and what to watch in it."""
+"""Calibrated items: the pool that comes out, with flags on the doubtful ones."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from shadowcat.arrays import Floats, Ints
-from shadowcat.calibration.abilities import Sample
+from shadowcat.arrays import Floats
+from shadowcat.calibration.inputs import Pretest
 from shadowcat.calibration.sampler import Draws
 from shadowcat.irt.families import LOGISTIC_METRIC
+from shadowcat.report.saving import Result
 
-_WEAK_SLOPE, _LEAST_SLOPE = 0.15, 0.01
+_WEAK_SLOPE = 0.15
+_LEAST_SLOPE = 0.01
 FEW_ANSWERS = 30
 _MISFIT = 0.01
 
 
-def linked_sets(sample: Sample) -> Ints:
-    """A label for each item, shared by those that groups of examinees link to each other.
-
-    The anchors, already on one scale, have the label 0; without anchors the first group does.
-    """
-    answers = [sample.scores]
-    if sample.anchor_scores is not None:
-        has_anchor = np.diff(sample.anchor_scores.indptr).clip(0, 1)
-        answers.insert(0, sparse.csr_array(has_anchor[:, None]))
-    edges = sample.members.T @ sparse.hstack(answers)
-    _, labels = connected_components(sparse.block_array([[None, edges], [edges.T, None]]))
-    first = labels[0 if sample.anchors is None else sample.group_count]
-    linked: Ints = labels[-sample.scores.shape[1] :] - first
-    return linked
-
-
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Calibration(Result):
     name: str
-    ids: Sequence[str]
-    sample: Sample
+    pretest: Pretest
     draws: Draws
     """On the standard scale, (θ − origin) / unit."""
     seed: int
-    group_names: Sequence[str] = ("all",)
-    unanswered: Sequence[str] = ()
-    """Items that the table names but nobody answered, which are left out."""
-    origin: float = 0.0
-    unit: float = 1.0
-    scaling: float = 1.0
-    """Of the pool whose items were fixed."""
-    reading: Mapping[str, str] = field(default_factory=dict)
-    """How the fixed items were read."""
 
     kind = "calibration"
     report = "shadowcat.calibration.report"
@@ -77,18 +50,18 @@ class Calibration:
 
     def _parameters(self) -> dict[str, Floats]:
         """For Φ(a(θ − b)). Draws of b = −d/a have wild tails, so its error is from a and d."""
+        origin, unit = self.pretest.origin, self.pretest.unit
         count, size = self.estimates.shape
         covariance = np.zeros((count, 3, 3))
         for item in range(count):
-            covariance[item, :size, :size] = np.cov(
-                self.draws.items[:, :, item].reshape(-1, size).T
-            )
+            draws = self.draws.items[:, :, item].reshape(-1, size)
+            covariance[item, :size, :size] = np.cov(draws.T)
         slope, intercept = self.estimates[:, :2].T
-        change = np.tile(np.diag([1 / self.unit, 0, 1]), (count, 1, 1))
-        change[:, 1, 0], change[:, 1, 1] = self.unit * intercept / slope**2, -self.unit / slope
-        covariance = change @ covariance @ change.mT
+        jacobian = np.tile(np.diag([1 / unit, 0, 1]), (count, 1, 1))
+        jacobian[:, 1, :2] = np.column_stack([unit * intercept / slope**2, -unit / slope])
+        covariance = jacobian @ covariance @ jacobian.mT
         errors = np.sqrt(covariance.diagonal(0, 1, 2))
-        columns = {"a": slope / self.unit, "b": self.origin - self.unit * intercept / slope}
+        columns = {"a": slope / unit, "b": origin - unit * intercept / slope}
         columns["c"] = self.estimates[:, 2] if size > 2 else np.zeros(count)
         columns |= {f"se_{letter}": errors[:, at] for at, letter in enumerate("abc")}
         for row, column in combinations(range(size), 2):
@@ -99,9 +72,11 @@ class Calibration:
     @cached_property
     def items(self) -> pd.DataFrame:
         """A pool, with each item's standard errors, fit and convergence as attributes."""
-        answers = self.sample.scores.sign().sum(axis=0)
-        share = self.sample.scores.sum(axis=0) / answers - 1
-        diagnostics, fit, columns = self.draws.diagnostics, self.draws.fit, self._parameters()
+        sample, fixed = self.pretest.sample, self.pretest.fixed
+        diagnostics, fit = self.draws.diagnostics, self.draws.fit
+        answers = sample.answer_counts
+        share = sample.right_counts / answers
+        columns: dict[str, Any] = self._parameters()
         marks = {
             "all right": share == 1,
             "all wrong": share == 0,
@@ -111,7 +86,7 @@ class Calibration:
             "not converged": ~diagnostics.converged.all(axis=1),
         }
         columns |= {
-            "logistic_a": columns["a"] * LOGISTIC_METRIC / self.scaling,
+            "logistic_a": columns["a"] * LOGISTIC_METRIC / (fixed.usual_scaling if fixed else 1),
             "answers": answers,
             "share_right": share,
             "rmsd": fit.rmsd,
@@ -119,17 +94,21 @@ class Calibration:
             "rhat": diagnostics.rhat.max(axis=1),
             "effective_draws": diagnostics.effective.min(axis=1).astype(int),
         }
-        flags = ["; ".join(m for m in marks if marks[m][at]) for at in range(len(self.ids))]
-        table = pd.DataFrame({"id": self.ids, "model": self.model, **columns, "flag": flags})
+        flags = ["; ".join(m for m in marks if marks[m][at]) for at in range(len(answers))]
+        table = pd.DataFrame(
+            {"id": self.pretest.ids, "model": self.model, **columns, "flag": flags}
+        )
         return table.round(6)
 
     @cached_property
     def groups(self) -> pd.DataFrame:
         """The distribution of ability in each group of examinees."""
-        means, errors = (f(self.draws.groups, axis=(0, 1)) * self.unit for f in (np.mean, np.std))
-        table = pd.DataFrame({"group": self.group_names})
-        table["examinees"] = np.bincount(self.sample.groups)
-        table[["mean", "sd"]], table[["se_mean", "se_sd"]] = np.add(means, [self.origin, 0]), errors
+        pretest = self.pretest
+        table = pd.DataFrame({"group": pretest.group_names})
+        table["examinees"] = np.bincount(pretest.sample.groups)
+        table[["mean", "sd"]] = self.draws.groups.mean(axis=(0, 1)) * pretest.unit
+        table["mean"] += pretest.origin
+        table[["se_mean", "se_sd"]] = self.draws.groups.std(axis=(0, 1)) * pretest.unit
         return table.round(6)
 
     @property
@@ -137,29 +116,35 @@ class Calibration:
         return {"items": self.items, "groups": self.groups}
 
     @property
+    def files(self) -> dict[str, str]:
+        """Makes the folder a model, unless the items are meant to join a fixed pool."""
+        model = f'length = {min(len(self.items), 20)}\n\n[pool]\nitems = "items.csv"\n'
+        return {} if self.pretest.fixed else {"model.toml": model}
+
+    @property
     def summary(self) -> dict[str, Any]:
-        anchors = self.sample.anchors
+        sample = self.pretest.sample
         return {
             "responses": self.name,
             "model": self.model,
-            "items": len(self.ids),
-            "fixed_items": 0 if anchors is None else len(anchors),
-            "examinees": len(self.sample.groups),
-            "answers": self.sample.scores.nnz,
+            "items": len(self.items),
+            "fixed_items": len(sample.fixed[0]) if sample.fixed else 0,
+            "examinees": len(sample.groups),
+            "answers": sample.scores.nnz,
             "chains": self.draws.items.shape[1],
             "draws": len(self.draws.items),
             "converged": self.converged,
             "highest_rhat": float(self.draws.diagnostics.rhat.max()),
             "fewest_effective_draws": float(self.draws.diagnostics.effective.min()),
             "flagged_items": int((self.items["flag"] != "").sum()),
-            "unanswered_items": list(self.unanswered),
+            "unanswered_items": list(self.pretest.unanswered),
             "unlinked_sets": self._unlinked_sets(),
             "seed": self.seed,
         }
 
     def _unlinked_sets(self) -> int:
         """How many sets of items have no examinee in common; 1 if all are linked."""
-        if self.sample.anchors is not None:
+        sample = self.pretest.sample
+        if sample.fixed:
             return 1
-        alone = Sample(self.sample.scores, np.arange(len(self.sample.groups)))
-        return len(np.unique(linked_sets(alone)))
+        return len(np.unique(replace(sample, groups=np.arange(len(sample.groups))).linked_sets()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 
 import numpy as np
@@ -19,15 +20,15 @@ from shadowcat.calibration.item_priors import ItemPriors
 from shadowcat.errors import InputError, Problems
 
 _ROUNDS = (300, 500, 800, 1300, 2000, 3200, 5000)
-"""The draws a chain after which convergence is checked, where their number is left open."""
+"""Where the number of draws is left open, convergence is checked when a chain has this many."""
 _MOST_KEPT = 200_000_000
 _MOST_CURVES = 100_000
-_WORTH_THREADS = 200_000
-"""Answers."""
+FEWEST_ANSWERS_FOR_THREADS = 200_000
+"""With fewer, handing the work to threads costs more than it saves."""
 
 
 @dataclass(frozen=True)
-class Schedule:
+class SamplerSettings:
     chains: int = 4
     draws: int | None = None
     """Kept from each chain. None draws until the chains converge, or up to 5,000."""
@@ -45,6 +46,7 @@ class Schedule:
         problems.raise_any()
 
     def rounds(self, items: int, parameters: int) -> list[int]:
+        """The numbers of draws at which to check for convergence."""
         if items * self.chains > _MOST_CURVES:
             raise InputError(
                 f"{items:,} items in {self.chains} chains are more than {_MOST_CURVES:,} in all",
@@ -54,6 +56,9 @@ class Schedule:
         if self.draws and self.draws > most:
             raise InputError(f"{self.draws:,} draws would fill memory", f"ask for up to {most:,}")
         return [self.draws] if self.draws else [draws for draws in _ROUNDS if draws <= most]
+
+
+Schedule = SamplerSettings  # until its users have moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,27 +76,30 @@ def sample_items(
     sample: Sample,
     priors: ItemPriors,
     guessing: bool,
-    schedule: Schedule,
+    settings: SamplerSettings,
     seed: int,
     workers: int = 1,
     progress: Callable[[int, int], None] | None = None,
 ) -> Draws:
     """Draw from the items' posterior. A seed gives one result however many `workers` there are."""
-    count, warmup = sample.scores.shape[1], schedule.warmup
-    rounds, report = schedule.rounds(count, 2 + guessing), progress or (lambda done, total: None)
-    chains = Chains(sample, priors, guessing, schedule.chains, np.random.default_rng(seed))
+    warmup = settings.warmup
+    rounds = settings.rounds(sample.scores.shape[1], 2 + guessing)
+    report = progress or (lambda done, total: None)
+    chains = Chains(sample, priors, guessing, settings.chains, np.random.default_rng(seed))
     items = np.empty((rounds[-1], *chains.items.shape), np.float32)
-    groups, fit = np.empty((rounds[-1], *chains.groups.shape)), ItemFit(count)
+    groups = np.empty((rounds[-1], *chains.groups.shape))
+    fit = ItemFit(sample.scores.shape[1])
+    threaded = workers > 1 and sample.scores.nnz > FEWEST_ANSWERS_FOR_THREADS
     with threadpool_limits(1), ThreadPoolExecutor(workers) as threads:
-        mapper = threads.map if workers > 1 and sample.scores.nnz > _WORTH_THREADS else map
+        mapper = threads.map if threaded else map
         for done in range(warmup):
             if done == warmup // 2:
                 chains.lay_nodes()
-            chains.sweep(done < min(warmup // 3, 50), mapper)
+            chains.sweep(mapper, accept_all=done < min(warmup // 3, 50))
             report(done + 1, warmup + rounds[0])
-        for start, end in zip([0, *rounds], rounds, strict=False):
+        for start, end in pairwise([0, *rounds]):
             for done in range(start, end):
-                chains.sweep(False, mapper)
+                chains.sweep(mapper)
                 items[done], groups[done] = chains.reported()
                 if done % 5 == 0:
                     fit.add(chains)

@@ -34,7 +34,8 @@ def command(
     if overrides and not fixed:
         raise click.UsageError("--set changes the model of --fixed, and there is none.")
     model = common.load_model(fixed, overrides) if fixed else None
-    name, reads = Path(responses).stem, model.sources.tables if model else None
+    name = Path(responses).stem
+    reads = model.sources.tables if model else None
     folder = common.out_folder(out, name, "calibration", ["items", "groups"], reads=reads)
     with common.progress_bar("Sampling") as progress:
         result = calibrate(responses, fixed=model, progress=progress, **options)

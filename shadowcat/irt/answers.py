@@ -10,9 +10,8 @@ import numpy as np
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import ScoringError
 from shadowcat.irt.bank import Bank
+from shadowcat.irt.newton import Expansion
 from shadowcat.irt.priors import Prior
-
-Expansion = tuple[float, Floats, Floats]
 
 
 class Answers(NamedTuple):
@@ -22,8 +21,8 @@ class Answers(NamedTuple):
     scores: Ints
 
     @property
-    def floored(self) -> Ints:
-        """Which answers an asymptote could explain. Only these give a likelihood several peaks."""
+    def maybe_chance(self) -> Ints:
+        """Which answers may be guesses or slips. Only these give a likelihood several modes."""
         return np.flatnonzero(np.where(self.scores, self.bank.lower > 0, self.bank.upper < 1))
 
     def log_likelihood(self, theta: Floats) -> Floats:
@@ -34,14 +33,14 @@ class Answers(NamedTuple):
         return self.log_likelihood(theta) + prior.log_density(theta)
 
     def expansion(self, theta: Floats, prior: Prior) -> Expansion:
-        """The log posterior at `theta`, its gradient, and minus its Hessian."""
-        log_probability, slope, curvature = self.bank.response(theta, self.scores)
-        height, gradient, precision = prior.expansion(theta)
+        """The log posterior at `theta`, its gradient, and its curvature."""
+        logarithms, gradients, curvatures = self.bank.response(theta, self.scores)
+        log_prior, gradient, curvature = prior.expansion(theta)
         slopes = self.bank.slopes
         return (
-            height + math.fsum(log_probability.tolist()),
-            gradient + np.dot(slope, slopes),
-            precision + np.dot(slopes.T * curvature, slopes),
+            log_prior + math.fsum(logarithms.tolist()),
+            gradient + np.dot(gradients, slopes),
+            curvature + np.dot(slopes.T * curvatures, slopes),
         )
 
 
@@ -53,7 +52,7 @@ def unscorable(why: str) -> ScoringError:
     )
 
 
-def check_digits(peak: float) -> None:
-    """Rounding blurs a log density of this size by more than 0.002."""
-    if not abs(peak) < 1e13:
+def check_digits(log_density: float) -> None:
+    """Refuse a log density so large that rounding changes it by more than 0.002."""
+    if not abs(log_density) < 1e13:
         raise unscorable("the answers are too unlikely at every ability that the prior allows")

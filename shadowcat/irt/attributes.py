@@ -1,4 +1,4 @@
-"""The columns that describe items and stimuli."""
+"""The columns that describe items and passages."""
 
 from __future__ import annotations
 
@@ -12,11 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.booleans import YES_OR_NO
 
 _SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _SEPARATOR = re.compile(r"[;|]")
-_TRUTHS = dict.fromkeys(["t", "true", "y", "yes", "1"], 1.0)
-_TRUTHS |= dict.fromkeys(["f", "false", "n", "no", "0"], 0.0)
 
 
 def plain_spaces(text: str) -> str:
@@ -69,9 +68,10 @@ class Attribute:
     @cached_property
     def by_cell(self) -> dict[str, list[int]]:
         """Where each distinct cell stands."""
-        cells, positions = self.cells, defaultdict(list)
+        cells = self.cells
         if self.numbers is not None and not self.is_id:
             cells = Attribute.of_numbers(self.name, self.numbers).cells
+        positions = defaultdict(list)
         for at, cell in enumerate(cells):
             if cell is not None:
                 positions[cell].append(at)
@@ -81,20 +81,24 @@ class Attribute:
     def truths(self) -> Floats | None:
         """A column of T and F, or of yes and no, as 1 and 0."""
         words = [(cell or "").casefold() for cell in self.cells]
-        if self.exact or self.is_id or not {"", *_TRUTHS}.issuperset(words) or not any(words):
+        if self.exact or self.is_id or not set(words) <= {"", *YES_OR_NO} or not any(words):
             return None
-        return np.array([_TRUTHS.get(word, np.nan) for word in words])
+        return np.array([YES_OR_NO.get(word, np.nan) for word in words], dtype=float)
 
     def spelling(self, text: str) -> str:
-        """The same for all the ways in which one value is written."""
+        """A key that is the same for all the ways in which one value is written."""
         return (text if self.exact else plain_spaces(text)).casefold()
 
     @cached_property
     def has_tags(self) -> bool:
-        """Tags stand alone in some cells, or change places. The parts of a code do neither."""
+        """Whether `a;b` is two tags and not one code.
+
+        A tag also occurs alone in a cell, or at another position. A part of a code does neither.
+        """
         if self.is_id or self.numbers is not None or self.tagged is not None:
             return bool(self.tagged) and self.numbers is None
-        whole, places = set(map(self.spelling, self.by_cell)), defaultdict(set)
+        whole = set(map(self.spelling, self.by_cell))
+        places = defaultdict(set)
         for cell in filter(_SEPARATOR.search, whole):
             for at, part in enumerate(_SEPARATOR.split(cell)):
                 places[part.strip()].add(at)

@@ -265,14 +265,6 @@ class Bank:
         share: Floats = information / (information + self.discount * error + TINY)
         return share
 
-    # Until their users have moved to the names above.
-    @property
-    def turns(self) -> Floats:
-        return self.step_locations
-
-    @property
-    def loadings(self) -> Floats:
-        return self.slopes_by_dimension
-
+    # Until its users have moved.
     def weights(self, theta: Floats) -> Floats:
         return self.information_weights(theta)

@@ -15,7 +15,7 @@ class Estimate(NamedTuple):
     vector: Floats
     covariance: Floats
     unbounded: bool = False
-    """The likelihood has no finite maximum, and `vector` is a stand-in on the right side."""
+    """The likelihood has no finite maximum, and `vector` is a stand-in on the side it rises to."""
 
     @property
     def errors(self) -> Floats:

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -206,8 +205,8 @@ class NormalOgive(Logistic):
     metric = 1.0
 
     @staticmethod
-    def link(x: Floats) -> tuple[Floats, Floats, Floats]:
-        x = x.clip(-35, 35)  # beyond this the tail underflows
+    def link(x: Floats, limit: float = 35) -> tuple[Floats, Floats, Floats]:
+        x = x.clip(-limit, limit)  # beyond 35 the tail underflows
         return ndtr(x), ndtr(-x), np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
 
     def log_link(self, x: Floats) -> Floats:
@@ -292,12 +291,3 @@ class PartialCredit(Family):
 
 FAMILIES: list[type[Family]] = [Logistic, NormalOgive, Graded, PartialCredit]
 """A bank holds each item's family as its position here."""
-
-
-class Kind(IntEnum):
-    """Which response function an item has."""
-
-    LOGISTIC = 0
-    NORMAL_OGIVE = 1
-    GRADED = 2
-    PARTIAL_CREDIT = 3

@@ -1,4 +1,4 @@
-"""The item pool: ids, parameters, attributes and stimuli."""
+"""The item pool: ids, parameters, attributes and passages."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ class Passages:
 
     ids: tuple[str, ...]
     of_item: Ints
-    """Each item's stimulus, or -1 for a stand-alone item."""
+    """Each item's passage, or -1 for a stand-alone item."""
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     declared: bool = False
-    """Whether the model gave a table of stimuli, and not only ids beside the items."""
+    """Whether the model gave a table of passages, and not only ids beside the items."""
 
     def __len__(self) -> int:
         return len(self.ids)

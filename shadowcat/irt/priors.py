@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy.special import logsumexp
 
 from shadowcat.arrays import Floats
 from shadowcat.errors import InputError
+from shadowcat.irt.newton import Expansion
 
 FARTHEST = 1e4
 """No mean or deviation of ability may be larger, and no deviation less than its inverse."""
@@ -61,20 +63,32 @@ class Prior:
         return self.mean, np.array([self.finest_detail])
 
     def log_density(self, theta: Floats) -> Floats:
-        """The log density at each ability, up to a constant that makes its peak about 0."""
+        """The log density at each ability, up to a constant that makes its maximum about 0."""
         centred = theta - self.mean
         density: Floats = -0.5 * ((centred @ self.precision) * centred).sum(axis=-1)
         return density
 
-    def expansion(self, theta: Floats) -> tuple[float, Floats, Floats]:
-        """The log density at one ability, its gradient, and minus its Hessian."""
-        towards = self.mean - theta
-        gradient = self.precision @ towards
-        return -0.5 * float(towards @ gradient), gradient, self.precision
+    def expansion(self, theta: Floats) -> Expansion:
+        """The log density at one ability, its gradient, and its curvature."""
+        offset = self.mean - theta
+        gradient = self.precision @ offset
+        return -0.5 * float(offset @ gradient), gradient, self.precision
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         noise = rng.standard_normal((count, len(self.mean)))
         return self.mean + noise @ np.linalg.cholesky(self.covariance).T
+
+    def widened(self, factor: float) -> Prior:
+        """A normal prior `factor` times as wide, which may be wider than a user's may be."""
+        wide = Prior(self.mean, self.covariance)
+        wide.covariance = self.covariance * factor**2
+        return wide
+
+    def centred_at(self, mean: Floats) -> Prior:
+        """This normal prior with another mean, however far off."""
+        moved = copy.copy(self)
+        moved.mean = mean
+        return moved
 
     def state(self) -> dict[str, Any]:
         """The arguments that make this prior again, as plain data."""
@@ -102,8 +116,8 @@ class Mixture(Prior):
         self.weights = self.weights / self.weights.sum()
         mean = self.weights @ self.means
         super().__init__(mean, self.weights @ (self.variances + (self.means - mean) ** 2))
-        self._heights = np.log(self.weights) - 0.5 * np.log(self.variances)
-        self._heights -= self.log_density(self.means[:, None]).max()
+        self._log_scales = np.log(self.weights) - 0.5 * np.log(self.variances)
+        self._log_scales -= self.log_density(self.means[:, None]).max()
 
     @classmethod
     def of_table(cls, theta: ArrayLike, weights: ArrayLike) -> Mixture:
@@ -111,7 +125,7 @@ class Mixture(Prior):
         points = np.asarray(theta, dtype=float)
         if len(points) < 3 or not (np.diff(points) > 0).all():
             raise InputError("the table needs three or more different abilities", "give each once")
-        # Bumps this wide merge into a curve with no ripple; drawing them in restores the variance.
+        # Components this wide merge without ripples. Shrinking them all restores the variance.
         wide = cls(weights, points, (0.7 * np.gradient(points)) ** 2)
         wanted = wide.weights @ (wide.means - wide.mean) ** 2
         shrink = wanted / wide.covariance.item()
@@ -120,7 +134,7 @@ class Mixture(Prior):
 
     @property
     def finest_detail(self) -> float:
-        # Grids put 8 nodes in this width, and 2 in a component's deviation are plenty.
+        # Grids put 8 nodes in this width, which gives 2 to the narrowest component's deviation.
         return min(4 * float(np.sqrt(self.variances.min())), super().finest_detail)
 
     @property
@@ -133,20 +147,21 @@ class Mixture(Prior):
         return self.means, np.sqrt(self.variances)
 
     def _components(self, theta: Floats) -> Floats:
-        heights: Floats = self._heights - 0.5 * (theta - self.means) ** 2 / self.variances
-        return heights
+        terms: Floats = self._log_scales - 0.5 * (theta - self.means) ** 2 / self.variances
+        return terms
 
     def log_density(self, theta: Floats) -> Floats:
         density: Floats = logsumexp(self._components(theta), axis=-1)
         return density
 
-    def expansion(self, theta: Floats) -> tuple[float, Floats, Floats]:
-        heights = self._components(theta)
-        height = float(np.logaddexp.reduce(heights))
-        shares, pulls = np.exp(heights - height), (self.means - theta) / self.variances
-        gradient = shares @ pulls
-        curvature = shares @ (1 / self.variances - (pulls - gradient) ** 2)
-        return height, np.array([gradient]), np.array([[curvature]])
+    def expansion(self, theta: Floats) -> Expansion:
+        terms = self._components(theta)
+        total = float(np.logaddexp.reduce(terms))
+        shares = np.exp(terms - total)
+        gradients = (self.means - theta) / self.variances
+        gradient = shares @ gradients
+        curvature = shares @ (1 / self.variances - (gradients - gradient) ** 2)
+        return total, np.array([gradient]), np.array([[curvature]])
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         chosen = rng.choice(len(self.weights), count, p=self.weights)

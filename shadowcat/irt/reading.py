@@ -45,7 +45,7 @@ class TableReading(NamedTuple):
     rows: Mapping[int, str]
     """The id of each row that was read, by its position in the table."""
     lines: Sequence[int]
-    """Of all the table's rows."""
+    """The line of the file on which each of the table's rows stands."""
 
     def __str__(self) -> str:
         roles = {label: self.roles[role] for role, label in _LABELS.items() if role in self.roles}
@@ -81,17 +81,19 @@ class Reading:
             facts[label] = f"as {table.program} writes them" if table.program else str(table)
         if self.models:
             facts["Models"] = ", ".join(f"{n:,} {name}" for name, n in self.models.items())
-            counts = len(self.scalings) > 1
+            mixed = len(self.scalings) > 1
             facts["Metric"] = "; ".join(
                 ("normal ogive" if scaling is None else f"logistic, D = {scaling:g}")
-                + f" ({counted(n, 'item')})" * counts
+                + f" ({counted(n, 'item')})" * mixed
                 for scaling, n in self.scalings.items()
             )
-        facts |= {"Steps": _OFFSETS[self.offsets]} if self.offsets else {}
-        facts |= (
-            {"Left out by pool.where": counted(len(self.left_out), "item")} if self.left_out else {}
-        )
-        return facts | ({"Repeats merged": counted(self.merged, "row")} if self.merged else {})
+        if self.offsets:
+            facts["Steps"] = _OFFSETS[self.offsets]
+        if self.left_out:
+            facts["Left out by pool.where"] = counted(len(self.left_out), "item")
+        if self.merged:
+            facts["Repeats merged"] = counted(self.merged, "row")
+        return facts
 
 
 def side_by_side(readings: Mapping[str, Reading]) -> dict[str, str]:

@@ -56,7 +56,9 @@ class Regression:
     def prior(self, covariates: Mapping[str, Any], population: Prior) -> Prior | None:
         """None if a covariate is missing: absent, None, NaN or blank."""
         values = {covariate_key(name): value for name, value in covariates.items()}
-        mean, problems, complete = self.intercept, Problems(), True
+        mean = self.intercept
+        problems = Problems()
+        complete = True
         for name in self.names:
             value = values.get(covariate_key(name))
             if value is None or level_key(value) in ("", "nan", "<na>"):
@@ -77,11 +79,10 @@ class Regression:
 
     def _effect(self, name: str, value: Any) -> Floats:
         if name in self.levels:
-            effects, key = self.levels[name], level_key(value)
-            if key not in effects:
-                raise InputError(
-                    f"the covariate {name} has no level {key[:40]!r}", suggest(key, effects)
-                )
+            effects = self.levels[name]
+            if (key := level_key(value)) not in effects:
+                cause = f"the covariate {name} has no level {key[:40]!r}"
+                raise InputError(cause, suggest(key, effects))
             return effects[key]
         try:
             number = float(value)

@@ -12,6 +12,8 @@ from shadowcat.irt.priors import Prior
 from shadowcat.section import Keyword, Listed, Numbers, Section, TableOf
 
 Method = Literal["eap", "map", "ml", "wle"]
+GridSetting = tuple[float, float, int]
+"""The lowest ability, the highest, and the number of points."""
 
 
 class AbilitySettings(Section):
@@ -19,17 +21,17 @@ class AbilitySettings(Section):
     prior_covariance: Annotated[tuple[Numbers, ...], Listed] = ((1.0,),)
     interim: Annotated[Method | None, Keyword] = None
     final: Annotated[Method | None, Keyword] = None
-    grid: tuple[float, float, int] | None = None
+    grid: GridSetting | None = None
     final_prior: Annotated[Literal["population", "examinee"], Keyword] = "population"
     prior_table: Annotated[str | None, TableOf("THETA", "WEIGHT", "DENSITY", "SD")] = None
     regression: Annotated[str | None, TableOf("TERM", "COVARIATE", "LEVEL", "ESTIMATE")] = None
     parameter_error: bool = False
     information_discount: float = Field(0.0, ge=0, le=100)
-    _tabled: Prior | None = PrivateAttr(None)
+    _from_table: Prior | None = PrivateAttr(None)
 
     @field_validator("grid")
     @classmethod
-    def _check_grid(cls, grid: tuple[float, float, int] | None) -> object:
+    def _check_grid(cls, grid: GridSetting | None) -> object:
         if grid and not (grid[0] < grid[1] and 3 <= grid[2] <= 2001):
             raise ValueError("must be [lowest, highest, points], with 3 to 2001 points")
         return grid
@@ -39,18 +41,18 @@ class AbilitySettings(Section):
         if given := sorted(self.model_fields_set & {"prior_mean", "prior_covariance"}):
             raise InputError(f"ability.{given[0]} and ability.prior_table are both set", "keep one")
         settings = self.model_copy()
-        settings._tabled = prior
+        settings._from_table = prior
         return settings
 
     def prior(self, dimensions: int) -> Prior:
         """The population's prior for a pool with this many dimensions."""
-        if self._tabled and dimensions > 1:
+        if self._from_table and dimensions > 1:
             raise InputError(
                 f"ability.prior_table is for one dimension, and the pool has {dimensions}",
                 "give ability.prior_mean and ability.prior_covariance instead",
             )
-        if self._tabled:
-            return self._tabled
+        if self._from_table:
+            return self._from_table
         if len(self.prior_mean) not in (1, dimensions):
             raise InputError(
                 f"ability.prior_mean has {len(self.prior_mean)} numbers, and the pool"

@@ -17,7 +17,7 @@ from benchmarks import calibration as benchmark
 from shadowcat.calibration.abilities import Sample
 from shadowcat.calibration.diagnostics import diagnose
 from shadowcat.calibration.item_priors import ItemPriors
-from shadowcat.calibration.sampler import Schedule, sample_items
+from shadowcat.calibration.sampler import SamplerSettings, sample_items
 from shadowcat.model.calibrate import calibrate
 from tests.support.paths import MODELS
 
@@ -72,7 +72,7 @@ def test_posterior_matches_importance_sampling(guessing):
     deviation = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights))
 
     sample = Sample(sparse.csr_array(scores), np.zeros(6, int))
-    draws = sample_items(sample, prior, guessing, Schedule(32, 400, 60), seed=1).items
+    draws = sample_items(sample, prior, guessing, SamplerSettings(32, 400, 60), seed=1).items
 
     assert np.abs((draws.mean(axis=(0, 1)) - mean) / deviation).max() < 0.08
     assert draws.std(axis=(0, 1)) == pytest.approx(deviation, rel=0.06)
@@ -143,7 +143,7 @@ def test_wide_and_long_tables_and_any_workers_give_one_result(monkeypatch):
     )
     options = {"draws": 10, "warmup": 10, "seed": 1}
     expected = calibrate(wide, workers=1, **options).items
-    monkeypatch.setattr("shadowcat.calibration.sampler._WORTH_THREADS", 0)
+    monkeypatch.setattr("shadowcat.calibration.sampler.FEWEST_ANSWERS_FOR_THREADS", 0)
     pd.testing.assert_frame_equal(calibrate(long, workers=2, **options).items, expected)
 
 
@@ -220,7 +220,7 @@ def test_memory_follows_the_answers_and_not_people_times_items():
     scores = sparse.csr_array((rng.integers(1, 3, 5 * people, dtype=np.int8), cells))
     tracemalloc.start()
     sample = Sample(scores, np.zeros(people, int))
-    sample_items(sample, ItemPriors.alike(items), False, Schedule(1, 10, 10), seed=1)
+    sample_items(sample, ItemPriors.alike(items), False, SamplerSettings(1, 10, 10), seed=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * people * items

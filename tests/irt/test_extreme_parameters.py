@@ -9,9 +9,9 @@ from scipy.special import log_expit, log_ndtr, log_softmax, logsumexp, softmax
 import shadowcat as sc
 from shadowcat.adaptive.criteria import CRITERIA
 from shadowcat.irt.belief import Scorer
+from shadowcat.irt.curves import CurveCache
 from shadowcat.irt.settings import AbilitySettings
-from shadowcat.irt.tables import Tables
-from tests.irt.test_irt import estimate, pool_of
+from tests.support.scoring import estimate, pool_of
 
 MODELS = ["2PL", "3PL", "4PL", "2PNO", "3PNO", "GR", "GPC"]
 
@@ -180,11 +180,11 @@ def test_wle_is_a_root_of_warms_equation_for_every_model(seed):
     for item, given in zip(case.items, case.scores, strict=True):
         a = item["a"].item()
         below, here, above = (log_curves(item, a * line + step) for step in (-1e-2, 0, 1e-2))
-        slope, bend = a * (above - below) / 2e-2, a * a * (above - 2 * here + below) / 1e-4
+        slope, second = a * (above - below) / 2e-2, a * a * (above - 2 * here + below) / 1e-4
         score += slope[given]
         with np.errstate(divide="ignore", invalid="ignore"):
             logs.extend(here + 2 * np.log(np.abs(slope)))
-            ratios.extend(np.where(slope, slope + bend / slope, 0))
+            ratios.extend(np.where(slope, slope + second / slope, 0))
     if logsumexp(logs, axis=0).min() > -25:  # else differences have no digits left
         left, right = score + (softmax(logs, axis=0) * ratios).sum(axis=0) / 2
         noise = 1e-3 * np.exp(logsumexp(logs, axis=0).max() / 2)
@@ -252,9 +252,9 @@ def test_what_cannot_be_worked_out_is_refused():
     ogive = pool_of(pd.DataFrame({"model": ["2PNO"], "a": 1000, "b": 1000}))
     with pytest.raises(sc.ScoringError, match="too unlikely"):
         estimate(ogive, [0], [1], "eap", sc.Prior(-1e4, 1e-8))
-    cliffs = pool_of(pd.DataFrame({"a1": 900, "a2": np.arange(9) * 99, "d": 0, "c": 0.2}))
+    steep = pool_of(pd.DataFrame({"a1": 900, "a2": np.arange(9) * 99, "d": 0, "c": 0.2}))
     with pytest.raises(sc.ScoringError, match="very steep items"):
-        estimate(cliffs, range(9), [1] * 9, "map")
+        estimate(steep, range(9), [1] * 9, "map")
     narrow = pool_of(pd.DataFrame({"a1": [1000] * 2, "a2": 1000, "d": 0}))
     with pytest.raises(sc.ScoringError, match="as finely"):
         estimate(narrow, [0, 1], [0, 1], "map", sc.Prior([0, 0], 1e8))
@@ -269,12 +269,12 @@ def spiked_items():
 
 def test_a_few_steep_items_leave_the_shared_tables_small_and_right():
     bank, usual = pool_of(spiked_items()).bank, pool_of(spiked_items()[5:]).bank
-    beliefs = [Scorer(b, AbilitySettings()).steering(None) for b in (bank, usual)]
+    beliefs = [Scorer(b, AbilitySettings()).interim_belief(None) for b in (bank, usual)]
     beliefs[0].add(0, 1)
-    assert len(beliefs[0].posterior().table.points) == len(beliefs[1].posterior().table.points)
+    assert len(beliefs[0].posterior().curves.points) == len(beliefs[1].posterior().curves.points)
     for theta in np.array([[0.0], [0.401], [2]]):
         expected = bank.information(theta)
-        np.testing.assert_allclose(Tables(bank).information(theta), expected, atol=1e-7)
+        np.testing.assert_allclose(CurveCache(bank).information(theta), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize("criterion", sorted(set(CRITERIA) - {"robust"}))

@@ -1,4 +1,4 @@
-"""Response functions and estimators against peers, closed forms and plain numerical methods."""
+"""Ability estimators against peers, closed forms and plain numerical methods."""
 
 import json
 
@@ -8,88 +8,13 @@ import pytest
 from scipy import optimize, special
 
 import shadowcat as sc
-from shadowcat.irt.belief import Scorer
-from shadowcat.irt.settings import AbilitySettings
-from shadowcat.irt.tables import Tables
 from tests.support.cases import mixed_items
-
-GRID = (-4, 4, 81)
-
-
-def pool_of(items, **ability):
-    return sc.Model(items, length=1, ability=ability).pool
-
-
-def estimate(pool, items, scores, method, prior=None, **settings):
-    scorer = Scorer(pool.bank, AbilitySettings(final=method, final_prior="examinee", **settings))
-    return scorer.score(list(items), list(scores), prior)
-
-
-def history(pool, row):
-    return pool.positions(row["items"].split()), [int(x) for x in row["responses"].split()]
+from tests.support.scoring import GRID, estimate, history, pool_of
 
 
 def log_likelihood(pool, items, scores, thetas):
     probabilities = pool.bank.take(items).probabilities(thetas)
     return np.log(probabilities[list(scores), ..., np.arange(len(scores))]).sum(axis=0)
-
-
-def test_curves_match_testdesign(peer):
-    pool = pool_of(peer / "reference/a_items.csv")
-    for theta, rows in pd.read_csv(peer / "reference/a_prob_info.csv").groupby("theta"):
-        at, ability = pool.positions(rows["id"]), np.array([float(theta)])
-        expected = rows.filter(regex=r"^p\d").fillna(0).to_numpy().T
-        np.testing.assert_allclose(pool.bank.probabilities(ability)[:, at], expected, atol=1e-13)
-        np.testing.assert_allclose(pool.information(theta)[at], rows["info"], atol=1e-12)
-        np.testing.assert_allclose(
-            pool.bank.expected_scores(ability)[at], rows["escore"], atol=1e-12
-        )
-
-
-def test_4pl_and_ogive_have_their_closed_forms():
-    items = pd.DataFrame(
-        {
-            "model": ["4PL", "2PNO", "3PNO"],
-            "a": 1.3,
-            "b": 0.4,
-            "c": [0.2, None, 0.2],
-            "u": [0.9, None, None],
-        }
-    )
-    z = 1.3 * (1.1 - 0.4)
-    expected = [0.2 + 0.7 * special.expit(z), special.ndtr(z), 0.2 + 0.8 * special.ndtr(z)]
-    np.testing.assert_allclose(pool_of(items).bank.probabilities(np.array([1.1]))[1], expected)
-
-
-def test_derivatives_and_information_equal_finite_differences():
-    bank, step = pool_of(mixed_items(27)).bank, 1e-4
-    thetas = np.array([[0.7 - step], [0.7], [0.7 + step]])
-    logarithm, gradient, curvature = (part[:, 1] for part in bank.every_response(thetas))
-    probability = np.exp(logarithm)
-    below, here, above = np.log(bank.probabilities(thetas)).transpose(1, 0, 2)
-    real, a = probability > 1e-200, bank.slopes[:, 0]
-    first, second = (above - below) / (2 * step), (above - 2 * here + below) / step**2
-    np.testing.assert_allclose(probability.sum(axis=0), 1)
-    np.testing.assert_allclose((gradient * a)[real], first[real], atol=1e-6)
-    np.testing.assert_allclose((-curvature * a**2)[real], second[real], atol=1e-5)
-    np.testing.assert_allclose(
-        bank.information(thetas[1]), (probability * first**2).sum(0), atol=1e-6
-    )
-
-
-def test_fitted_tables_agree_with_the_curves_and_curves_stay_finite():
-    bank = pool_of(mixed_items(45)).bank
-    tables = Tables(bank)
-    for theta in np.random.default_rng(0).normal(0, 4, (50, 1)):
-        np.testing.assert_allclose(tables.information(theta), bank.information(theta), atol=1e-7)
-    assert np.isfinite(bank.every_response(np.array([[-900.0], [900.0]]))).all()
-
-
-def test_drawn_scores_follow_the_probabilities():
-    bank, theta = pool_of(mixed_items(18)).bank, np.full((2000, 1), 0.3)
-    scores = bank.draw_scores(theta, np.tile((np.arange(2000)[:, None] + 0.5) / 2000, 18))
-    shares = [(scores == score).mean(axis=0) for score in range(bank.top_scores.max() + 1)]
-    np.testing.assert_allclose(shares, bank.probabilities(theta[0]), atol=1e-3)
 
 
 @pytest.mark.parametrize("problem", ["science", "fatigue"])

@@ -7,7 +7,7 @@ are laid again, around the new posteriors, until the estimates stay put.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,34 +16,36 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from shadowcat.arrays import Floats
-from shadowcat.calibration.latent_regression.quadrature import Quadrature
+from shadowcat.calibration.latent_regression.quadrature import AdaptiveQuadrature
 from shadowcat.errors import InputError, counted
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.priors import Prior
+from shadowcat.report.saving import Result
 
 Covariates = Mapping[str, Floats | Sequence[str | None]]
 """Numbers with NaN for the missing, or levels with None."""
 
 MOST_TERMS = 300
-_PASSES, _STEPS = 12, 60
+_MOST_PASSES = 12
+_MOST_STEPS = 60
 _LAST_STEP, _LAST_PASS = 0.001, 0.5
-"""In standard errors, roughly: how little the estimates must move for either to be the last."""
+"""An EM step, or a pass, is the last if it moves the estimates by fewer standard errors."""
 
 
 @dataclass(frozen=True, eq=False)
-class PriorFit:
+class PriorFit(Result):
     name: str
     regression: pd.DataFrame
     """The table that `ability.regression` names."""
     examinees: int
     left_out: int
-    """For want of a covariate, or of any answer."""
+    """How many lacked a covariate, or had no answer."""
     converged: bool
     population: Prior
     """Of everyone together, whatever their covariates."""
     explained: Mapping[str, float]
     """The share of each dimension's variance that the covariates account for."""
-    reading: Mapping[str, str] = field(default_factory=dict)
+    reading: Mapping[str, str]
     """How the pool's items were read."""
 
     kind = "regression"
@@ -105,14 +107,16 @@ def fit_regression(
     # An orthonormal design keeps the arithmetic sound whatever the covariates' units.
     basis, triangle = np.linalg.qr(design)
     _check_rank(terms, design, triangle)
-    quadrature = Quadrature(pool.bank, scores[rows])
+    quadrature = AdaptiveQuadrature(pool.bank, scores[rows])
     priors = _Priors(np.tile(start.mean, (len(rows), 1)), start.covariance)
-    for _ in range(_PASSES):
+    for _ in range(_MOST_PASSES):
         quadrature.lay(*priors, progress)
-        laid, (priors, settled) = priors, _maximised(quadrature, basis, priors)
+        laid = priors
+        priors, settled = _run_em(quadrature, basis, laid)
         if converged := settled and priors.distance(laid) < _LAST_PASS:
             break
-    (means, covariance), (centres, spreads) = priors, quadrature.moments(*priors)
+    means, covariance = priors
+    centres, spreads = quadrature.moments(means, covariance)
     back = np.linalg.inv(triangle).astype(float)
     errors = _errors(basis, back, centres - means, spreads, covariance)
     table = _table(pool, terms, np.vstack([back @ (basis.T @ means), covariance]), errors)
@@ -126,24 +130,25 @@ def fit_regression(
     )
 
 
-def _maximised(quadrature: Quadrature, basis: Floats, laid: _Priors) -> tuple[_Priors, bool]:
-    """By EM on the nodes as they lie, and whether it settled."""
+def _run_em(quadrature: AdaptiveQuadrature, basis: Floats, laid: _Priors) -> tuple[_Priors, bool]:
+    """The maximum on nodes that were laid for the priors `laid`, and whether EM converged."""
     priors = laid
-    for _ in range(_STEPS):
+    for _ in range(_MOST_STEPS):
         centres, spreads = quadrature.moments(*priors)
         means = basis @ (basis.T @ centres)
         covariance = spreads.mean(axis=0) + (centres - means).T @ (centres - means) / len(means)
         before, priors = priors, _Priors(means, covariance)
         if priors.distance(before) < _LAST_STEP:
             return priors, True
-        # A prior much narrower than the nodes were laid for would close in on single nodes.
+        # A prior much narrower than the nodes were laid for would put all its weight on one.
         if np.linalg.eigvalsh(covariance - laid.covariance / 3)[0] < 0:
             break
     return priors, False
 
 
 def _design(covariates: Mapping[str, NDArray[Any]], count: int) -> tuple[list[_Term], Floats]:
-    terms, columns = [_Term("intercept")], [np.ones(count)]
+    terms = [_Term("intercept")]
+    columns = [np.ones(count)]
     for name, values in covariates.items():
         if values.dtype.kind == "f":
             terms.append(_Term("slope", name))
@@ -180,15 +185,21 @@ def _check_rank(terms: list[_Term], design: Floats, triangle: Floats) -> None:
 def _errors(
     basis: Floats, back: Floats, gaps: Floats, spreads: Floats, covariance: Floats
 ) -> Floats:
-    """Of the coefficients, then of the covariance, from the examinees' score vectors."""
-    size, precision = len(covariance), np.linalg.inv(covariance)
+    """Of the coefficients, then of the covariance, from the outer product of the gradients.
+
+    `gaps` are the posterior means less the prior ones, and `spreads` the posterior covariances.
+    `back` takes coefficients from the orthonormal `basis` to the covariates.
+    """
+    size = len(covariance)
+    precision = np.linalg.inv(covariance)
     for_means = (basis[:, :, None] * (gaps @ precision)[:, None]).reshape(len(gaps), -1)
     squares = precision @ (spreads + gaps[:, :, None] * gaps[:, None] - covariance) @ precision
     rows, columns = np.triu_indices(size)
     scores = np.hstack([for_means, squares[:, rows, columns] * np.where(rows == columns, 0.5, 1)])
     lengths = np.linalg.norm(scores, axis=0) + 1e-300
     joint = np.linalg.pinv((scores / lengths).T @ (scores / lengths)) / np.outer(lengths, lengths)
-    count, change = for_means.shape[1], np.kron(back, np.eye(size))
+    count = for_means.shape[1]
+    change = np.kron(back, np.eye(size))
     of_means = ((change @ joint[:count, :count]) * change).sum(axis=1).reshape(-1, size)
     of_covariance = np.empty((size, size))
     of_covariance[rows, columns] = of_covariance[columns, rows] = joint.diagonal()[count:]

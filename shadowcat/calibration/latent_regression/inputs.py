@@ -15,7 +15,7 @@ from shadowcat.files.responses import read_responses
 from shadowcat.irt.pool import Pool
 from shadowcat.simulation.people_tables import read_roster
 
-_LARGEST_COVARIATE = 1e30
+_LARGEST = 1e30
 
 
 def read_sample(
@@ -23,20 +23,19 @@ def read_sample(
     responses: Source,
     examinees: Source | None,
     covariates: Sequence[str],
-    factors: Sequence[str],
+    categorical: Sequence[str],
     ignore: Sequence[str],
     lowest_score: int | None,
 ) -> tuple[sparse.csr_array, dict[str, Floats | list[str | None]]]:
     """The scores, and each covariate as numbers or, if it is categorical, as levels."""
-    names = list(dict.fromkeys([*covariates, *factors]))
+    names = list(dict.fromkeys([*covariates, *categorical]))
     problems = Problems()
     answered = read_responses(responses, pool, [*ignore, *names], lowest_score=lowest_score)
     _, scores, tables = read_roster(pool, examinees, answered, names, problems)
     assert scores is not None
     columns: dict[str, Floats | list[str | None]] = {}
     for name in names:
-        found = find_column(tables, name)
-        if found is None:
+        if (found := find_column(tables, name)) is None:
             headers = [h for table in tables for h in table.headers if h not in pool.position]
             fix = suggest(name, headers)
             if examinees is None:
@@ -44,12 +43,10 @@ def read_sample(
             problems.add(f"there is no column {name}", fix, tables[-1].name)
             continue
         table, key = found
-        parsed = [table.number(cell) for cell in set(table.text(key))]
-        if name in factors or all(number is None or np.isnan(number) for number in parsed):
+        numbers = map(table.number, set(table.text(key)))
+        if name in categorical or all(number is None or np.isnan(number) for number in numbers):
             columns[table.header(key)] = read_levels(table, key)
         else:
-            columns[table.header(key)] = table.numbers_within(
-                key, -_LARGEST_COVARIATE, _LARGEST_COVARIATE, problems
-            )
+            columns[table.header(key)] = table.numbers_within(key, -_LARGEST, _LARGEST, problems)
     problems.raise_any()
     return scores, columns

@@ -18,7 +18,8 @@ def _with_error(estimate: float, error: float) -> str:
 
 
 def page(result: PriorFit) -> Page:
-    table, population = result.regression, result.population
+    table = result.regression
+    population = result.population
     facts = {"Examinees": f"{result.examinees:,}"}
     for at, (dimension, share) in enumerate(result.explained.items()):
         name = f", {dimension}" if len(result.explained) > 1 else ""

@@ -16,7 +16,7 @@ _LARGEST = 1e30
 
 
 def targets(pool: Pool) -> dict[str, Floats]:
-    """a, b and, if most items have it, c, on the normal metric; NaN for items of no use."""
+    """a, b and, if most items have it, c, on the normal metric; NaN for polytomous items."""
     bank = pool.bank
     usable = (bank.top_scores == 1) & (bank.dimensions == 1)
     if usable.sum() < 2 * LEAF_SIZE:
@@ -34,31 +34,32 @@ def targets(pool: Pool) -> dict[str, Floats]:
 
 def encoded(pool: Pool, table: Table, keys: list[str]) -> tuple[list[Feature], Floats, Floats]:
     """The features, with their values for the pool and for the new items. Tags count singly."""
-    described, old, new, problems = [], [], [], Problems()
+    problems = Problems()
+    features = []
+    columns = []
     for key in keys:
-        attribute, name = pool.attributes[key], table.header(key)
+        attribute = pool.attributes[key]
         if attribute.numbers is not None:
-            described.append(Feature(name))
-            old.append(attribute.numbers.clip(-_LARGEST, _LARGEST))
-            new.append(table.numbers_within(key, -_LARGEST, _LARGEST, problems))
+            new = table.numbers_within(key, -_LARGEST, _LARGEST, problems)
+            features.append(Feature(table.header(key)))
+            columns.append(np.append(attribute.numbers.clip(-_LARGEST, _LARGEST), new))
             continue
         cells = attribute.cells + tuple(table.text(key))
-        common = [level for level, at in attribute.by_tag.items() if len(at) >= LEAF_SIZE]
-        both = Attribute(key, cells, tagged=attribute.has_tags or attribute.tagged).by_spelling
-        familiar = [at for places in both.values() if min(places) < len(pool) for at in places]
-        known = np.isin(np.arange(len(pool), len(cells)), familiar)
-        for level in sorted(common):
-            has = np.isin(np.arange(len(cells)), both.get(attribute.spelling(level), [])).astype(
-                float
-            )
-            described.append(Feature(name, level or "blank"))
-            old.append(has[: len(pool)])
-            new.append(np.where(known, has[len(pool) :], np.nan))
-    if not described:
+        rows = np.arange(len(cells))
+        places = Attribute(key, cells, tagged=attribute.has_tags or attribute.tagged).by_spelling
+        # A new item with no value that the pool has is missing on every level.
+        familiar = [at for tagged in places.values() if min(tagged) < len(pool) for at in tagged]
+        known = (rows < len(pool)) | np.isin(rows, familiar)
+        for level in sorted(tag for tag, at in attribute.by_tag.items() if len(at) >= LEAF_SIZE):
+            has_level = np.isin(rows, places.get(attribute.spelling(level), []))
+            features.append(Feature(table.header(key), level or "blank"))
+            columns.append(np.where(known, has_level, np.nan))
+    if not features:
         problems.add(
             f"the new items have no feature that {LEAF_SIZE} items of the pool share",
             f"give them columns of the pool: {listing(map(str.lower, pool.attributes), 20)}",
             table.name,
         )
     problems.raise_any()
-    return described, np.array(old, float).T, np.array(new, float).T
+    values = np.column_stack(columns)
+    return features, values[: len(pool)], values[len(pool) :]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,13 @@ import pandas as pd
 
 from shadowcat.arrays import Floats
 from shadowcat.errors import require_extra
+from shadowcat.report.saving import Result
 
-LEAF_SIZE, FOLDS = 10, 10
+LEAF_SIZE = 10
+_FOLDS = 10
 _MOST_PRUNINGS = 30
 _BORROWED = 5
-"""A leaf's spread counts the whole tree's as this many more items, since leaves are small."""
+"""A small leaf's variance is shrunk toward the whole tree's, as if by this many more items."""
 
 
 class Feature(NamedTuple):
@@ -33,7 +35,7 @@ class Feature(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class Prediction(Result):
     """Provisional parameters of new items, whose standard errors make them priors."""
 
     name: str
@@ -44,7 +46,7 @@ class Prediction:
     features: Sequence[str]
     calibrated: int
     seed: int
-    reading: Mapping[str, str] = field(default_factory=dict)
+    reading: Mapping[str, str]
     """How the pool's items were read."""
 
     kind = "prediction"
@@ -74,10 +76,11 @@ def pruned_means(tree: Any, costs: Floats) -> Floats:
     children = np.column_stack([tree.children_left, tree.children_right])
     inner = np.flatnonzero(children[:, 0] >= 0)
     as_leaf = (tree.impurity * tree.n_node_samples / tree.n_node_samples[0])[:, None] + costs
-    best, means = as_leaf.copy(), np.tile(tree.value[:, 0], len(costs))
+    best = as_leaf.copy()
     for node in inner[::-1]:
         best[node] = np.minimum(as_leaf[node], best[children[node]].sum(axis=0))
     cut = best == as_leaf
+    means = np.tile(tree.value[:, 0], len(costs))
     for node in inner:
         means[children[node]] = np.where(cut[node], means[node], means[children[node]])
         cut[children[node]] |= cut[node]
@@ -96,11 +99,11 @@ class Tree:
             return DecisionTreeRegressor(min_samples_leaf=LEAF_SIZE, ccp_alpha=cost, random_state=0)
 
         path = pruned(0).cost_complexity_pruning_path(features, values).ccp_alphas.clip(0)[::-1]
-        # From the bare root on, a cost inside the range in which each pruning is the best.
+        # One cost for each pruning, the bare root first, inside the range where it is the best.
         costs = np.append(2 * values.var(), np.sqrt(path[1:] * path[:-1]))
         if len(costs) > _MOST_PRUNINGS:
             costs = costs[np.unique(np.geomspace(1, len(costs), _MOST_PRUNINGS).astype(int) - 1)]
-        folds = KFold(FOLDS, shuffle=True, random_state=seed % 2**32)
+        folds = KFold(_FOLDS, shuffle=True, random_state=seed % 2**32)
         losses = np.empty((len(costs), len(values)))
         for grown_on, held_out in folds.split(features):
             whole = pruned(0).fit(features[grown_on], values[grown_on])
@@ -113,10 +116,10 @@ class Tree:
         self._always_known = np.isnan(features).sum(axis=0) == 0
         self.explained = float(1 - errors[chosen] / errors[0]) if chosen else 0.0
         tree = self._fitted.tree_
-        sizes, within = tree.n_node_samples, tree.impurity.clip(0)
+        sizes = tree.n_node_samples
         overall = max(float(np.mean((self._fitted.predict(features) - values) ** 2)), 1e-12)
         # A leaf fits its own items better than it will fit new ones.
-        variances = (sizes * within + _BORROWED * overall) / (sizes + _BORROWED)
+        variances = (sizes * tree.impurity.clip(0) + _BORROWED * overall) / (sizes + _BORROWED)
         self._deviations: Floats = np.sqrt(variances * max(errors[chosen] / overall, 1))
 
     def predict(self, features: Floats) -> tuple[Floats, Floats]:
@@ -125,8 +128,8 @@ class Tree:
         An item stops short of a leaf where the tree asks for a feature that it lacks, unless the
         tree has learnt what lacking it means.
         """
-        tree, paths = self._fitted.tree_, self._fitted.decision_path(features)
-        items, nodes = paths.nonzero()
+        tree = self._fitted.tree_
+        items, nodes = self._fitted.decision_path(features).nonzero()
         asked = tree.feature[nodes].clip(0)
         stuck = np.isnan(features[items, asked]) & self._always_known[asked]
         ends = self._fitted.apply(features)
@@ -140,8 +143,8 @@ class Tree:
         while waiting:
             node, conditions = waiting.pop()
             if tree.children_left[node] < 0:
-                rule, mean = " and ".join(conditions.values()), tree.value[node].item()
-                yield rule or "every item", tree.n_node_samples[node], mean, self._deviations[node]
+                rule = " and ".join(conditions.values()) or "every item"
+                yield rule, tree.n_node_samples[node], tree.value.item(node), self._deviations[node]
                 continue
             at = tree.feature[node]
             for above, children in [(True, tree.children_right), (False, tree.children_left)]:

@@ -1,6 +1,5 @@
-"""The latent regression, and priors that are not normal, on generated data."""
+"""The latent regression, and the priors that it gives, on generated data."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +9,8 @@ from scipy import optimize, stats
 
 import shadowcat
 from examples import people_priors as example
-from shadowcat.irt.priors import Mixture, Prior
 from shadowcat.model.sources import Sources
-
-
-def line_model(count=10, **settings):
-    items = pd.DataFrame({"id": [f"i{at}" for at in range(count)], "model": "2PNO", "a": 0.9})
-    return shadowcat.Model(items.assign(b=np.linspace(-2, 2, count)), **{"length": 5} | settings)
-
-
-def answered(model, theta, rng):
-    scores = model.pool.bank.draw_scores(theta, rng.random((len(theta), len(model.pool))))
-    return pd.DataFrame(scores, columns=model.pool.ids)
+from tests.support.scoring import answered, ogive_model
 
 
 def papers_people(model, count):
@@ -32,7 +21,7 @@ def papers_people(model, count):
 
 
 def test_the_papers_regression_is_recovered():
-    model = line_model()
+    model = ogive_model()
     found = model.fit_prior(papers_people(model, 2000), "raven")
     table = found.regression
     assert found.converged
@@ -41,7 +30,7 @@ def test_the_papers_regression_is_recovered():
 
 
 def test_estimates_and_errors_match_a_direct_maximisation():
-    model = line_model(6)
+    model = ogive_model(6)
     data = papers_people(model, 400)
     grid, scores = np.linspace(-6, 6, 121), data[list(model.pool.ids)].to_numpy()
     wrong, right = np.log(model.pool.bank.probabilities(grid[:, None]))
@@ -52,13 +41,14 @@ def test_estimates_and_errors_match_a_direct_maximisation():
         return -np.log((likelihood * density).sum(axis=1)).sum()
 
     best, steps = optimize.minimize(loss, [0, 0, 0.6]).x, np.eye(3) * 1e-3
-    bends = [[loss(best + u + v) - loss(best + u - v) for u in steps] for v in steps]
-    bends = (
-        np.array(bends) + [[loss(best - u - v) - loss(best - u + v) for u in steps] for v in steps]
+    hessian = [[loss(best + u + v) - loss(best + u - v) for u in steps] for v in steps]
+    hessian = (
+        np.array(hessian)
+        + [[loss(best - u - v) - loss(best - u + v) for u in steps] for v in steps]
     ) / 4e-6
     table = model.fit_prior(data, "raven").regression
     assert table["estimate"].tolist() == pytest.approx(best, abs=1e-3)
-    assert table["se"].tolist() == pytest.approx(np.linalg.inv(bends).diagonal() ** 0.5, rel=0.15)
+    assert table["se"].tolist() == pytest.approx(np.linalg.inv(hessian).diagonal() ** 0.5, rel=0.15)
 
 
 @pytest.fixture(scope="module")
@@ -114,33 +104,9 @@ def test_many_dimensions_with_few_items_each(size):
     ],
 )
 def test_bad_covariates_are_explained(extra, names, message):
-    model = line_model()
+    model = ogive_model()
     with pytest.raises(shadowcat.InputError, match=message):
         model.fit_prior(papers_people(model, 100).assign(**extra), names)
-
-
-def test_a_mixture_has_its_density_and_derivatives():
-    prior = Prior(**Mixture([3, 1], [-1, 2], [0.25, 1]).state())
-    line = np.linspace(-4, 5, 901)
-    exact = np.log(0.75 * stats.norm.pdf(line, -1, 0.5) + 0.25 * stats.norm.pdf(line, 2, 1))
-    assert np.ptp(prior.log_density(line[:, None]) - exact) < 1e-9
-    slope = np.gradient(exact, line)
-    for at in (200, 440, 700):
-        _, gradient, curvature = prior.expansion(line[at : at + 1])
-        assert gradient.item() == pytest.approx(slope[at], abs=1e-2)
-        assert -curvature.item() == pytest.approx(np.gradient(slope, line)[at], abs=1e-2)
-    drawn = prior.draw(np.random.default_rng(0), 20_000)
-    assert (drawn.mean(), drawn.var()) == pytest.approx((-0.25, prior.covariance.item()), abs=0.05)
-
-
-def test_a_table_keeps_its_moments_and_shape():
-    line = np.linspace(-3, 6, 46)
-    weights = stats.gamma.pdf(line, 4, -2, 0.5)
-    prior, mean = Mixture.of_table(line, weights), np.average(line, weights=weights)
-    assert prior.mean.item() == pytest.approx(mean)
-    assert prior.covariance.item() == pytest.approx(np.average((line - mean) ** 2, weights=weights))
-    density = np.exp(prior.log_density(line[:, None]))
-    assert density == pytest.approx(weights / weights.max(), abs=0.04)
 
 
 SAVED = pd.DataFrame(
@@ -167,7 +133,7 @@ def test_a_saved_regression_travels_with_the_model(plane_fit):
 
 
 def test_the_command_saves_beside_the_model(run):
-    model = line_model()
+    model = ogive_model()
     for name, text in model.sources.files().items():
         Path(name).write_text(text)
     papers_people(model, 200).to_csv("past.csv", index=False)
@@ -190,7 +156,7 @@ def test_the_command_saves_beside_the_model(run):
     ],
 )
 def test_a_session_begins_at_its_covariates_or_else_the_population(covariates, mean):
-    session = line_model(ability={"regression": SAVED}).start(covariates=covariates)
+    session = ogive_model(ability={"regression": SAVED}).start(covariates=covariates)
     assert session.belief.theta.item() == pytest.approx(mean or 0, abs=1e-6)
     assert session.belief.estimate.se == pytest.approx(0.6 if mean else 1)
 
@@ -207,17 +173,17 @@ def test_a_session_begins_at_its_covariates_or_else_the_population(covariates, m
 )
 def test_wrong_covariates_are_refused(covariates, message):
     with pytest.raises(shadowcat.InputError, match=message):
-        line_model(ability={"regression": SAVED}).start(covariates=covariates)
+        ogive_model(ability={"regression": SAVED}).start(covariates=covariates)
 
 
 def test_covariates_that_do_nothing_are_pointed_out(caplog):
     people = pd.DataFrame({"examinee": ["x"], "true_theta": 0, "raven score": 1, "grade": 5})
-    regressed = line_model(ability={"regression": SAVED})
+    regressed = ogive_model(ability={"regression": SAVED})
     assert regressed.people(None, 1, people, None).prior(0).mean == pytest.approx(0.2)
-    line_model().people(None, 1, people[["examinee", "true_theta"]], None)
+    ogive_model().people(None, 1, people[["examinee", "true_theta"]], None)
     assert caplog.messages == []
 
-    assert line_model().people(None, 1, people, None).prior(0) is None
+    assert ogive_model().people(None, 1, people, None).prior(0) is None
     assert regressed.people(None, 1, people.drop(columns="grade"), None).prior(0) is None
     assert caplog.messages == [
         "Not used from the examinees DataFrame: raven score, grade."
@@ -225,20 +191,20 @@ def test_covariates_that_do_nothing_are_pointed_out(caplog):
         "No column gives grade, so ability.regression gives no priors.",
     ]
     with pytest.raises(shadowcat.InputError, match=r"covariates need ability\.regression"):
-        line_model().people(None, 1, people.drop(columns="true_theta"), None)
+        ogive_model().people(None, 1, people.drop(columns="true_theta"), None)
 
 
 def test_a_fault_is_placed_in_the_table_that_holds_it():
     responses, examinees = pd.DataFrame({"true_theta": [0, None], "i0": 1}), {"prior_sd": [1, 1]}
     with pytest.raises(shadowcat.InputError, match="responses DataFrame, row 3: true_theta"):
-        line_model().score(responses, examinees=pd.DataFrame(examinees))
+        ogive_model().score(responses, examinees=pd.DataFrame(examinees))
 
 
 def test_covariates_reach_the_score_only_when_asked():
     table = pd.DataFrame({"i4": 1, "raven score": [2, None, 2], "grade": 5})
     table["prior_mean"] = [None, None, -1]
-    model = line_model(ability={"regression": SAVED})
-    plain = line_model().score(table[["i4"]]).examinees["theta"]
+    model = ogive_model(ability={"regression": SAVED})
+    plain = ogive_model().score(table[["i4"]]).examinees["theta"]
     assert model.score(table).examinees["theta"].tolist() == plain.tolist()
     line = np.linspace(-8, 8, 2001)
     weights = stats.norm.pdf(line[:, None], [0.6, 0, -1], [0.6, 1, 1])
@@ -270,54 +236,4 @@ def test_empirical_priors_shorten_tests_and_the_reported_error_keeps_the_rule():
 )
 def test_a_damaged_regression_is_explained(change, message):
     with pytest.raises(shadowcat.InputError, match=message):
-        line_model(ability={"regression": change(SAVED)})
-
-
-TWO_PEAKS = pd.DataFrame({"theta": [1.5, -1], "sd": [0.3, 0.6], "weight": [1, 3]})
-
-
-@pytest.mark.parametrize("method", ["eap", "map"])
-def test_scores_under_a_mixture_match_a_fine_grid(method):
-    model = line_model(ability={"prior_table": TWO_PEAKS, "final": method})
-    data = answered(model, np.linspace(-2, 2, 9)[:, None], np.random.default_rng(0))
-    line = np.linspace(-8, 8, 16001)
-    wrong, right = np.log(model.pool.bank.probabilities(line[:, None]))
-    weights = np.exp(data.to_numpy() @ right.T + (1 - data.to_numpy()) @ wrong.T)
-    weights *= stats.norm.pdf(line, 1.5, 0.3) + 3 * stats.norm.pdf(line, -1, 0.6)
-    exact = weights @ line / weights.sum(axis=1) if method == "eap" else line[weights.argmax(1)]
-    assert model.score(data).examinees["theta"].tolist() == pytest.approx(exact, abs=1e-3)
-
-
-def test_simulated_people_follow_the_table():
-    table = pd.DataFrame(
-        {"theta": np.linspace(0, 4, 21), "density": np.exp(-np.linspace(0, 4, 21))}
-    )
-    people = line_model(ability={"prior_table": table}).people(3000, 1, None, None)
-    assert stats.skew(people.true_theta[:, 0]) > 1
-    assert people.true_theta.min() > -0.6
-
-
-def test_a_session_with_its_own_mixture_resumes():
-    model = line_model()
-    session = model.start(seed=1, prior=Mixture([1, 1], [-2, 2], [0.2, 0.2]))
-    session.answer(session.item, 1)
-    again = shadowcat.Session.resume(
-        model.design, model.ledger, json.loads(json.dumps(session.state()))
-    )
-    for each in (session, again):
-        each.answer(each.item, 0)
-    assert again.belief.theta == pytest.approx(session.belief.theta)
-
-
-@pytest.mark.parametrize(
-    ("ability", "message"),
-    [
-        ({"prior_table": TWO_PEAKS, "prior_mean": 1}, "both set"),
-        ({"prior_table": TWO_PEAKS.assign(sd=[1, -1])}, "row 3: sd is -1"),
-        ({"prior_table": TWO_PEAKS.assign(weight=0)}, "all are 0"),
-        ({"prior_table": TWO_PEAKS.drop(columns="sd")}, "three or more"),
-    ],
-)
-def test_a_bad_prior_table_is_explained(ability, message):
-    with pytest.raises(shadowcat.InputError, match=message):
-        line_model(ability=ability)
+        ogive_model(ability={"regression": change(SAVED)})

@@ -19,10 +19,10 @@ _FIT = np.linalg.inv(_CELL_POINTS[:, None] ** _POWERS)
 _BUDGET = 8_000_000
 """How many numbers each cache may hold."""
 _STEEP = 8
-"""An item this many times as steep as the median does not set the detail of shared tables."""
+"""An item this many times as steep as the median does not set the spacing of shared grids."""
 
 
-class Nodes:
+class NodeCurves:
     """A set of abilities, with the items' curves at them computed on first use."""
 
     def __init__(self, bank: Bank, points: Floats) -> None:
@@ -45,7 +45,7 @@ class Nodes:
 
     @cached_property
     def logarithms(self) -> Floats:
-        """The logarithms of `probabilities`, floored as they are. For selection only."""
+        """Of `probabilities`, which never fall below TINY: fit for selection, but not to score."""
         return np.log(self.probabilities)
 
     @cached_property
@@ -61,23 +61,23 @@ class Nodes:
 
     @cached_property
     def powers(self) -> Floats:
-        """1, t and t² for each node of a line, t measured from the line's middle."""
+        """1, t and t² for each node of an even grid, with t measured from its middle."""
         line = self.points[:, 0]
         return np.vander(line - line[len(line) // 2], 3, increasing=True).T.copy()
 
 
-class _Fitted:
-    """A function of one ability, read from polynomials fitted to short cells of the line.
+class _Interpolant:
+    """A function of one ability, read from Chebyshev interpolants on short cells of the scale.
 
     They agree with it to about nine digits, and cost one product whatever the mix of models.
     The few items that are too steep for the cells are worked out directly.
     """
 
-    def __init__(self, tables: Tables, curve: str, size: int) -> None:
-        self._function: Callable[[Floats], Floats] = getattr(tables.bank, curve)
-        self._width = 1 / tables.usual_steepness
-        self._steep = np.flatnonzero(tables.bank.steepness > tables.usual_steepness)
-        self._directly = getattr(tables.bank.take(self._steep), curve) if self._steep.size else None
+    def __init__(self, cache: CurveCache, curve: str, size: int) -> None:
+        self._function: Callable[[Floats], Floats] = getattr(cache.bank, curve)
+        self._width = 1 / cache.usual_steepness
+        self._steep = np.flatnonzero(cache.bank.steepness > cache.usual_steepness)
+        self._directly = getattr(cache.bank.take(self._steep), curve) if self._steep.size else None
         self._cell = lru_cache(max(_BUDGET // (len(_POWERS) * size), 8))(self._fit)
 
     def __call__(self, theta: Floats) -> Floats:
@@ -95,27 +95,29 @@ class _Fitted:
         return _FIT @ self._function(points[:, None])
 
 
-class Tables:
-    """The caches of one bank. `information`, `weights` and `probabilities` are the bank's own."""
+class CurveCache:
+    """The curves of one bank, at any one ability or on an even grid.
+
+    `information`, `information_weights` and `probabilities` give what the bank's methods do.
+    """
 
     def __init__(self, bank: Bank) -> None:
         self.bank = bank
-        self.line = lru_cache(8)(self._line)
+        self.even_grid = lru_cache(8)(self._even_grid)
         usual = bank.steepness <= _STEEP * np.median(bank.steepness)
         self.usual_steepness = float(bank.steepness[usual].max(initial=1e-3))
-        self.information = _Fitted(self, "information", len(bank))
-        self.information_weights = _Fitted(self, "information_weights", len(bank))
-        self.weights = self.information_weights  # until its users have moved
-        self.probabilities = _Fitted(self, "probabilities", len(bank) + bank.intercepts.size)
+        self.information = _Interpolant(self, "information", len(bank))
+        self.information_weights = _Interpolant(self, "information_weights", len(bank))
+        self.probabilities = _Interpolant(self, "probabilities", len(bank) + bank.intercepts.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tables, (self.bank,)
+        return CurveCache, (self.bank,)
 
     @cached_property
-    def robust(self) -> Tables:
+    def robust(self) -> CurveCache:
         """The same under the bank's discount, or of one standard error if it has none."""
-        return Tables(replace(self.bank, discount=self.bank.discount or 1.0))
+        return CurveCache(replace(self.bank, discount=self.bank.discount or 1.0))
 
-    def _line(self, lowest: float, highest: float, count: int) -> Nodes:
+    def _even_grid(self, lowest: float, highest: float, count: int) -> NodeCurves:
         """Evenly spaced nodes in one dimension."""
-        return Nodes(self.bank, np.linspace(lowest, highest, count)[:, None])
+        return NodeCurves(self.bank, np.linspace(lowest, highest, count)[:, None])
