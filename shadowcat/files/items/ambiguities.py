@@ -12,8 +12,8 @@ from shadowcat.files.pool_settings import Columns
 _THEN = "Then shadowcat check shows how the items are read"
 
 
-class Choice(NamedTuple):
-    """A line of the model file, with when it is the right one."""
+class Offer(NamedTuple):
+    """A line that a message offers for the model file, with when it is the right one."""
 
     key: str
     value: object
@@ -44,22 +44,22 @@ class Ambiguities:
         self._given = given.given
         self._section = section
         self._causes: dict[str, list[str]] = {}
-        self._settings: dict[str, Sequence[Choice]] = {}
-        self._columns: dict[str, Choice] = {k: Choice(k, v) for k, v in self._given.items()}
-        self._others: dict[str, list[Choice]] = {}
+        self._settings: dict[str, Sequence[Offer]] = {}
+        self._columns: dict[str, Offer] = {k: Offer(k, v) for k, v in self._given.items()}
+        self._others: dict[str, list[Offer]] = {}
 
-    def setting(self, file: str, cause: str, *choices: Choice) -> None:
-        """Ask for a key of [pool]. The first choice is the likeliest."""
+    def setting(self, file: str, cause: str, *offers: Offer) -> None:
+        """Ask for a key of [pool]. The first offer is the likeliest."""
         self._causes.setdefault(file, []).append(cause)
-        self._settings.setdefault(choices[0].key, choices)
+        self._settings.setdefault(offers[0].key, offers)
 
-    def column(self, file: str, cause: str, *choices: Choice) -> None:
+    def column(self, file: str, cause: str, *offers: Offer) -> None:
         """Ask for a key of [pool.columns], whose value is a list of headers."""
         self._causes.setdefault(file, []).append(cause)
-        first, *others = choices
-        earlier = self._columns.get(first.key, Choice(first.key, ()))
+        first, *others = offers
+        earlier = self._columns.get(first.key, Offer(first.key, ()))
         headers = list(dict.fromkeys([*_listed(earlier), *_listed(first)]))
-        self._columns[first.key] = Choice(first.key, headers, earlier.when or first.when)
+        self._columns[first.key] = Offer(first.key, headers, earlier.when or first.when)
         self._others.setdefault(first.key, [])
         for other in others:  # an alternative for a key that is already proposed goes under it
             is_rival = other.key in self._others and other.key != "attributes"
@@ -67,8 +67,8 @@ class Ambiguities:
 
     def withdraw(self, headers: Sequence[str]) -> None:
         """Take back what was proposed for these columns, since they have another role."""
-        for key, choice in list(self._columns.items()):
-            if set(_listed(choice)) <= set(headers):
+        for key, offer in list(self._columns.items()):
+            if set(_listed(offer)) <= set(headers):
                 del self._columns[key]
                 self._others.pop(key, None)
 
@@ -83,23 +83,23 @@ class Ambiguities:
         error.lines = lines
         raise error
 
-    def _alternative(self, choice: Choice) -> str:
+    def _alternative(self, offer: Offer) -> str:
         """TOML takes a key only once, so a second line for attributes is put into words."""
-        if choice.key != "attributes" or choice.key not in self._columns:
-            return str(choice)
-        return " ".join(f"or add {listing(_listed(choice))} to attributes: {choice.when}".split())
+        if offer.key != "attributes" or offer.key not in self._columns:
+            return str(offer)
+        return " ".join(f"or add {listing(_listed(offer))} to attributes: {offer.when}".split())
 
     @property
     def _must_choose(self) -> bool:
         """If so, each line is a comment, so that pasting without choosing is refused again."""
-        return any(choices[1:] for choices in self._settings.values()) or any(self._others.values())
+        return any(offers[1:] for offers in self._settings.values()) or any(self._others.values())
 
     def _lines(self) -> list[str]:
         if self._section is None or (self._section != "pool" and self._settings):
             return []
         lines = []
-        for key, choices in self._settings.items():
-            lines += self._offered(f"{self._section}.{key}", choices)
+        for key, offers in self._settings.items():
+            lines += self._offered(f"{self._section}.{key}", offers)
         if self._others:
             lines += [f"[{self._section}.columns]", *self._column_lines()]
         return lines
@@ -125,30 +125,30 @@ class Ambiguities:
 
     def _column_lines(self) -> list[str]:
         kept = [key for key in self._given if self._must_choose or key not in self._others]
-        lines = [str(Choice(key, self._given[key])) for key in kept if key in self._columns]
+        lines = [str(Offer(key, self._given[key])) for key in kept if key in self._columns]
         for key, others in self._others.items():
-            choices = [self._columns[key], *others]
-            about = [header for choice in choices for header in _listed(choice)]
+            offers = [self._columns[key], *others]
+            about = [header for offer in offers for header in _listed(offer)]
             about = [h for h in dict.fromkeys(about) if h not in self._given.get(key, ())]
             if self._must_choose and key in self._given:
-                when = f"{choices[0].when}; in place of the {key} above".removeprefix("; ")
-                choices[0] = choices[0]._replace(when=when)
-            offers = [str(choices[0]), *dict.fromkeys(map(self._alternative, others))]
-            lines += self._offered(listing(about), offers)
+                when = f"{offers[0].when}; in place of the {key} above".removeprefix("; ")
+                offers[0] = offers[0]._replace(when=when)
+            texts = [str(offers[0]), *dict.fromkeys(map(self._alternative, others))]
+            lines += self._offered(listing(about), texts)
         return lines
 
-    def _offered(self, subject: str, choices: Sequence[Choice | str]) -> list[str]:
+    def _offered(self, subject: str, offers: Sequence[Offer | str]) -> list[str]:
         if not self._must_choose:
-            return [str(choices[0])]
-        heading = " ".join(f"## {'Choose' if choices[1:] else 'Confirm'} for {subject}:".split())
-        return [heading, *(f"# {choice}" for choice in choices)]
+            return [str(offers[0])]
+        heading = " ".join(f"## {'Choose' if offers[1:] else 'Confirm'} for {subject}:".split())
+        return [heading, *(f"# {offer}" for offer in offers)]
 
 
-def _listed(choice: Choice) -> list[str]:
-    assert isinstance(choice.value, list | tuple)
-    return list(choice.value)
+def _listed(offer: Offer) -> list[str]:
+    assert isinstance(offer.value, list | tuple)
+    return list(offer.value)
 
 
-def choices_of(headers: Sequence[str], meanings: Mapping[str, str]) -> list[Choice]:
+def offers_of(headers: Sequence[str], meanings: Mapping[str, str]) -> list[Offer]:
     """The same columns under each of several roles, with when each applies."""
-    return [Choice(role, list(headers), when) for role, when in meanings.items()]
+    return [Offer(role, list(headers), when) for role, when in meanings.items()]

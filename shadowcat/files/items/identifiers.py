@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from shadowcat.files import ids
-from shadowcat.files.items.ambiguities import Choice
+from shadowcat.files.items.ambiguities import Offer
 from shadowcat.files.items.layout import Layout
 from shadowcat.files.names import is_row_names, words_of
 from shadowcat.files.pool_settings import ID_KEYS, PARAMETERS, PASSAGE_KEYS
@@ -52,6 +52,6 @@ def resolve_ids(layout: Layout) -> None:
         layout.roles["id"] = likely[:1]
         return
     if likely:
-        choices = [Choice("id", [header]) for header in likely[:3]]
-        choices.append(Choice("attributes", likely, "to number the items by their rows"))
-        layout.offer(f"no column is called id, and {likely[0]} may be it", *choices)
+        offers = [Offer("id", [header]) for header in likely[:3]]
+        offers.append(Offer("attributes", likely, "to number the items by their rows"))
+        layout.offer(f"no column is called id, and {likely[0]} may be it", *offers)

@@ -11,7 +11,7 @@ import numpy as np
 
 from shadowcat.arrays import Bools, Floats
 from shadowcat.files.item_models import ItemModel, find_model
-from shadowcat.files.items.ambiguities import Ambiguities, Choice
+from shadowcat.files.items.ambiguities import Ambiguities, Offer
 from shadowcat.files.pool_settings import LOCATIONS, PARAMETERS, SLOPES, PoolSettings
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
@@ -50,15 +50,15 @@ class Layout:
         """The headers that have a role by their names alone, for the first role that has any."""
         return next(filter(None, (self.headers(r) for r in roles if r not in self.stated)), [])
 
-    def offer(self, cause: str, *choices: Choice, instead_of: Sequence[str] = ()) -> None:
+    def offer(self, cause: str, *offers: Offer, instead_of: Sequence[str] = ()) -> None:
         """Ask which role some columns have, and take back what was asked of those `instead_of`."""
         self.ambiguities.withdraw(instead_of)
-        self.ambiguities.column(self.table.name, cause, *choices)
+        self.ambiguities.column(self.table.name, cause, *offers)
 
     def ask_setting(self, key: str, cause: str, values: Mapping[Any, str]) -> None:
         """Ask for a key of [pool]: its `values`, the likeliest first, with when each is right."""
-        choices = (Choice(key, value, when) for value, when in values.items())
-        self.ambiguities.setting(self.table.name, cause, *choices)
+        offers = (Offer(key, value, when) for value, when in values.items())
+        self.ambiguities.setting(self.table.name, cause, *offers)
 
     def move(self, role: str, to: str | None) -> None:
         """Give a role's columns another role, or none."""

@@ -11,7 +11,7 @@ import numpy as np
 from shadowcat.arrays import is_whole
 from shadowcat.errors import InputError, listing
 from shadowcat.files.item_models import find_model
-from shadowcat.files.items.ambiguities import Choice, choices_of
+from shadowcat.files.items.ambiguities import Offer, offers_of
 from shadowcat.files.items.layout import Layout
 from shadowcat.files.names import (
     OTHER_SUBJECTS,
@@ -121,13 +121,13 @@ def _find_model(layout: Layout) -> None:
     if not (named or layout.settings.model):
         named = [h for h in headers if (cells := filled(h)) and all(map(is_name, cells))]
         if named:
-            choices = choices_of(named[:1], {"model": "", "attributes": "not the IRT model"})
-            layout.offer(f"{named[0]} seems to name IRT models", *choices)
+            offers = offers_of(named[:1], {"model": "", "attributes": "not the IRT model"})
+            layout.offer(f"{named[0]} seems to name IRT models", *offers)
     layout.roles |= {"model": named[:1]} if named else {}
 
 
-def as_roles(headers: list[str], *roles: str) -> list[Choice]:
-    return [Choice(role, headers, MEANINGS[role]) for role in roles]
+def as_roles(headers: list[str], *roles: str) -> list[Offer]:
+    return [Offer(role, headers, MEANINGS[role]) for role in roles]
 
 
 def holds_numbers(table: Table, header: str) -> bool:
@@ -237,14 +237,14 @@ def _assign(layout: Layout, role: str, rivals: list[_Candidate]) -> None:
     elif is_clear:
         layout.roles[role] = [*layout.headers(role), *best.headers]
     else:
-        choices = _readings(best)
+        offers = _readings(best)
         if _GAP in best.name.rest and role == "steps" and layout.inferred("b"):
-            choices.insert(1, _as_steps([*layout.inferred("b"), *best.headers]))
+            offers.insert(1, _as_steps([*layout.inferred("b"), *best.headers]))
         if role in ("b", "steps") and others and all(len(each.headers) == 1 for each in rivals):
-            choices.insert(1, _as_steps([each.headers[0] for each in rivals]))
-        layout.roles[choices[0].key] = best.headers
+            offers.insert(1, _as_steps([each.headers[0] for each in rivals]))
+        layout.roles[offers[0].key] = best.headers
         fault = "skip a number" if _GAP in best.name.rest else "can be read in several ways"
-        layout.offer(f"{listing(best.headers)} {fault}", *choices)
+        layout.offer(f"{listing(best.headers)} {fault}", *offers)
     for other in others:
         if not _is_explained(layout, role, other):
             cause = f"{listing(other.headers)} may or may not be {_noun(role)}"
@@ -289,7 +289,7 @@ def _is_superfluous(layout: Layout, candidate: _Candidate) -> bool:
     return role not in LOCATIONS and not layout.has(*LOCATIONS)
 
 
-def _readings(candidate: _Candidate) -> list[Choice]:
+def _readings(candidate: _Candidate) -> list[Offer]:
     role = candidate.name.role
     words = set(words_of(candidate.headers[0]))
     roles = list(_READINGS[role])
@@ -302,11 +302,11 @@ def _readings(candidate: _Candidate) -> list[Choice]:
     meanings = {key: MEANINGS[key] for key in [*roles, "attributes"]}
     if role == "a" and words & _LOADINGS:
         meanings["a"] += "; not a standardised loading, whose slope is 1.702·λ/√(1 − λ²)"
-    return choices_of(candidate.headers, meanings)
+    return offers_of(candidate.headers, meanings)
 
 
-def _as_steps(headers: list[str]) -> Choice:
-    return Choice("steps", headers, f"together, in this order: {MEANINGS['steps']}")
+def _as_steps(headers: list[str]) -> Offer:
+    return Offer("steps", headers, f"together, in this order: {MEANINGS['steps']}")
 
 
 def _is_explained(layout: Layout, role: str, other: _Candidate) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from shadowcat.arrays import Floats, is_whole
 from shadowcat.errors import InputError, listing
-from shadowcat.files.items.ambiguities import Choice, choices_of
+from shadowcat.files.items.ambiguities import Offer, offers_of
 from shadowcat.files.items.layout import natural_key
 from shadowcat.files.items.plausibility.checks import ROUNDING, PlausibilityChecks
 from shadowcat.files.items.roles import MEANINGS
@@ -119,8 +119,8 @@ class ParameterChecks(PlausibilityChecks):
         if len(numbers) >= _ENOUGH and (shares or rated) and not layout.has("steps", "c"):
             kind = "shares of right answers" if shares else "ratings"
             cause = f"{headers[0]} holds what may be {kind}, and not IRT difficulties"
-            ignored = Choice("attributes", headers + layout.inferred("a"), "not parameters")
-            layout.offer(cause, ignored, Choice("b", headers, MEANINGS["b"]))
+            ignored = Offer("attributes", headers + layout.inferred("a"), "not parameters")
+            layout.offer(cause, ignored, Offer("b", headers, MEANINGS["b"]))
 
     def packed_rows(self) -> None:
         """TestDesign reads by position, so its files may have a header that is not true."""
@@ -244,8 +244,8 @@ class ParameterChecks(PlausibilityChecks):
                 layout.roles["dimension"] = [header]
                 if len(layout.dimensions) > 1:
                     meanings = {"dimension": "an ability of its own for each value"}
-                    choices = choices_of([header], meanings | {"attributes": "one ability for all"})
-                    layout.offer(f"{header} may name several abilities", *choices)
+                    offers = offers_of([header], meanings | {"attributes": "one ability for all"})
+                    layout.offer(f"{header} may name several abilities", *offers)
                 del layout.roles["dimension"]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shadowcat.arrays import Bools, Floats
 from shadowcat.errors import listing
-from shadowcat.files.items.ambiguities import Choice, choices_of
+from shadowcat.files.items.ambiguities import Offer, offers_of
 from shadowcat.files.items.layout import natural_key
 from shadowcat.files.items.plausibility.checks import ROUNDING, PlausibilityChecks
 from shadowcat.files.names import words_of
@@ -90,11 +90,11 @@ class StepChecks(PlausibilityChecks):
         for end, kept in [(0, headers[1:]), (-1, headers[:-1])]:
             if len(headers) > 2 and len(offsets) > 1 and (offsets[:, end] == 0).all():
                 cause = f"{headers[end]} is 0 for every item, so it may be no step"
-                choices = (
-                    Choice("steps", kept, f"{len(kept) + 1} scores: it only holds a place"),
-                    Choice("steps", headers, f"{len(headers) + 1} scores: it is a step"),
+                offers = (
+                    Offer("steps", kept, f"{len(kept) + 1} scores: it only holds a place"),
+                    Offer("steps", headers, f"{len(headers) + 1} scores: it is a step"),
                 )
-                self.layout.offer(cause, *choices, instead_of=headers)
+                self.layout.offer(cause, *offers, instead_of=headers)
                 self.layout.roles["steps"] = kept
                 return
 
@@ -109,7 +109,7 @@ class StepChecks(PlausibilityChecks):
                 "steps": "step difficulties: a·(θ − d) is the log odds of each step",
                 "intercepts": "mirt's: P(k) is proportional to exp(k·a·θ + dk)",
             }
-            layout.offer(cause, *choices_of(headers, meanings), instead_of=headers)
+            layout.offer(cause, *offers_of(headers, meanings), instead_of=headers)
 
     def missing_codes(self) -> None:
         """A later step such as −99, far from all the others, may stand for a blank."""
