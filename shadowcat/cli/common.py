@@ -14,6 +14,7 @@ import click
 if TYPE_CHECKING:
     from shadowcat.files.table import Table
     from shadowcat.model.core import Model
+    from shadowcat.report.saving import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -133,12 +134,11 @@ def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: 
         console.print(note, style="yellow", soft_wrap=True)
 
 
-def finish(result: Any, folder: Path, format: str = "csv") -> None:
+def finish(result: Result, folder: Path, format: str = "csv") -> None:
     """Write a result, and print its headline."""
-    from shadowcat.report.page import page_of
     from shadowcat.report.saving import write
 
-    page = page_of(result)
+    page = result.page()
     report = write(result, page, folder, format)
     show(page.title, page.facts, page.notes, page.headline)
     click.echo(f"Report and tables: {report}")

@@ -7,7 +7,6 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -36,18 +35,10 @@ class Page:
     parts: Sequence[Part] = ()
     notes: Sequence[str] = ()
     """What the reader must not miss. The command line prints them too."""
-    attachments: dict[str, str | bytes] = field(default_factory=dict)
-    """Other files to write beside the page, by relative path."""
     headline: pd.DataFrame | None = None
     """A short table for the command line to print."""
     reading: Mapping[str, str] = field(default_factory=dict)
     """How the items were read, with which the page ends."""
-
-
-def page_of(result: Any) -> Page:
-    """The page made by the module that the result's `report` names."""
-    page: Page = import_module(result.report).page(result)
-    return page
 
 
 def render(page: Page) -> str:

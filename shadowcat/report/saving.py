@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ import pandas as pd
 from shadowcat.errors import InputError
 from shadowcat.files.folders import staged
 from shadowcat.files.output import check_format, write_table
-from shadowcat.report.page import Page, page_of, render
+from shadowcat.report.page import Page, render
 
 
 class Result(ABC):
@@ -39,23 +40,24 @@ class Result(ABC):
         """Other files to write beside the tables, by relative path."""
         return {}
 
+    def page(self) -> Page:
+        page: Page = import_module(self.report).page(self)
+        return page
 
-def save(result: Any, folder: str | os.PathLike[str], format: str = "csv") -> Path:
+
+def save(result: Result, folder: str | os.PathLike[str], format: str = "csv") -> Path:
     """Write each table (as csv or parquet), `summary.json` and `report.html`, which is returned."""
-    if not hasattr(result, "report"):
+    if not isinstance(result, Result):
         raise InputError(f"a {type(result).__name__} has no tables to save", "print it instead")
-    return write(result, page_of(result), Path(folder), format)
+    return write(result, result.page(), Path(folder), format)
 
 
-def write(result: Any, page: Page, folder: Path, format: str = "csv") -> Path:
+def write(result: Result, page: Page, folder: Path, format: str = "csv") -> Path:
     check_format(format)
-    private = getattr(result, "private", False)
-    files = {**page.attachments, **getattr(result, "files", {}), "report.html": render(page)}
-    with staged(folder, result.kind, result.summary, private) as stage:
+    with staged(folder, result.kind, result.summary, result.private) as stage:
         for name, table in result.tables.items():
-            # Parameters are read back as a model's table, so they stay CSV.
-            write_table(table, stage / f"{name}.{'csv' if name == 'sympson_hetter' else format}")
-        for name, content in files.items():
+            write_table(table, stage / f"{name}.{format}")
+        for name, content in {**result.files, "report.html": render(page)}.items():
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return folder / "report.html"

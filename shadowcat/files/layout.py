@@ -1,1 +1,0 @@
-from shadowcat.files.pool_settings import PARAMETERS as PARAMETERS
