@@ -6,9 +6,10 @@ import os
 from collections.abc import Sequence
 
 from shadowcat.calibration import calibrate as job
+from shadowcat.calibration.inputs import FixedPool
 from shadowcat.calibration.item_priors import ItemPriors
 from shadowcat.calibration.result import Calibration
-from shadowcat.calibration.sampler import Schedule
+from shadowcat.calibration.sampler import SamplerSettings
 from shadowcat.files.reading import Source
 from shadowcat.model.core import Model, load
 from shadowcat.section import checked_seed
@@ -35,14 +36,14 @@ def calibrate(
     The items of the model `fixed` keep their parameters and set the scale. `priors` is an item
     table with standard errors. `group` names a column whose groups may differ in ability.
     """
-    schedule = Schedule(chains, draws, warmup)
+    sampler = SamplerSettings(chains, draws, warmup)
     seed = checked_seed(seed)
     anchor = None
     if fixed is not None:
         fixed = fixed if isinstance(fixed, Model) else load(fixed)
         settings = fixed.settings
         lowest = settings.scoring.stated_lowest
-        anchor = job.FixedPool(fixed.pool, settings.ability, settings.pool.scaling, lowest)
+        anchor = FixedPool(fixed.pool, settings.ability, settings.pool.scaling, lowest)
     return job.calibrate(
-        responses, model, anchor, priors, group, ignore, schedule, seed, workers, progress
+        responses, model, anchor, priors, group, ignore, sampler, seed, workers, progress
     )

@@ -30,7 +30,7 @@ from shadowcat.simulation.people import People, draw_people
 if TYPE_CHECKING:
     from shadowcat.assembly.result import Assembly
     from shadowcat.calibration.latent_regression.fit import PriorFit
-    from shadowcat.calibration.prediction.trees import Prediction
+    from shadowcat.calibration.prediction.predict import Prediction
     from shadowcat.diagnosis.check import Check
     from shadowcat.rotation.result import Rotation
     from shadowcat.simulation.comparison import Comparison
