@@ -83,7 +83,8 @@ class Specification:
         """Abilities × dimensions: those given, or else the objective's own."""
         if self.settings.theta:
             return abilities(self.pool, self.settings.theta, "assembly.theta")
-        if self.goal in ("target", "expected-score") or self.settings.target:
+        has_target = self.goal in ("target", "expected-score") or self.settings.target
+        if has_target and not self.settings.attribute:
             raise InputError(
                 "assembly.theta does not say at which abilities the target applies",
                 "give one ability for each value of assembly.target, such as theta = [-1, 0, 1]",

@@ -50,6 +50,13 @@ def test_ids_stay_text_in_the_workbook(tmp_path):
     assert {(cell.data_type, cell.hyperlink) for row in rows for cell in row[1::2]} == {("s", None)}
 
 
+def test_a_target_for_an_attribute_needs_no_abilities(run):
+    options = ["--set", "assembly.attribute=seconds", "--set", "assembly.target=2000"]
+    run("assemble", MODELS / "science", *options, "--seed", 1, "--out", "out")
+    assert pd.read_csv("out/totals.csv")["total_seconds"][0] == pytest.approx(2000, abs=2)
+    assert pd.read_csv("out/curves.csv")["theta"].agg(["min", "max"]).tolist() == [-3, 3]
+
+
 @pytest.mark.parametrize("ending", ["lp", "mps"])
 def test_an_exported_programme_has_the_same_optimum(tmp_path, ending):
     path = tmp_path / f"model.{ending}"
