@@ -47,7 +47,8 @@ def dealt(order, pools):
 
 def compare(model, examinees=0):
     result = model.rotate(time_limit=20, n=examinees, seed=1)
-    master, pools = result.master, result.problem.pools
+    master = result.master
+    pools = result.problem.pools
     print(f"{model.name}, {pools} pools, at θ = −2 to 2; our search took {result.seconds:.1f} s")
     show("shadowcat", master, result.outcome.partition)
     show("random", master, dealt(np.random.default_rng(1).permutation(len(master.common)), pools))

@@ -25,7 +25,9 @@ def live_line() -> Iterator[Callable[[str], None]]:
     """Shows how the work goes: in place on a terminal, and as a line now and then in a log."""
     from rich.console import Console
 
-    console, started, logged = Console(stderr=True, highlight=False), time.monotonic(), 0.0
+    console = Console(stderr=True, highlight=False)
+    started = time.monotonic()
+    logged = 0.0
 
     def show(text: str) -> None:
         nonlocal logged

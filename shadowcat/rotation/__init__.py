@@ -1,1 +1,1 @@
-"""Operational pools that take turns: the split, its calendar, and what to write next."""
+"""Operational pools that take turns: the partition, its calendar, and what to write next."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,11 +38,11 @@ class Slots:
     """How many windows a pool must sit out between two in which it is used."""
     shared: bool
     """Whether sites may use the same pool in one window."""
-    dates: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    dates: Mapping[str, list[str]]
     """Each slot's `start` and `end`, if given, to be passed on to the service."""
 
-    def _spans(self) -> Bools:
-        """Runs of windows × slots. A pool is used in at most one window of a run."""
+    def _rest_periods(self) -> Bools:
+        """Each run of `rest` + 1 windows × slots. A pool is used in at most one window of a run."""
         firsts = np.arange(max(len(self.windows) - self.rest, 1))[:, None]
         return np.asarray((firsts <= self.window_of) & (self.window_of <= firsts + self.rest))
 
@@ -50,7 +50,7 @@ class Slots:
     def pools_needed(self) -> int:
         if self.shared:
             return min(self.rest + 1, len(self.windows))
-        return int(self._spans().sum(axis=1).max())
+        return int(self._rest_periods().sum(axis=1).max())
 
     def check(self, pools: int) -> None:
         if pools < self.pools_needed:
@@ -73,9 +73,8 @@ class Slots:
             window = self.window_of[slot]
             rested = last_used < window - self.rest
             in_use = self.shared & (last_used == window)
-            pool = assigned[slot] = np.where(
-                in_use if in_use.any() else rested, loads, np.inf
-            ).argmin()
+            pool = np.where(in_use if in_use.any() else rested, loads, np.inf).argmin()
+            assigned[slot] = pool
             last_used[pool] = window
             loads[pool] += self.examinees[slot]
         return assigned
@@ -121,10 +120,10 @@ class Slots:
         exposed = np.unique(np.argsort(-expected * (rates > 0), axis=1)[:, :_MOST_EXPOSED])
         exposed = exposed[rates[:, exposed].any(axis=0)]
         within = sparse.eye_array(windows, format="csr")[self.window_of]
-        # A pool is in use in a window if any site has it, or else exactly as often as sites do.
+        # With sharing, a pool is in use if any site has it. Without, each site's use counts.
         here = sparse.eye_array(slots) if self.shared else within.T
         used = within if self.shared else np.eye(windows)
-        runs = (self._spans() @ within > 0).astype(float)
+        runs = (self._rest_periods() @ within > 0).astype(float)
         totals = sparse.coo_array(np.kron(rates[:, exposed].T, load))
         blocks: list[list[Any]] = [
             [sparse.hstack([sparse.eye_array(slots)] * pools), None, None, None],  # one pool a slot
@@ -143,14 +142,9 @@ class Slots:
         return of_blocks(blocks, rows, (lower, 1), costs, integers)
 
     def table(self, assigned: Ints) -> pd.DataFrame:
-        table = pd.DataFrame(
-            {
-                "window": np.array(self.windows, dtype=object)[self.window_of],
-                "site": self.sites,
-                "examinees": self.examinees.round().astype(int),
-                "pool": assigned + 1,
-                **{name: list(cells) for name, cells in self.dates.items()},
-            }
+        windows = np.array(self.windows, dtype=object)[self.window_of]
+        table = pd.DataFrame({"window": windows, "site": self.sites}).assign(
+            examinees=self.examinees.round().astype(int), pool=assigned + 1, **self.dates
         )
         return table.iloc[self.window_of.argsort(kind="stable")].reset_index(drop=True)
 

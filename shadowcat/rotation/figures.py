@@ -35,11 +35,12 @@ def balance_figure(result: Rotation) -> Figure:
     figure, (both, *apart) = panels(3, height=3.3, across=3)
     order = result.master.theta.mean(axis=1).argsort()
     theta = result.master.theta.mean(axis=1)[order]
-    best, deep = result.outcome.information[:, order], result.depth.information[:, order]
+    best = result.outcome.information[:, order]
+    depth = result.depth.information[:, order]
     for at, colour in enumerate(_colours(result)):
         both.plot(theta, best[at], "o-", color=colour, ms=3, lw=1, label=f"pool {at + 1}")
-        both.plot(theta, deep[at], ":", color=colour, lw=1)
-        for plot, values in zip(apart, (best, deep), strict=True):
+        both.plot(theta, depth[at], ":", color=colour, lw=1)
+        for plot, values in zip(apart, (best, depth), strict=True):
             relative = values[at] / values.mean(axis=0).clip(1e-12) - 1
             plot.plot(theta, relative, "o-", color=colour, ms=3, lw=1)
     both.plot(theta, result.outcome.bounds[order], "k--", lw=1, label="bound")

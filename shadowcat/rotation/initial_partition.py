@@ -41,7 +41,8 @@ def find_cores(problem: PartitionProblem, budget: Budget, rng: np.random.Generat
             f"each of {problem.pools} pools must hold a valid test, which is called a form below"
         )
         fix = "ask for fewer pools, raise rotation.max_item_use, or see what follows"
-        raise type(error).of([Problem(cause, fix), *error.problems]) from None
+        error.problems = (Problem(cause, fix), *error.problems)  # a new error would lose its data
+        raise
     return cores
 
 

@@ -140,9 +140,9 @@ def _read_plan(table: Table, pool: Pool, notes: list[str]) -> Bools:
     items = _positions(table, table.require("ITEM", *ID_KEYS), pool, notes)
     if not len(items):
         raise InputError("the table has no rows", "name an earlier run's pools.csv", table.name)
-    held = np.zeros((int(pools.max()), len(pool) + 1), dtype=bool)
-    held[pools.astype(np.intp) - 1, items] = True
-    return held[:, :-1]
+    membership = np.zeros((int(pools.max()), len(pool) + 1), dtype=bool)
+    membership[pools.astype(np.intp) - 1, items] = True
+    return membership[:, :-1]
 
 
 def _positions(table: Table, key: str, pool: Pool, notes: list[str]) -> Ints:

@@ -94,7 +94,8 @@ class PartitionProblem:
             for row in self.supply[self.supply["lacking"] > 0].to_dict("records")
         ]:
             raise InfeasibleError.of(shortages)
-        least, most = self.master.blueprint.lengths[0], replace(self, size=None).mean_size
+        least = self.master.blueprint.lengths[0]
+        most = replace(self, size=None).mean_size
         if self.size and not least <= self.size <= most:
             raise InputError(
                 f"rotation.size is {self.size:,}, and each of {self.pools} pools can have from"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Protocol, Self
 
 import numpy as np
@@ -29,8 +28,9 @@ from shadowcat.simulation.result import Simulation
 from shadowcat.simulation.workers import Progress, Workers
 
 _DEFAULT_POOLS = (2, 4)
-_TESTS, _FEWEST_EXAMINEES, _MOST_EXAMINEES = 1500, 100, 400
-"""By default, about so many tests in all, and from so few to so many on each pool."""
+_DEFAULT_TESTS = 1500
+"""Simulated on all the pools together."""
+_FEWEST_EXAMINEES, _MOST_EXAMINEES = 100, 400
 _HURRIED_EXAMINEES = 30
 """On each pool, however short the time limit."""
 _SEARCH_SHARE = 0.7
@@ -125,7 +125,7 @@ def _problem(
 
 def _default_examinees(pools: int, time_limit: float, notes: list[str]) -> int:
     """Fewer under a short limit, but never by the clock, so that a seed repeats a run."""
-    usual = min(max(_TESTS // pools, _FEWEST_EXAMINEES), _MOST_EXAMINEES)
+    usual = min(max(_DEFAULT_TESTS // pools, _FEWEST_EXAMINEES), _MOST_EXAMINEES)
     count = max(round(usual * min(time_limit / DEFAULT_TIME_LIMIT, 1)), _HURRIED_EXAMINEES)
     if count < usual:
         notes.append(
@@ -144,27 +144,8 @@ def _simulate(
 ) -> Iterator[Simulation]:
     for at, model in enumerate(models):
 
-        def report(count: int, total: int, done: int = at) -> None:
+        def report(count: int, total: int, pool: int = at) -> None:
             if testing:
-                testing(done * total + count, len(models) * total)
+                testing(pool * total + count, len(models) * total)
 
         yield runner.simulate(model.name, model.fitted_design(), people, seed, workers, report)
-
-
-class Planning:
-    def __init__(
-        self,
-        model: MasterModel,
-        settings: RotationSettings,
-        tables: Mapping[str, Table],
-        seed: int,
-        time_limit: float,
-        workers: Workers,
-        testing: Progress | None,
-    ) -> None:
-        self._rotate = partial(
-            rotate, model, settings, tables, time_limit, seed=seed, workers=workers, testing=testing
-        )
-
-    def run(self, n: int | None, examinees: Source | None, progress: OnProgress | None) -> Rotation:
-        return self._rotate(n, examinees, progress=progress)

@@ -30,7 +30,8 @@ def test_the_assignment_equals_enumeration(seed, rest, shared):
     table["examinees"] = loads = rng.integers(100, 900, 6)
     settings = RotationSettings(rest=rest, share_across_sites=shared)
     slots = read_windows(read_table(table, {"WINDOW"}), settings)
-    rates, past = np.kron(np.eye(3), [0.25, 0.1]), rng.integers(0, 200, 6).astype(float)
+    rates = np.kron(np.eye(3), [0.25, 0.1])
+    past = rng.integers(0, 200, 6).astype(float)
     windows = table["window"].tolist()
 
     def allowed(pools):

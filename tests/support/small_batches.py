@@ -28,7 +28,8 @@ def model(items, rules=(), length=3, **assembly):
 
 def random_model(seed, **assembly):
     """Counts, a sum and enemies; then by turns a group, passages, or a range of lengths."""
-    items, length = pool(seed), 3
+    items = pool(seed)
+    length = 3
     rules = [
         Count("AREA == 'x'", 1, 2),
         Sum("SECONDS", None, 215),
@@ -46,7 +47,8 @@ def random_model(seed, **assembly):
 
 def right(items, theta):
     """Abilities × items."""
-    slopes, difficulties = np.asarray(items["a"]), np.asarray(items["b"])
+    slopes = np.asarray(items["a"])
+    difficulties = np.asarray(items["b"])
     return 1 / (1 + np.exp(-slopes * np.subtract.outer(theta, difficulties)))
 
 

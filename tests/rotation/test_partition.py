@@ -1,4 +1,4 @@
-"""Rotating pools: the split, the re-plan and the advice."""
+"""Rotating pools: the partition, and planning again after a retirement."""
 
 import json
 from itertools import combinations
@@ -68,7 +68,8 @@ def test_best_tests_and_their_bound_against_enumeration(seed):
     items = small.pool(seed)
     rules = [Count("AREA == 'x'", 1, 2), Enemies('ID %in% c("I0", "I3")')]
     model = shadowcat.Model(items, rules, length=3, rotation={"pools": 2, "theta": [-1, 1]})
-    forms, information = small.legal_forms(model), small.information(items, [-1, 1])
+    forms = small.legal_forms(model)
+    information = small.information(items, [-1, 1])
 
     def best(pool):
         totals = [information[:, form].sum(axis=1) for form in forms if set(form) <= set(pool)]
@@ -153,7 +154,8 @@ def test_the_command_writes_pools_that_simulate_takes(run, tmp_path):
     summary, again = (
         json.loads((tmp_path / f / "summary.json").read_text()) for f in ("out", "again")
     )
-    pools, history = pd.read_csv("out/pools.csv"), pd.read_csv(MODELS / "rotation/history.csv")
+    pools = pd.read_csv("out/pools.csv")
+    history = pd.read_csv(MODELS / "rotation/history.csv")
     assert summary["spread"] <= 0.005
     assert f"{summary['retiring']} items will reach 1,000 exposures" in printed
     assert again["mean_se"] == pytest.approx(pd.read_csv("out/simulated.csv")["mean_se"][2])
@@ -240,6 +242,14 @@ def test_too_many_pools_names_the_content_that_runs_out():
         science(rules=[Count("AREA == 'earth'", 4)], pools=20).rotate()
 
 
+def test_pools_that_cannot_each_hold_a_test_name_the_rule():
+    items = small.pool(0).assign(seconds=[10] * 4 + [90] * 6)
+    rules = [Sum("SECONDS", None, 40, name="time")]
+    with pytest.raises(InfeasibleError, match=r"(?s)^each of 2 pools must hold.*time") as caught:
+        shadowcat.Model(items, rules, length=3, rotation={"pools": 2}).rotate(n=0, seed=1)
+    assert caught.value.conflicts
+
+
 def test_capacity_under_the_cap(plan):
     assert tuple(plan.capacity) == (240 // 9, 240 // 36)
     assert plan.supply.set_index("rule")["pools_under_cap"]["length"] == 240 // 36
@@ -262,45 +272,3 @@ def test_capacity_under_the_cap(plan):
 def test_bad_input_is_refused(settings, words):
     with pytest.raises(InputError, match=words):
         science(**settings).rotate()
-
-
-def thin_pool():
-    """Few items are about the earth, and those are all easy."""
-    items = generate.three_parameter(np.random.default_rng(1), 130)
-    items["area"] = np.where((items["b"] < -0.3) & (items.index % 2 == 0), "earth", "life")
-    return items.assign(id=[f"I{at}" for at in items.index])
-
-
-def thin_model(items, **rotation):
-    return shadowcat.Model(items, [Count("AREA", 4, 4)], length=8, rotation=rotation)
-
-
-def test_advised_items_buy_more_precision_than_as_many_random_ones():
-    items = thin_pool()
-    advice = thin_model(items, pools=1, new_items=10).rotate(n=0, seed=1).advice
-    wanted = advice.loc[advice.index.repeat(advice["items"])]
-    like = items.set_index("id").loc[wanted["like"]]
-
-    def mean_se(areas, difficulties):
-        new = pd.DataFrame({"area": list(areas), "b": list(difficulties)})
-        new = new.assign(id=[f"N{at}" for at in new.index], model="3PL", a=1.5, c=0.18)
-        return thin_model(pd.concat([items, new])).simulate(150, seed=1).summary["mean_se"]
-
-    before, advised = mean_se([], []), mean_se(like["area"], wanted["theta"])
-    samples = [items.sample(10, random_state=seed) for seed in range(3)]
-    at_random = [mean_se(sample["area"], sample["b"]) for sample in samples]
-    assert len(wanted) == 10
-    assert before - advised > 1.5 * (before - min(at_random)) > 0
-    assert 1 - advised / before == pytest.approx(advice["se_gain"].sum(), rel=0.5)
-
-
-def test_advice_first_relieves_content_that_cannot_keep_the_cap():
-    items = thin_pool()
-    lacking = 2 * 16 - (items["area"] == "earth").sum()
-    result = thin_model(items, pools=2, max_spread=0.5, new_items=15).rotate(n=40, seed=1)
-    relieving = result.advice.query("exposure_relief > 0")
-    assert result.supply["lacking_under_cap"][0] == lacking > 0
-    assert result.summary["depth_rate"] > 0.25
-    assert set(relieving["content"]) == {'AREA == "earth"'}
-    assert relieving["exposure_relief"].sum() == pytest.approx(lacking * 0.25 / 2, rel=0.01)
-    assert (result.advice["items_at_cap"] >= 0).all()
