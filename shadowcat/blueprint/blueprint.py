@@ -118,18 +118,7 @@ def resolve(
     resolver.note_negative_slopes(select_negative)
     if together and pool.passages.declared and not any(rule.sets_passage_sizes for rule in named):
         resolver.add_sizes_from_passage_table()
-    with resolver.problems.gather():
-        resolver.clauses.insert(0, resolver.length(length))
-    resolver.problems.raise_any()
-    odd = [note for one in resolver.categories if not one.is_id for note in lookalikes(one)]
-    return Blueprint(
-        pool,
-        resolver.final_clauses(),
-        bool(len(pool.passages)) and together,
-        resolver.orders.get("stimulus"),
-        resolver.orders.get("item"),
-        tuple(dict.fromkeys(resolver.notes + odd)),
-    )
+    return resolver.blueprint(length, has_passages=together and bool(len(pool.passages)))
 
 
 def named_rules(rules: Sequence[Rule]) -> list[Rule]:
@@ -223,7 +212,7 @@ class _Resolver:
                     rule = PerStimulus(lower, upper, name="stimulus LB and UB")
                     self.clauses.append(rule.clause(self.pool, at))
 
-    def length(self, setting: tuple[int, int] | None) -> Clause:
+    def _length(self, setting: tuple[int, int] | None) -> Clause:
         """The model's length and the blueprint's, merged into one clause."""
         given = self._lengths["item"]
         lower = max([1.0, *(clause.lower for clause in given)])
@@ -247,8 +236,14 @@ class _Resolver:
         length = count_of(np.arange(len(self.pool)), origin, "items", lower, upper)
         return replace(length, adjustable=True)
 
-    def final_clauses(self) -> tuple[Clause, ...]:
+    def blueprint(self, length: tuple[int, int] | None, has_passages: bool) -> Blueprint:
+        with self.problems.gather():
+            clauses = [self._length(length), *self.clauses]
+        self.problems.raise_any()
         count = next(iter(self._lengths["stimulus"]), None)
         if count and 0 < count.lower < count.upper < math.inf:
-            return tuple(c.for_passage_range(count.lower, count.upper) for c in self.clauses)
-        return tuple(self.clauses)
+            clauses = [clause.for_passage_range(count.lower, count.upper) for clause in clauses]
+        odd = [note for one in self.categories if not one.is_id for note in lookalikes(one)]
+        notes = tuple(dict.fromkeys(self.notes + odd))
+        orders = self.orders.get("stimulus"), self.orders.get("item")
+        return Blueprint(self.pool, tuple(clauses), has_passages, *orders, notes)

@@ -163,10 +163,6 @@ class Total(_OfValues):
 
     named_singly = True
 
-    @property
-    def is_count(self) -> bool:
-        return self.is_whole()
-
     def rows(self) -> Iterator[Row]:
         yield Row(self.columns, self.values, self.lower, self.upper)
 
@@ -248,12 +244,21 @@ class Mean(_OfValues):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Together(Clause):
+class _NoFaults(Clause):
+    """A count of faults, of which a test may have none."""
+
+    upper: float = 0
+    adjustable: bool = False
+
+    def is_whole(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Together(_NoFaults):
     """All of `columns` or none. Measures how many are missing from a group that was begun."""
 
     columns: Ints
-    upper: float = 0
-    adjustable: bool = False
 
     def rows(self) -> Iterator[Row]:
         for other in self.columns[1:]:
@@ -270,9 +275,6 @@ class Together(Clause):
     def all_or_none(self) -> list[int]:
         return list(self.columns.tolist())
 
-    def is_whole(self) -> bool:
-        return True
-
     def exception(self, ids: Sequence[str], chosen: Bools) -> str:
         held = chosen[self.columns][:, self.measure(chosen) > 0]
         odd = min(held.any(axis=1), ~held.all(axis=1), key=np.sum)
@@ -282,12 +284,10 @@ class Together(Clause):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Pairs(Clause):
+class EnemyPairs(_NoFaults):
     """Pairs of enemies. Measures how many pairs a test holds."""
 
     pairs: Ints
-    upper: float = 0
-    adjustable: bool = False
 
     def rows(self) -> Iterator[Row]:
         for pair in self.pairs:
@@ -303,24 +303,17 @@ class Pairs(Clause):
     def before(self, edge: int) -> Clause:
         return replace(self, pairs=self.pairs[self.pairs.max(axis=1) < edge])
 
-    def is_whole(self) -> bool:
-        return True
-
     def exception(self, ids: Sequence[str], chosen: Bools) -> str:
         met = self.pairs[(chosen[self.pairs[:, 0]] & chosen[self.pairs[:, 1]]).any(axis=1)]
         return f"let {self.origin.name} allow " + listing(f"{ids[a]} with {ids[b]}" for a, b in met)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Size(Clause):
+class PassageSize(Clause):
     """The number of items taken from one passage, if it is chosen."""
 
     passage: int
     items: Ints
-
-    @property
-    def stimulus(self) -> int:
-        return self.passage
 
     def rows(self) -> Iterator[Row]:
         columns = np.append(self.items, self.passage)

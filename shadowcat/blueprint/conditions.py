@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from shadowcat.arrays import Bools, Floats
+from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.grammar import Parsed, parse, shortened
 from shadowcat.blueprint.spelling import MOST_NOTED, is_misspelt, stray_texts
 from shadowcat.booleans import R_CONSTANTS
@@ -81,6 +81,23 @@ class Scope:
         if evaluation.absent and not self.partial:
             self._report_absent(evaluation.absent, all_or_nothing=matched.sum() in (0, self.size))
         return matched
+
+    def positions(self, condition: str) -> Ints:
+        """The same as positions, with a note if there are none."""
+        positions = np.flatnonzero(self.matches(condition))
+        if not (len(positions) or self.partial):
+            self.notes.append(f"{shortened(condition)} matches no {self.unit}")
+        return positions
+
+    def each_value(self, attribute: Attribute) -> Iterator[tuple[str, Ints]]:
+        self.categories.append(attribute)
+        if not (attribute.by_tag or self.partial):
+            cause = f"{attribute.name} has no values"
+            raise InputError(cause, "fill it in, or switch the rule off")
+        numeric = attribute.numbers is not None and not attribute.is_id
+        for value in sorted(attribute.by_tag, key=float if numeric else str):
+            shown = value if numeric else f'"{value}"'
+            yield f"{attribute.name} == {shown}", np.sort(attribute.by_tag[value])
 
     def _report_absent(self, absent: list[tuple[Attribute, str]], all_or_nothing: bool) -> None:
         """A list may name a category that the pool happens to lack, but not a misspelt one."""

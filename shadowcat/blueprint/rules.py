@@ -16,7 +16,15 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from shadowcat.arrays import Floats, Ints
-from shadowcat.blueprint.clauses import Clause, Mean, Origin, Pairs, Size, Together, Total
+from shadowcat.blueprint.clauses import (
+    Clause,
+    EnemyPairs,
+    Mean,
+    Origin,
+    PassageSize,
+    Together,
+    Total,
+)
 from shadowcat.blueprint.conditions import Scope, numbers_of
 from shadowcat.blueprint.enemy_lists import enemy_pairs, is_flag
 from shadowcat.blueprint.grammar import shortened
@@ -48,10 +56,11 @@ class Context:
         return cls(pool, scope, 0 if unit == "item" else len(pool))
 
     def columns(self, where: str) -> Ints:
-        matches = self.scope.matches(where)
-        if not (matches.any() or self.scope.partial):
-            self.scope.notes.append(f"{shortened(where)} matches no {self.scope.unit}")
-        return np.flatnonzero(matches) + self.first_column
+        return self.scope.positions(where) + self.first_column
+
+    def each_value(self, attribute: Attribute) -> list[tuple[str, Ints]]:
+        """A condition for each value of the attribute, with the columns that have it."""
+        return [(where, at + self.first_column) for where, at in self.scope.each_value(attribute)]
 
     def ids(self, columns: Ints) -> list[str]:
         ids = self.pool.passages.ids if self.scope.unit == "stimulus" else self.pool.ids
@@ -204,19 +213,8 @@ class Count(Rule):
         if attribute is None:
             yield self._count(self._units(self.where), context.columns(self.where), **bounds)
             return
-        for subject, columns in _each_value(attribute, context):
-            yield self._count(self._units(subject), columns, **bounds)
-
-
-def _each_value(attribute: Attribute, context: Context) -> Iterator[tuple[str, Ints]]:
-    numeric = attribute.numbers is not None and not attribute.is_id
-    context.scope.categories.append(attribute)
-    if not (attribute.by_tag or context.scope.partial):
-        raise InputError(f"{attribute.name} has no values", "fill it in, or switch the rule off")
-    for value in sorted(attribute.by_tag, key=float if numeric else str):
-        shown = value if numeric else f'"{value}"'
-        columns = np.sort(attribute.by_tag[value]) + context.first_column
-        yield f"{attribute.name} == {shown}", columns
+        for where, columns in context.each_value(attribute):
+            yield self._count(self._units(where), columns, **bounds)
 
 
 @dataclass(frozen=True)
@@ -233,10 +231,13 @@ class Share(Rule):
             raise InputError("a share lies between 0 and 1", "write 25% as 0.25")
         attribute = context.bare_attribute(self.where)
         everything = context.columns("")
-        groups = _each_value(attribute, context) if attribute else None
-        for subject, columns in groups or [(self.where, self._group(context, self.where, 0))]:
+        if attribute is None:
+            groups = [(self.where, self._group(context, self.where, 0))]
+        else:
+            groups = context.each_value(attribute)
+        for where, columns in groups:
             values = np.isin(everything, columns).astype(float)
-            common = self._common(f"share of {self._units(subject)}")
+            common = self._common(f"share of {self._units(where)}")
             yield Mean(columns=everything, values=values, **common, **bounds)
 
 
@@ -322,11 +323,13 @@ class PerStimulus(Rule):
         for number in range(len(context.pool.passages)):
             yield self.clause(context.pool, number)
 
-    def clause(self, pool: Pool, number: int) -> Size:
+    def clause(self, pool: Pool, number: int) -> PassageSize:
         """For the passage with this number, from 0."""
         common = self._common(f"items from {pool.passages.ids[number]}, if chosen")
         common |= _whole_bounds(self.lower, self.upper)
-        return Size(passage=len(pool) + number, items=pool.passages.members[number], **common)
+        return PassageSize(
+            passage=len(pool) + number, items=pool.passages.members[number], **common
+        )
 
 
 @dataclass(frozen=True)
@@ -381,7 +384,7 @@ class Enemies(Rule):
             return
         subject = f"pairs of enemies listed in {lists.name}"
         pairs = enemy_pairs(lists, context.ids(context.columns("")), context.pool)
-        yield Pairs(pairs=pairs + context.first_column, **self._common(subject))
+        yield EnemyPairs(pairs=pairs + context.first_column, **self._common(subject))
 
 
 @dataclass(frozen=True)

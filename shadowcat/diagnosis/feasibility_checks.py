@@ -9,9 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from shadowcat.arrays import Floats, Ints
+from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Origin, Total, count_of
 from shadowcat.diagnosis.requirements import Requirement, clauses_of
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.programme import Programme, compile_programme
@@ -22,10 +21,6 @@ from shadowcat.solver.solution import ANY_GAP, Solution, Status
 LARGEST_JOINT = 60_000
 """The most columns that all forms together may have in one programme."""
 _FEW_KINDS = 200
-
-
-def exactly(count: int, columns: Ints, name: str = "", subject: str = "") -> Total:
-    return count_of(columns, Origin(name), subject, count, count)
 
 
 class FeasibilityChecks:

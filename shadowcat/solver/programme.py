@@ -77,10 +77,6 @@ class Programme:
         """The matrix transposed."""
         return sparse.csr_array(self.matrix.T)
 
-    def row_bounds(self, name: str) -> tuple[float, float]:
-        row = self.named_rows[name]
-        return self.row_lower.item(row), self.row_upper.item(row)
-
     def shortfall(self, name: str, x: Floats) -> float:
         """By how much the solution `x` misses a soft row."""
         columns = self.matrix[[self.named_rows[name]]].indices
@@ -88,7 +84,8 @@ class Programme:
 
     def holds(self, x: Floats) -> bool:
         """Whether `x` keeps every row and bound."""
-        activity, slack = self.matrix @ x, 10 * TOLERANCE
+        activity = self.matrix @ x
+        slack = 10 * TOLERANCE
         rows = (activity >= self.row_lower - slack) & (activity <= self.row_upper + slack)
         return bool(rows.all() and ((x >= self.lower - slack) & (x <= self.upper + slack)).all())
 

@@ -14,7 +14,7 @@ from shadowcat.diagnosis.forced_items import forced_columns
 from shadowcat.solver.cliques import merge_cliques
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.programme import LENGTH, compile_programme
-from shadowcat.solver.reshaping import restricted
+from shadowcat.solver.reshaping import restricted, with_fixed
 from shadowcat.solver.shadow import branching
 from shadowcat.solver.shadow.passage_pricing import PassagePricing
 from shadowcat.solver.shadow.search import Search
@@ -121,7 +121,8 @@ def test_bounds_hold_on_pools_larger_than_the_working_set(name):
         assert other.value - 1e-9 <= found.bound <= found.value * 1.005 + 1e-9
         given = int(rng.choice(np.flatnonzero(found.x[: len(gains)])))
         search.require(given)
-        programme.lower[given] = 1
+        required = np.arange(programme.width) == given
+        programme = with_fixed(programme, required, np.zeros_like(required))
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -184,7 +185,7 @@ def test_the_length_row_is_found_by_name_in_a_restricted_programme():
     )
     part = restricted(reordered, np.array([0, 1, 2, 3, 6, 7]))
     assert part.height < whole.height
-    assert part.row_bounds(LENGTH) == (3, 3)
+    assert part.row_upper[part.named_rows[LENGTH]] == 3
 
     search = Search(part)
     search.bound_row(LENGTH, 2, 2)

@@ -167,7 +167,8 @@ class Branching:
         x = self._incumbent
         assert x is not None
         root = self._root or _Root(relaxation.bound(), relaxation.reduced_costs, relaxation.prices)
-        bound, cutoff = root.bound, self._cutoff
+        bound = root.bound
+        cutoff = self._cutoff
         left = self.deadline - time.monotonic()
         proven = bound <= cutoff
         if left > 0 and not proven:

@@ -18,7 +18,8 @@ class PassagePricing:
 
     def __init__(self, programme: Programme) -> None:
         matrix = programme.matrix
-        items, count = programme.items, programme.integers - programme.items
+        items = programme.items
+        count = programme.integers - items
         self._passages = programme.columns.passages
         sizes = np.diff(matrix.indptr)
         row_of = np.repeat(np.arange(len(sizes)), sizes)

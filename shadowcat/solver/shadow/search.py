@@ -166,7 +166,8 @@ class Search:
 
     def _limit_penalty(self, penalties: Floats, most: float) -> None:
         """Hold tests to this total: by bounds if it is 0 or infinite, else by one more row."""
-        programme, structure = self.programme, self._structure
+        programme = self.programme
+        structure = self._structure
         if 0 < most < math.inf:
             programme = with_rows(programme, [penalties * (penalties <= most)], (-1.0, most))
             structure = Structure(programme, like=structure)
