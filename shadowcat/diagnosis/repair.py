@@ -62,7 +62,7 @@ def _changes(blueprint: Blueprint, rule: Requirement, chosen: Bools) -> Iterator
             continue
         label = "the test's length" if first is blueprint.length else name
         if bounds_vary:
-            label = listing(ids[c.passage] for c in clauses if c.passage is not None)
+            label = listing(c.subject if c.passage is None else ids[c.passage] for c in clauses)
         measured = np.concatenate([clause.measure(chosen) for clause in clauses])
         below, above = first.bound_factors
         least, most = np.nanmin(measured) / below, np.nanmax(measured) / above

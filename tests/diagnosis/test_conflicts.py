@@ -170,6 +170,11 @@ def test_the_words_of_a_conflict(rules, length, words):
     assert all(part in message for part in words), message
 
 
+def test_a_repair_says_which_of_two_rules_with_one_name_it_changes():
+    error = refusal(Count("AREA == 'z'", 3, name="areas"), Count("AREA == 'x'", 1, name="areas"))
+    assert "lower the minimum of items with AREA == 'z' from 3 to 2" in str(error)
+
+
 def test_separate_conflicts_are_all_named():
     error = refusal(Count("AREA == 'z'", 3), Count("AREA == 'x'", 4), length=(1, 8))
     assert sorted(rule.name for c in error.conflicts for rule in c.rules) == ["C1", "C2"]
