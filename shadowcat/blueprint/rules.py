@@ -1,7 +1,4 @@
-"""The rules that users write. Each resolves against a pool into clauses.
-
-A new rule needs only `clauses`. To be read from a table, it also needs a line in `files/rules.py`.
-"""
+"""The rules that users write. Each resolves into clauses; `files/rules.py` reads their table."""
 
 from __future__ import annotations
 
@@ -58,9 +55,11 @@ class Context:
     def columns(self, where: str) -> Ints:
         return self.scope.positions(where) + self.first_column
 
-    def each_value(self, attribute: Attribute) -> list[tuple[str, Ints]]:
-        """A condition for each value of the attribute, with the columns that have it."""
-        return [(where, at + self.first_column) for where, at in self.scope.each_value(attribute)]
+    def groups(self, where: str) -> list[tuple[str, Ints]]:
+        """The condition and its columns; for a bare attribute, those of each of its values."""
+        if (attribute := self.bare_attribute(where)) is None:
+            return [(where, self.columns(where))]
+        return [(value, at + self.first_column) for value, at in self.scope.each_value(attribute)]
 
     def ids(self, columns: Ints) -> list[str]:
         ids = self.pool.passages.ids if self.scope.unit == "stimulus" else self.pool.ids
@@ -155,13 +154,16 @@ class Rule(ABC):
     def _count(self, subject: str, columns: Ints, **bounds: Any) -> Total:
         return Total(columns, np.ones(len(columns)), **self._common(subject), **bounds)
 
-    def _group(self, context: Context, where: str, least: int) -> Ints:
-        """The columns that a rule without bounds is about."""
+    def _require_condition(self, where: str) -> None:
         if not where.strip():
             raise InputError(
                 f"the rule does not say which {self._units()} it is about",
                 'give a condition such as ID %in% c("A1", "A2")',
             )
+
+    def _group(self, context: Context, where: str, least: int) -> Ints:
+        """The columns that a rule without bounds is about."""
+        self._require_condition(where)
         columns = context.columns(where)
         if len(columns) < least and not context.scope.partial:
             raise InputError(
@@ -209,11 +211,7 @@ class Count(Rule):
                 f"a count cannot be at most {bounds['upper']:g}",
                 "give whole numbers, or use the type Share for a fraction of the test",
             )
-        attribute = context.bare_attribute(self.where)
-        if attribute is None:
-            yield self._count(self._units(self.where), context.columns(self.where), **bounds)
-            return
-        for where, columns in context.each_value(attribute):
+        for where, columns in context.groups(self.where):
             yield self._count(self._units(where), columns, **bounds)
 
 
@@ -229,13 +227,9 @@ class Share(Rule):
         bounds = _bounds(self.lower, self.upper)
         if any(bound is not None and not 0 <= bound <= 1 for bound in (self.lower, self.upper)):
             raise InputError("a share lies between 0 and 1", "write 25% as 0.25")
-        attribute = context.bare_attribute(self.where)
+        self._require_condition(self.where)
         everything = context.columns("")
-        if attribute is None:
-            groups = [(self.where, self._group(context, self.where, 0))]
-        else:
-            groups = context.each_value(attribute)
-        for where, columns in groups:
+        for where, columns in context.groups(self.where):
             values = np.isin(everything, columns).astype(float)
             common = self._common(f"share of {self._units(where)}")
             yield Mean(columns=everything, values=values, **common, **bounds)
