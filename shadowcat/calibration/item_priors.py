@@ -66,5 +66,7 @@ class ItemPriors:
 def rescaling(mean: Floats | float, deviation: Floats | float) -> Floats:
     """Matrices that take (a, d) on the scale θ to (a, d) on the scale (θ − mean) / deviation."""
     matrices = np.zeros((*np.shape(mean), 2, 2))
-    matrices[..., 0, 0], matrices[..., 1, 0], matrices[..., 1, 1] = deviation, mean, 1
+    matrices[..., 0, 0] = deviation
+    matrices[..., 1, 0] = mean
+    matrices[..., 1, 1] = 1
     return matrices

@@ -68,7 +68,8 @@ def page(result: Calibration) -> Page:
 
 
 def _notes(result: Calibration) -> list[str]:
-    items, summary = result.items, result.summary
+    items = result.items
+    summary = result.summary
     notes = []
     if not result.converged:
         slow = items["id"][items["flag"].str.contains("not converged")]
@@ -96,7 +97,8 @@ def _parameter_figure(result: Calibration) -> Figure:
     items = result.items
     origin, unit = result.pretest.origin, result.pretest.unit
     edges = origin + unit * np.array([-5, 5])
-    placed, slopes = items["b"].clip(*edges), items["a"]
+    placed = items["b"].clip(*edges)
+    slopes = items["a"]
     flagged = items["flag"] != ""
     if len(items) <= 200:
         plot.errorbar(placed, slopes, items["se_a"], items["se_b"], "none", ecolor="#c5d5e6")

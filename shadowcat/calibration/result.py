@@ -72,25 +72,25 @@ class Calibration(Result):
     @cached_property
     def items(self) -> pd.DataFrame:
         """A pool, with each item's standard errors, fit and convergence as attributes."""
-        sample, fixed = self.pretest.sample, self.pretest.fixed
-        diagnostics, fit = self.draws.diagnostics, self.draws.fit
-        answers = sample.answer_counts
-        share = sample.right_counts / answers
+        fixed = self.pretest.fixed
+        diagnostics = self.draws.diagnostics
+        answers = self.pretest.sample.answer_counts
+        share = self.pretest.sample.right_counts / answers
         columns: dict[str, Any] = self._parameters()
         marks = {
             "all right": share == 1,
             "all wrong": share == 0,
             "few answers": answers < FEW_ANSWERS,
             "weak or miskeyed": self.estimates[:, 0] < _WEAK_SLOPE,
-            "misfit": fit.p_values < _MISFIT,
+            "misfit": self.draws.fit.p_values < _MISFIT,
             "not converged": ~diagnostics.converged.all(axis=1),
         }
         columns |= {
             "logistic_a": columns["a"] * LOGISTIC_METRIC / (fixed.usual_scaling if fixed else 1),
             "answers": answers,
             "share_right": share,
-            "rmsd": fit.rmsd,
-            "fit_p": fit.p_values,
+            "rmsd": self.draws.fit.rmsd,
+            "fit_p": self.draws.fit.p_values,
             "rhat": diagnostics.rhat.max(axis=1),
             "effective_draws": diagnostics.effective.min(axis=1).astype(int),
         }

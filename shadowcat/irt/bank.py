@@ -44,14 +44,14 @@ class Bank:
         return len(self.kinds)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return Bank, tuple(getattr(self, field.name) for field in fields(self))
 
     def take(self, items: Ints | Sequence[int]) -> Bank:
         at = np.asarray(items, dtype=np.intp)
         slopes, intercepts = self.slopes.take(at, axis=0), self.intercepts.take(at, axis=0)
         errors = None if self.errors is None else self.errors[:, at]
         lower, upper = self.lower[at], self.upper[at]
-        return type(self)(self.kinds[at], slopes, intercepts, lower, upper, errors, self.discount)
+        return Bank(self.kinds[at], slopes, intercepts, lower, upper, errors, self.discount)
 
     def by_family(self, trait: Callable[[type[Family]], object]) -> NDArray[Any]:
         """A `trait` of each item's family."""
@@ -198,12 +198,12 @@ class Bank:
 
     def wle_correction(self, theta: Floats) -> Floats:
         """Warm's J ÷ 2I of all the items together, in one dimension, however little I is."""
-        z, slopes = theta @ self.slopes.T, self.slopes[:, 0]
+        z = theta @ self.slopes.T
         parts = np.empty((2, *z.shape))
         for at, family in self._families:
             parts[..., at] = family.wle_terms(z[..., at])
-        shares = softmax(parts[0] + 2 * np.log(np.abs(slopes)), axis=-1)
-        correction: Floats = (shares * parts[1]) @ slopes / 2
+        shares = softmax(parts[0] + 2 * np.log(np.abs(self.slopes[:, 0])), axis=-1)
+        correction: Floats = (shares * parts[1]) @ self.slopes[:, 0] / 2
         return correction
 
     def draw_scores(self, theta: Floats, uniforms: Floats) -> Ints:
@@ -264,7 +264,3 @@ class Bank:
         error = np.sqrt((changes**2).sum(axis=-2) / 2)
         share: Floats = information / (information + self.discount * error + TINY)
         return share
-
-    # Until its users have moved.
-    def weights(self, theta: Floats) -> Floats:
-        return self.information_weights(theta)

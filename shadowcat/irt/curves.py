@@ -62,8 +62,8 @@ class NodeCurves:
     @cached_property
     def powers(self) -> Floats:
         """1, t and t² for each node of an even grid, with t measured from its middle."""
-        line = self.points[:, 0]
-        return np.vander(line - line[len(line) // 2], 3, increasing=True).T.copy()
+        axis = self.points[:, 0]
+        return np.vander(axis - axis[len(axis) // 2], 3, increasing=True).T.copy()
 
 
 class _Interpolant:

@@ -46,20 +46,17 @@ class Response(NamedTuple):
 
 
 def _log(values: Floats) -> Floats:
-    logarithms: Floats = np.log(values, out=np.full(values.shape, NEVER), where=values > 0)
-    return logarithms
+    return np.log(values, out=np.full(values.shape, NEVER), where=values > 0)
 
 
 def _log_logistic(x: Floats) -> Floats:
-    logarithm: Floats = log_expit(x) if x.size <= _FEW else -_log_sum(0.0, -x)
-    return logarithm
+    return log_expit(x) if x.size <= _FEW else -_log_sum(0.0, -x)
 
 
 def _log_sum(one: Floats | float, other: Floats) -> Floats:
     if other.size <= _FEW:
         return np.logaddexp(one, other)
-    total: Floats = np.maximum(one, other) + np.log1p(np.exp(-np.abs(one - other)))
-    return total
+    return np.maximum(one, other) + np.log1p(np.exp(-np.abs(one - other)))
 
 
 class Family(ABC):

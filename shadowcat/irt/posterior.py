@@ -103,14 +103,12 @@ class QuadratureGrid:
         self._answers.append((item, score))
         self.log_weights += self.curves.log_probabilities(item)[score]
 
-    def between(
-        self, lowest: float, highest: float, log_density: Floats | float = 0.0
-    ) -> Posterior:
+    def between(self, low: float, high: float, log_density: Floats | float = 0.0) -> Posterior:
         """A density between two abilities, each node weighing as much of its cell as lies there."""
-        line = self.curves.points[:, 0]
-        half = (line[1] - line[0]) / 2
-        lowest, highest = np.clip([lowest, highest], line[[0, 1]], line[[-2, -1]])
-        widths = np.minimum(line + half, highest) - np.maximum(line - half, lowest)
+        axis = self.curves.points[:, 0]
+        half = (axis[1] - axis[0]) / 2
+        low, high = np.clip([low, high], axis[[0, 1]], axis[[-2, -1]])
+        widths = np.minimum(axis + half, high) - np.maximum(axis - half, low)
         return Posterior.of(self.curves, np.log(np.maximum(widths, 1e-300)) + log_density)
 
     def covers(self, theta: float) -> bool:
@@ -158,8 +156,8 @@ def _standard_nodes(dimensions: int, budget: int) -> tuple[Floats, Floats]:
     """A Gauss-Hermite product while it has enough points a side, then quasi-random points."""
     side = min(int(budget ** (1 / dimensions) + 1e-9), 21)
     if side >= (7 if budget > 500 else 3):
-        line, weights = np.polynomial.hermite_e.hermegauss(side)
-        points = product_grid(line, dimensions)
+        axis, weights = np.polynomial.hermite_e.hermegauss(side)
+        points = product_grid(axis, dimensions)
         log_weights = product_grid(np.log(weights), dimensions).sum(axis=1)
         return points, log_weights + 0.5 * (points**2).sum(axis=1)
     from scipy.stats import qmc  # slow to import
@@ -178,16 +176,16 @@ def box_nodes(centre: Floats, reach: Floats, budget: int) -> tuple[Floats, Float
     if side < 3:  # two points an axis integrate any cubic
         points = np.vstack([np.eye(size), -np.eye(size)]) * math.sqrt(size / 3)
         return centre + reach * points, np.zeros(2 * size)
-    line, weights = np.polynomial.legendre.leggauss(side)
-    return centre + reach * product_grid(line, size), product_grid(np.log(weights), size).sum(1)
+    axis, weights = np.polynomial.legendre.leggauss(side)
+    return centre + reach * product_grid(axis, size), product_grid(np.log(weights), size).sum(1)
 
 
-def product_grid(line: Floats, dimensions: int) -> Floats:
+def product_grid(axis: Floats, dimensions: int) -> Floats:
     """Every combination of these values, one a dimension."""
-    if len(line) ** dimensions > _MOST_FIXED_NODES:
+    if len(axis) ** dimensions > _MOST_FIXED_NODES:
         raise InputError(
             f"a grid of {len(line)} points in each of {dimensions} dimensions has more than"
             f" {_MOST_FIXED_NODES:,} nodes",
             "remove ability.grid, or give it fewer points",
         )
-    return np.stack(np.meshgrid(*[line] * dimensions, indexing="ij"), -1).reshape(-1, dimensions)
+    return np.stack(np.meshgrid(*[axis] * dimensions, indexing="ij"), -1).reshape(-1, dimensions)

@@ -151,8 +151,7 @@ class Mixture(Prior):
         return terms
 
     def log_density(self, theta: Floats) -> Floats:
-        density: Floats = logsumexp(self._components(theta), axis=-1)
-        return density
+        return logsumexp(self._components(theta), axis=-1)
 
     def expansion(self, theta: Floats) -> Expansion:
         terms = self._components(theta)

@@ -7,22 +7,16 @@ from collections.abc import Callable
 import numpy as np
 
 from shadowcat.arrays import Floats
+from shadowcat.irt import modes
 from shadowcat.irt.answers import Answers, unscorable
 from shadowcat.irt.estimate import Estimate
-from shadowcat.irt.modes import (
-    MOST_EVEN_POINTS,
-    maximum_likelihood,
-    scan_points,
-    vague_prior,
-    with_errors,
-)
 from shadowcat.irt.priors import Prior
 
 
 def weighted_likelihood(answers: Answers, prior: Prior) -> Estimate:
     """Warm's (1989) estimate in one dimension: where the score function plus J/2I is zero."""
     if not len(answers.scores):
-        return maximum_likelihood(answers, prior, [prior.mean])
+        return modes.maximum_likelihood(answers, prior, [prior.mean])
     bank = answers.bank
 
     def score_function(points: Floats) -> Floats:
@@ -43,22 +37,22 @@ def weighted_likelihood(answers: Answers, prior: Prior) -> Estimate:
         share = np.clip(values[at] / (values[at] - values[at + 1] + 1e-300), 0, 1)
         return np.asarray(points[at] + share * (points[1] - points[0]))
 
-    points = scan_points(bank)
+    points = modes.scan_points(bank)
     corrections = bank.wle_correction(points)
     found = crossings(points, corrections)
-    if len(found) != 1 or np.ptp(bank.breakpoints[0]) * bank.steepness.max() > MOST_EVEN_POINTS / 2:
+    uneven = np.ptp(bank.breakpoints[0]) * bank.steepness.max() > modes.MOST_EVEN_POINTS / 2
+    if len(found) != 1 or uneven:
         points, corrections = _refined(bank.wle_correction, points, corrections)
         found = crossings(points, corrections)
     if not found:
         raise unscorable("Warm's equation has no root")
     roots = np.array([root(points, at) for at in found])
     if len(found) > 1:  # the best is where the equation's integral is highest
-        areas = np.append(
-            0, np.cumsum((corrections[1:] + corrections[:-1]) * np.diff(points[:, 0]))
-        )
+        trapezoids = (corrections[1:] + corrections[:-1]) * np.diff(points[:, 0])
+        areas = np.append(0, np.cumsum(trapezoids))
         rest = (corrections[found] + bank.wle_correction(roots)) * (roots - points[found])[:, 0]
         roots = roots[[(answers.log_likelihood(roots) + (areas[found] + rest) / 2).argmax()]]
-    return with_errors(answers, roots[0], vague_prior(bank, prior))
+    return modes.with_errors(answers, roots[0], modes.vague_prior(bank, prior))
 
 
 def _refined(

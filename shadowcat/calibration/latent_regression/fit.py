@@ -137,7 +137,8 @@ def _run_em(quadrature: AdaptiveQuadrature, basis: Floats, laid: _Priors) -> tup
         centres, spreads = quadrature.moments(*priors)
         means = basis @ (basis.T @ centres)
         covariance = spreads.mean(axis=0) + (centres - means).T @ (centres - means) / len(means)
-        before, priors = priors, _Priors(means, covariance)
+        before = priors
+        priors = _Priors(means, covariance)
         if priors.distance(before) < _LAST_STEP:
             return priors, True
         # A prior much narrower than the nodes were laid for would put all its weight on one.

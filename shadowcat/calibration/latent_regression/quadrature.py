@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from scipy.special import fdtri
+from scipy.special import fdtri, softmax
 
 from shadowcat.arrays import Floats
 from shadowcat.irt.bank import Bank
@@ -48,7 +48,8 @@ class AdaptiveQuadrature:
         self._units, self._volumes = _unit_nodes(size)
         self._squares = np.einsum("qd,qe->qde", self._units, self._units).reshape(-1, size**2)
         self._modes, self._roots = np.empty((people, size)), np.empty((people, size, size))
-        self._log_likelihoods = np.empty((people, len(self._units)))
+        self._logs = np.empty((people, len(self._units)))
+        """Of the likelihood at each node, times the node's volume."""
         # With one orientation for all, everyone's quadrature errors would have the same sign.
         self._rotations = np.linalg.qr(np.random.default_rng(0).normal(size=self._roots.shape))[0]
 
@@ -60,13 +61,11 @@ class AdaptiveQuadrature:
         step = max(_AT_ONCE * people // (self._scores.nnz * len(self._units)), 1)
         for start in range(0, people, step):
             rows = slice(start, min(start + step, people))
-            answers = _AnswerBatch(self._bank, self._scores[rows])
-            modes, roots = answers.modes(means[rows], covariance)
+            batch = _AnswerBatch(self._bank, self._scores[rows])
+            modes, roots = batch.modes(means[rows], covariance)
             roots = roots @ self._rotations[rows]
             self._modes[rows], self._roots[rows] = modes, roots
-            self._log_likelihoods[rows] = (
-                answers.log_likelihood(modes, roots, self._units) + self._volumes
-            )
+            self._logs[rows] = batch.log_likelihood(modes, roots, self._units) + self._volumes
             if progress:
                 progress(rows.stop, people)
 
@@ -76,10 +75,9 @@ class AdaptiveQuadrature:
         scaled = np.linalg.inv(covariance) @ roots
         # The logarithm of a normal prior is linear in u and in its squares.
         linear = np.einsum("pd,pde->pe", means - self._modes, scaled)
-        log_weights = self._log_likelihoods + linear @ self._units.T
+        log_weights = self._logs + linear @ self._units.T
         log_weights -= 0.5 * (roots.mT @ scaled).reshape(len(roots), -1) @ self._squares.T
-        weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
-        weights /= weights.sum(axis=1, keepdims=True)
+        weights = softmax(log_weights, axis=1)
         first = (weights @ self._units)[..., None]
         second = (weights @ self._squares).reshape(roots.shape) - first * first.mT
         return self._modes + (roots @ first)[..., 0], roots @ second @ roots.mT
@@ -98,8 +96,7 @@ class _AnswerBatch:
         """Examinees × nodes."""
         bank = self._bank.rescaled(modes[self._owners], roots[self._owners])
         logarithms = bank.log_probability(units, self._scores)
-        totals: Floats = np.add.reduceat(logarithms, self._starts, axis=1).T
-        return totals
+        return np.add.reduceat(logarithms, self._starts, axis=1).T
 
     def modes(self, means: Floats, covariance: Floats) -> tuple[Floats, Floats]:
         """Each posterior's mode, and a square root of its covariance there.
