@@ -1,7 +1,5 @@
 """Errors that carry file, row, cause and fix as fields, so every interface reports alike."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence

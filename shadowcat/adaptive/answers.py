@@ -1,7 +1,5 @@
 """The log of one examinee's answers, and the ability and time that follow from it."""
 
-from __future__ import annotations
-
 import math
 from numbers import Real
 from typing import NamedTuple
@@ -99,7 +97,7 @@ class AnswerLog:
         return belief
 
     def _first_belief(self) -> Belief:
-        belief = self._scorer.steering(self._prior, self._seed)
+        belief = self._scorer.interim_belief(self._prior, self._seed)
         if self._random_start:
             belief.start_at(belief.prior.draw(stream(self._seed, START), 1)[0])
         return belief
@@ -107,7 +105,7 @@ class AnswerLog:
     def reporting_belief(self) -> Belief:
         """That behind the reported score, which may have another method and another prior."""
         if self._reporting is None:
-            self._reporting = self._scorer.reporting(self._prior, self.belief)
+            self._reporting = self._scorer.final_belief(self._prior, self.belief)
         for at in range(len(self._reporting.items), self.scored):
             self._reporting.add(self.belief.items[at], self.belief.scores[at])
         return self._reporting

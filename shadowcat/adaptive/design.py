@@ -62,8 +62,6 @@ class Design:
         self.lengths = self.shadow.lengths
         """The length of the first planned test, and of the longest there can be."""
         self.exposure = ExposureControl(blueprint, self.columns, settings.exposure, self.forced)
-        self.seeding, self.fallbacks = self.field_test, self.shadow.fallbacks
-        self.programme = self.shadow.programme
 
     def _read_settings(self, field_items: FieldItems | None) -> None:
         """Check the settings against the pool, and report all that is wrong with them at once."""

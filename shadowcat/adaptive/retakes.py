@@ -1,7 +1,5 @@
 """What a returning examinee should not be given: items seen before, and their enemies."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.adaptive.design import Design

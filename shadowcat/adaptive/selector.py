@@ -1,7 +1,5 @@
 """What a session asks of whatever chooses its scored items."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple, Protocol
 
 from shadowcat.adaptive.answers import AnswerLog

@@ -1,7 +1,5 @@
 """The sections of the model file that govern an adaptive test."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from itertools import pairwise

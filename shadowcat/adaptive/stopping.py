@@ -1,7 +1,5 @@
 """When a test of variable length has learned enough."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from typing import Any

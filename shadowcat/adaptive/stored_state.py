@@ -1,7 +1,5 @@
 """The formats of `Session.state()`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from shadowcat.blueprint.columns import ColumnMap

@@ -1,7 +1,5 @@
 """The steps of an assembly, from the model's settings to the result."""
 
-from __future__ import annotations
-
 import os
 
 import numpy as np

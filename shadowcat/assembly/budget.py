@@ -1,7 +1,5 @@
 """The time and effort allowed to a search that can be stopped at any moment, and its trace."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A first valid set of forms, or the reason why there is none."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Adaptive large neighbourhood search: from valid forms, improve the worst while that pays."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ pieces of those totals, and a set of forms is as good as its worst. Programmes s
 its cuts: linear functions of the totals that never lie above it.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 

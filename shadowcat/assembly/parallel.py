@@ -1,7 +1,5 @@
 """Forms that match along the whole scale, on the best curves that the pool can give them all."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ Once its passages are chosen a form is a small problem, and the relaxation ranks
 Left to itself HiGHS branches on passages and items alike, and takes several times as long.
 """
 
-from __future__ import annotations
-
 import heapq
 import itertools
 import math

@@ -1,7 +1,5 @@
 """The report of assembled forms. That of a rotation borrows its figure of the search."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure

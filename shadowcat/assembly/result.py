@@ -1,7 +1,5 @@
 """Assembled forms: the result of a batch."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple

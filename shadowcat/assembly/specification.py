@@ -1,7 +1,5 @@
 """The objectives that `assembly.objective` names, built from the settings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

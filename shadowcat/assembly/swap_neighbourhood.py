@@ -1,7 +1,5 @@
 """Swaps of items between a form and the pool, or between two forms, that keep every rule."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -6,8 +6,6 @@ go into a k-d tree, which is asked for what each of some other half-moves lacks.
 moves for little more than the cost of listing n.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

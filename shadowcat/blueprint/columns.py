@@ -1,7 +1,5 @@
 """The one map of columns, which numbers all that a test can show."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

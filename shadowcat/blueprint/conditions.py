@@ -3,8 +3,6 @@
 Numbers and truth values are both floats, with NaN for missing, which gives R's three-valued logic.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Which item of a shadow test comes next, and what giving it rules out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A column that lists each item's enemies by id."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Iterator
 

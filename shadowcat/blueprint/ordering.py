@@ -1,7 +1,5 @@
 """Order rules, as a rank for each item."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Values of attributes that may be misspelt, in a condition or in the pool."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The half of a sweep that draws every examinee's ability, given the items."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, repeat

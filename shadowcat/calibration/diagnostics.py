@@ -1,7 +1,5 @@
 """Whether chains agree, and their effective sample size (Vehtari and others, 2021)."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a calibration reads: the answers, the examinees' groups, and priors on the new items."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple

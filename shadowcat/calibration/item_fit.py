@@ -1,7 +1,5 @@
 """How well each item's curve fits its answers, gathered as the chains run."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.arrays import Floats

@@ -1,7 +1,5 @@
 """The report of a calibration."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.figure import Figure
 

@@ -1,7 +1,5 @@
 """Calibrated items: the pool that comes out, with flags on the doubtful ones."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations

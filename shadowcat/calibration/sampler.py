@@ -1,7 +1,5 @@
 """A run of the Gibbs sampler: the warm-up, then draws until the chains have converged."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -56,9 +54,6 @@ class SamplerSettings:
         if self.draws and self.draws > most:
             raise InputError(f"{self.draws:,} draws would fill memory", f"ask for up to {most:,}")
         return [self.draws] if self.draws else [draws for draws in _ROUNDS if draws <= most]
-
-
-Schedule = SamplerSettings  # until its users have moved
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,6 @@
 They import the library only when run, so that help comes at once.
 """
 
-from __future__ import annotations
-
 import gc
 import io
 import pkgutil

@@ -1,7 +1,5 @@
 """The option and the live line of the commands that search against the clock."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Why a blueprint cannot be met: the rules that conflict, and the least change that repairs it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

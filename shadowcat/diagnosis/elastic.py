@@ -1,7 +1,5 @@
 """Elastic programmes, whose slacks let rules give way: to see which must, and by how little."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A test that meets the blueprint, or the reason why there is none."""
 
-from __future__ import annotations
-
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.diagnosis.conflicts import diagnose, explain

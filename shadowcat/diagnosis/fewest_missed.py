@@ -1,7 +1,5 @@
 """The test that misses the fewest rules, when items that they need can no longer be given."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

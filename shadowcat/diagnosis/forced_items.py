@@ -1,7 +1,5 @@
 """The items and passages that a blueprint puts in every test, and the rules that do it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The smallest changes that let a blueprint be met, and their words."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence

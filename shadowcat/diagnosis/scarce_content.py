@@ -1,7 +1,5 @@
 """Content that the pool is short of, and the lowest exposure cap that can hold."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Dates as spreadsheets save them again, in the order of day and month of the user's country."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo

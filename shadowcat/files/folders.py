@@ -1,7 +1,5 @@
 """A folder of results, written whole or not at all."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

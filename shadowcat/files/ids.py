@@ -1,7 +1,5 @@
 """Finding the column that names each row, in a table of items or of examinees."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from shadowcat.arrays import is_whole

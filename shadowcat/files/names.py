@@ -1,7 +1,5 @@
 """What a header says of its column: its words, and the usual spellings of each item parameter."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Tables written as CSV or Parquet."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A pool from its tables of items, attributes and passages."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The sections [pool] and [pool.columns] of the model file, which say how items are read."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator

@@ -1,7 +1,5 @@
 """Priors of ability from tables: a saved regression with its covariates, or a shape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

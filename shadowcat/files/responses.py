@@ -1,7 +1,5 @@
 """Responses from a wide table (a column an item) or a long one (examinee, item, score)."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Rules from a blueprint table: TestDesign's constraint file, with our additions."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The likelihood of one examinee's answers."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What one examinee's answers say about their ability."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -217,10 +215,6 @@ class Belief:
         prior = prior or modes.vague_prior(self.answers.bank, self.prior)
         return [self._last_mode, *best, *modes.starts_for_steep_items(self.answers, prior)]
 
-    @property
-    def tables(self) -> CurveCache:  # until its users have moved
-        return self.curves
-
 
 class Scorer:
     """Makes beliefs and reported scores for one pool, as the [ability] section asks."""
@@ -262,8 +256,6 @@ class Scorer:
         if same_method and interim and interim.prior is prior and interim.grid:
             return interim
         return Belief(self.curves, prior, self.final, self.settings.grid, parameter_error=error)
-
-    steering, reporting = interim_belief, final_belief  # until their users have moved
 
     def score(self, items: Sequence[int], scores: Sequence[int], own: Prior | None) -> Estimate:
         belief = self.final_belief(own)

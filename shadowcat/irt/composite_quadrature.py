@@ -1,8 +1,6 @@
 """Integration in one dimension where no even grid will do: Gauss-Legendre nodes on intervals that
 are short only where they must be. An interval is a row of its two ends."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.arrays import Bools, Floats

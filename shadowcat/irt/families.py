@@ -8,8 +8,6 @@ To add a family, subclass `Family`, append it to `FAMILIES`, and give it a name 
 `shadowcat.files.item_models`.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple

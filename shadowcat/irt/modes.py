@@ -1,7 +1,5 @@
 """Estimates that maximise the posterior (MAP) or the likelihood (ML)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import replace

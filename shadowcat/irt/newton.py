@@ -1,7 +1,5 @@
 """Newton's method for the mode of a log density."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cache

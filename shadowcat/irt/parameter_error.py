@@ -1,7 +1,5 @@
 """What the errors of the item parameters add to the error of a score, by the delta method."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.irt.answers import Answers

@@ -1,7 +1,5 @@
 """The item pool: ids, parameters, attributes and passages."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -45,10 +45,6 @@ class Posterior:
         """Nodes × dimensions."""
         return self.curves.points[self.window]
 
-    @property
-    def table(self) -> NodeCurves:  # until its users have moved
-        return self.curves
-
     def mean_of(self, values: Floats) -> Floats:
         """The mean of one of the arrays of `curves`, whose last axes are nodes × items."""
         return self.weights @ values[..., self.window, :]
@@ -184,7 +180,7 @@ def product_grid(axis: Floats, dimensions: int) -> Floats:
     """Every combination of these values, one a dimension."""
     if len(axis) ** dimensions > _MOST_FIXED_NODES:
         raise InputError(
-            f"a grid of {len(line)} points in each of {dimensions} dimensions has more than"
+            f"a grid of {len(axis)} points in each of {dimensions} dimensions has more than"
             f" {_MOST_FIXED_NODES:,} nodes",
             "remove ability.grid, or give it fewer points",
         )

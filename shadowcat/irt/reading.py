@@ -1,7 +1,5 @@
 """How a pool was read from its tables, for people to check."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath

@@ -1,7 +1,5 @@
 """A latent regression: each examinee's prior, from what is known of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

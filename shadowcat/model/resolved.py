@@ -1,7 +1,5 @@
 """A model's sources read into a pool, and its rules resolved against that."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
 

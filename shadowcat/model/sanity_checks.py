@@ -4,8 +4,6 @@ None of these changes what a model means. So a version that the service has stor
 scored people by, is not checked again.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, suggest

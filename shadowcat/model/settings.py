@@ -1,7 +1,5 @@
 """The model file: its keys, its overrides, and what is said when one is wrong."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from collections.abc import Iterator, Mapping

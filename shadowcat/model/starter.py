@@ -1,7 +1,5 @@
 """The first model file for a user's own items, which `shadowcat init --from` writes."""
 
-from __future__ import annotations
-
 import os
 import textwrap
 from collections.abc import Mapping, Sequence

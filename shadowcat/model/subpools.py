@@ -1,7 +1,5 @@
 """A model with only some of its items."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from dataclasses import replace
 

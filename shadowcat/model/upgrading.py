@@ -1,7 +1,5 @@
 """Models that release 0.1 stored, in a database or as a rotation's pools, keep their meaning."""
 
-from __future__ import annotations
-
 import json
 import logging
 import tomllib

@@ -1,7 +1,5 @@
 """The figures that reports share, and the style of all of them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

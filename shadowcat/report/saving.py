@@ -1,7 +1,5 @@
 """Writing any result: its tables, its summary and its report."""
 
-from __future__ import annotations
-
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping

@@ -6,8 +6,6 @@ content and difficulty. As in column generation, the best is added and the progr
 so that the advice moves on once a gap is filled.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Local search by swaps between pools, until an examinee gets an equally good test from each."""
 
-from __future__ import annotations
-
 import math
 from itertools import islice
 from typing import NamedTuple

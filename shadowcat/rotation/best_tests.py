@@ -1,7 +1,5 @@
 """The information of the best test that a pool can give at each ability."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 

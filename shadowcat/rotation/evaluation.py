@@ -1,7 +1,5 @@
 """How uneven a partition is, by three ever more costly measures of its pools' best tests."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple

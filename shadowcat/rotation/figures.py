@@ -1,7 +1,5 @@
 """The figures of a rotation. A pool has the same colour in all of them."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import ListedColormap, to_hex

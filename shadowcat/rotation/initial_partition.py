@@ -1,7 +1,5 @@
 """A first partition. Each pool gets a core, the units of one valid test, and then its share."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

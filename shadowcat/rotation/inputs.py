@@ -1,7 +1,5 @@
 """The tables of a rotation: its windows, the items' history, and an earlier plan."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The swaps of units that are likeliest to even out a partition, as the surrogate predicts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 

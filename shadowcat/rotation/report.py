@@ -1,7 +1,5 @@
 """The report of a rotation."""
 
-from __future__ import annotations
-
 from shadowcat.assembly.budget import Stop
 from shadowcat.assembly.report import trace_figure
 from shadowcat.errors import counted, listing

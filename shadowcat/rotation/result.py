@@ -1,7 +1,5 @@
 """The result of a rotation: the pools, their simulations, the calendar and the advice."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

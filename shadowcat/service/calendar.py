@@ -1,7 +1,5 @@
 """Calendars: which served test a name gives, by time and site."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The calendar.csv of a rotation, read as windows."""
 
-from __future__ import annotations
-
 from datetime import tzinfo
 from pathlib import Path
 

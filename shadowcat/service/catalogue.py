@@ -1,7 +1,5 @@
 """The published versions of each test, and the items withdrawn from them."""
 
-from __future__ import annotations
-
 import json
 import re
 import threading

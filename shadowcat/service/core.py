@@ -1,7 +1,5 @@
 """One running service, and its periodic work."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Callable, Iterator

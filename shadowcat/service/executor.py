@@ -5,8 +5,6 @@ long solve releases that lock, though, and must not keep the queue waiting. A po
 fails at one or the other: `benchmarks/executor.py` measures both.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor

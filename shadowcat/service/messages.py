@@ -1,7 +1,5 @@
 """The bodies of requests and replies. Their names and docstrings are part of /openapi.json."""
 
-from __future__ import annotations
-
 import unicodedata
 from datetime import datetime
 from typing import Annotated, Any, Literal

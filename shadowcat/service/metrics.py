@@ -1,7 +1,5 @@
 """Prometheus metrics. Counters are this process's; gauges are read from the database."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 from functools import cache, partial

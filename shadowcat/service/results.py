@@ -1,7 +1,5 @@
 """Stored sessions as the simulator's tables, audited, and on request scored again."""
 
-from __future__ import annotations
-
 import json
 import math
 import tempfile

@@ -1,7 +1,5 @@
 """Starts, steps and ends stored sessions, each exactly once."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import math

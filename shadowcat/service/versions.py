@@ -1,7 +1,5 @@
 """One published version of a test, compiled, with all that the service needs of its model."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping, Set
 from typing import Any

@@ -1,7 +1,5 @@
 """Several designs tried on the same examinees with the same responses."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The report of designs compared."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

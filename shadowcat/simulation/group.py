@@ -1,7 +1,5 @@
 """A group of examinees sitting their tests one after another: the unit of parallel work."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """What a simulation has produced so far. The steps, which are most of it, spill to disk."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import tempfile

@@ -1,7 +1,5 @@
 """The report of a simulation."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.adaptive.session import TIME_OUT

@@ -21,8 +21,9 @@ from shadowcat.simulation.raw_results import RawResults
 from shadowcat.simulation.result import Simulation
 from shadowcat.simulation.workers import Progress, Workers, parallel_map, worker_count
 
-_SMALLEST_GROUP, _LARGEST_GROUP = 50, 250
-_WORTH_A_PROCESS = 12_000
+SMALLEST_GROUP = 50
+LARGEST_GROUP = 250
+FEWEST_STEPS_FOR_WORKERS = 12_000
 """A run of fewer steps stays in one process: it takes less time than starting a worker does."""
 
 
@@ -43,7 +44,7 @@ class AdaptiveModel(Protocol):
 
 def batches(count: int) -> Iterator[list[slice]]:
     """The groups of each batch. Batches start small, so that exposure control learns early."""
-    size = min(max(-(-count // 8), _SMALLEST_GROUP), _LARGEST_GROUP)
+    size = min(max(-(-count // 8), SMALLEST_GROUP), LARGEST_GROUP)
     start = 0
     while start < count:
         groups = min(max(start // size, 4), 64)
@@ -62,7 +63,7 @@ def run_batches(
 ) -> RawResults:
     """Test the people, counting them in the ledger."""
     if not isinstance(workers, str):
-        long = len(people) * design.blueprint.lengths[1] >= _WORTH_A_PROCESS
+        long = len(people) * design.blueprint.lengths[1] >= FEWEST_STEPS_FOR_WORKERS
         workers = min(worker_count(workers), max(map(len, batches(len(people)))) if long else 1)
     raw = RawResults(design)
     report = progress or (lambda done, total: None)

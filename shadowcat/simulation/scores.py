@@ -1,7 +1,5 @@
 """Scores for tests that were answered elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The report of scored tests, and the parts of it that a simulation's shares."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -3,8 +3,6 @@
 The simulator, the scoring of responses and the service all feed these, and may add columns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

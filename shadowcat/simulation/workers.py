@@ -1,7 +1,5 @@
 """Running one function over many arguments: in this process, in several, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError

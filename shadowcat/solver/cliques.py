@@ -1,7 +1,5 @@
 """Enemy pairs merged into cliques, which make the relaxation tighter and smaller."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

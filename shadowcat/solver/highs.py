@@ -1,7 +1,5 @@
 """The only module that talks to HiGHS. Every problem here is a maximisation."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A programme's linear relaxation, held whole by HiGHS. The mean of many tests always meets it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

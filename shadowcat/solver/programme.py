@@ -1,7 +1,5 @@
 """A blueprint compiled to a 0-1 programme. It is compiled once; solves change costs and bounds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """PuLP variables for a pool, and rules from the constraints that users write over them."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Any

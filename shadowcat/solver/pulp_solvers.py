@@ -1,7 +1,5 @@
 """LP and MPS files, and other solvers, through PuLP 3.3 or 4."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import os

@@ -1,7 +1,5 @@
 """Programmes made from blocks, or from another programme: cut down, added to, or repeated."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """What a solve returns."""
 
-from __future__ import annotations
-
 import math
 from enum import StrEnum
 from typing import NamedTuple

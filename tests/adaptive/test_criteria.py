@@ -9,9 +9,9 @@ from scipy import special, stats
 
 import shadowcat as sc
 from shadowcat.adaptive.criteria import CRITERIA
-from tests.irt.test_irt import GRID, history
 from tests.support.cases import mixed_items, take
 from tests.support.paths import MODELS
+from tests.support.scoring import GRID, history
 
 OPEN = {"method": "none"}
 
@@ -19,7 +19,7 @@ OPEN = {"method": "none"}
 def gains_after(items, answers, criterion, ability=None, theta=None, **selection):
     selection |= {"criterion": criterion}
     design = sc.Model(items, length=1, ability=ability or {}, selection=selection).design
-    belief = design.scorer.steering(None)
+    belief = design.scorer.interim_belief(None)
     for item, score in zip(*answers, strict=True):
         belief.add(int(item), int(score))
     if theta is not None:
@@ -60,7 +60,7 @@ def test_optimal_gains_equal_the_change_in_the_whole_matrix(dimensions):
     for name, loss in losses.items():
         intentional = [at + 1 for at in wanted]
         gains, belief = gains_after(items, answers, name, weights=weights, intentional=intentional)
-        bank = belief.tables.bank
+        bank = belief.curves.bank
         before = bank.take(range(20)).information_matrix(belief.theta) + np.eye(dimensions)
         after = [before + bank.take([at]).information_matrix(belief.theta) for at in range(45)]
         expected = [loss(np.linalg.inv(before)) - loss(np.linalg.inv(m)) for m in after]
@@ -87,7 +87,7 @@ def test_averaged_criteria_match_catr(peer, model):
         ratio = gains / table[column]  # catR does not normalise its weights
         assert np.ptp(ratio) / ratio.mean() < 2e-4, name
     # catR weighs each score's posterior variance by its probability at the estimate.
-    posterior, bank = belief.posterior(), belief.tables.bank
+    posterior, bank = belief.posterior(), belief.curves.bank
     joint = posterior.weights[:, None] * bank.probabilities(posterior.nodes)
     moments = [(joint * posterior.nodes**power).sum(axis=1) for power in range(3)]
     variances = moments[2] / moments[0] - (moments[1] / moments[0]) ** 2
@@ -104,7 +104,7 @@ def test_averaged_criteria_match_catr(peer, model):
 def test_averaged_criteria_equal_plain_sums_over_a_fine_grid(dimensions):
     items, answers = mixed_items(27, dimensions), (range(9, 18), np.arange(9) % 2)
     _, belief = gains_after(items, answers, "fisher")
-    bank, line = belief.tables.bank, (np.arange(120) + 0.5) / 60 - 1
+    bank, line = belief.curves.bank, (np.arange(120) + 0.5) / 60 - 1
     cube = np.stack(np.meshgrid(*[line] * dimensions), -1).reshape(-1, dimensions)
     near, wide, here = belief.theta + cube, 5 * cube, bank.probabilities(belief.theta)[:, None]
     weights = special.softmax(belief.answers.log_likelihood(wide) - (wide**2).sum(1) / 2)
@@ -160,7 +160,7 @@ def test_a_users_criterion_without_any_gain_neither_repeats_nor_stalls(value):
 
 
 def test_a_users_criterion_chooses_and_crosses_to_workers(monkeypatch):
-    monkeypatch.setattr("shadowcat.simulation.runner._WORTH_A_PROCESS", 0)
+    monkeypatch.setattr("shadowcat.simulation.runner.FEWEST_STEPS_FOR_WORKERS", 0)
 
     def hardest(pool, belief):
         return -pool.bank.expected_scores(belief.theta)

@@ -76,8 +76,8 @@ def test_an_item_that_must_pass_the_cap_costs_no_second_solve(monkeypatch):
 @pytest.mark.parametrize("method", ["eligibility", "none"])
 @pytest.mark.parametrize("name", ["science", "reading"])
 def test_a_seed_gives_one_result_for_any_number_of_workers(name, method, monkeypatch):
-    monkeypatch.setattr("shadowcat.simulation.runner._WORTH_A_PROCESS", 0)
-    monkeypatch.setattr("shadowcat.simulation.runner._SMALLEST_GROUP", 3)
+    monkeypatch.setattr("shadowcat.simulation.runner.FEWEST_STEPS_FOR_WORKERS", 0)
+    monkeypatch.setattr("shadowcat.simulation.runner.SMALLEST_GROUP", 3)
     model = sc.load(MODELS / name, {"exposure.method": method})
     alone, again, shared = (model.simulate(24, seed=7, workers=count) for count in (1, 1, 2))
     pd.testing.assert_frame_equal(alone.steps, again.steps, check_exact=True)

@@ -1,7 +1,5 @@
 """Selection criteria. Each scores the whole pool, higher being better, and the solver chooses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,12 +22,12 @@ class Criterion(Protocol):
 
 def fisher(aim: Aim, pool: Pool, belief: Belief) -> Floats:
     """Information at the estimate; with several dimensions, the trace of each item's matrix."""
-    return belief.tables.information(belief.theta)
+    return belief.curves.information(belief.theta)
 
 
 def robust(aim: Aim, pool: Pool, belief: Belief) -> Floats:
     """Information at the estimate, discounted by its standard error."""
-    return belief.tables.robust.information(belief.theta)
+    return belief.curves.robust.information(belief.theta)
 
 
 def random(aim: Aim, pool: Pool, belief: Belief) -> Floats:

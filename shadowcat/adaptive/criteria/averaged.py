@@ -1,7 +1,5 @@
 """Criteria that average over abilities, and so hedge against an estimate that is still poor."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -20,13 +18,13 @@ def _interval(belief: Belief) -> Posterior:
 
 
 def _information(over: Posterior) -> Floats:
-    return over.mean_of(over.table.information)
+    return over.mean_of(over.curves.information)
 
 
 def _divergence(belief: Belief, over: Posterior) -> Floats:
     """The mean Kullback-Leibler divergence of each item's score, from the estimate to a node."""
-    here = np.maximum(belief.tables.probabilities(belief.theta), TINY)
-    there = over.mean_of(over.table.logarithms)
+    here = np.maximum(belief.curves.probabilities(belief.theta), TINY)
+    there = over.mean_of(over.curves.logarithms)
     divergence: Floats = np.einsum("ij,ij->j", here, np.log(here) - there)
     return np.maximum(divergence, 0)
 
@@ -61,9 +59,9 @@ def kl_posterior(aim: Aim, pool: Pool, belief: Belief) -> Floats:
 def mutual_information(aim: Aim, pool: Pool, belief: Belief) -> Floats:
     """Between ability and the item's score (Weissman, 2007)."""
     posterior = belief.posterior()
-    predicted = posterior.mean_of(posterior.table.probabilities)
+    predicted = posterior.mean_of(posterior.curves.probabilities)
     entropy = -np.einsum("ij,ij->j", predicted, np.log(predicted))
-    gains: Floats = np.maximum(entropy - posterior.mean_of(posterior.table.entropy), 0)
+    gains: Floats = np.maximum(entropy - posterior.mean_of(posterior.curves.entropy), 0)
     return gains
 
 
@@ -75,6 +73,6 @@ def expected_variance(aim: Aim, pool: Pool, belief: Belief) -> Floats:
     posterior = belief.posterior()
     nodes = posterior.nodes[:, aim.intentional]
     factors = np.vstack([np.ones(len(nodes)), (nodes - posterior.weights @ nodes).T])
-    moments = (factors * posterior.weights) @ posterior.table.probabilities[:, posterior.window]
+    moments = (factors * posterior.weights) @ posterior.curves.probabilities[:, posterior.window]
     gains: Floats = ((moments[:, 1:] ** 2).sum(axis=1) / moments[:, 0]).sum(axis=0)
     return gains

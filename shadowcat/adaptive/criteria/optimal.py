@@ -5,8 +5,6 @@ criterion follows exactly from C, the inverse of the information so far (Sherman
 That one-step gain is the item's coefficient in the shadow test.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +32,7 @@ class Aim(NamedTuple):
 def _precision(aim: Aim, belief: Belief, weights: Floats) -> Floats:
     """The expected information of the items answered, given every item's weight."""
     items = np.array(belief.items, dtype=np.intp)
-    slopes = belief.tables.bank.slopes.take(items, axis=0)
+    slopes = belief.curves.bank.slopes.take(items, axis=0)
     information: Floats = np.dot(slopes.T * weights[items], slopes)
     prior = belief.prior.precision
     if aim.bayesian:
@@ -46,7 +44,7 @@ def _precision(aim: Aim, belief: Belief, weights: Floats) -> Floats:
 def _update(aim: Aim, pool: Pool, belief: Belief) -> tuple[Floats, Floats, Floats]:
     """C, and for each item the v (dimensions × items) and s with which C becomes C − s·vv'."""
     slopes = pool.bank.slopes_by_dimension
-    weights = belief.tables.information_weights(belief.theta)
+    weights = belief.curves.information_weights(belief.theta)
     covariance = inverse(_precision(aim, belief, weights))
     moved = covariance @ slopes
     return covariance, moved, weights / (1 + weights * np.einsum("ij,ij->j", moved, slopes))
@@ -93,7 +91,7 @@ def e_optimal(aim: Aim, pool: Pool, belief: Belief) -> Floats:
 
     When the two smallest tie no item can raise it, so the gain in the determinant is a second key.
     """
-    weights = belief.tables.information_weights(belief.theta)
+    weights = belief.curves.information_weights(belief.theta)
     values, vectors = np.linalg.eigh(_precision(aim, belief, weights))
     loads = (vectors.T @ pool.bank.slopes_by_dimension) ** 2 * weights
     second_key = _SECOND_KEY * values[0] * np.log1p((1 / values) @ loads)

@@ -8,8 +8,6 @@ A session with no answer may never be sat, so it must not raise the ceiling, and
 whole test under it. Its first item takes one of that item's spare places.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Which items one examinee is eligible for, as penalties on those that their test should avoid."""
 
-from __future__ import annotations
-
 import base64
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """One session's entries in the ledger: what it has shown, and what it has reserved."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.adaptive.exposure.control import ExposureControl

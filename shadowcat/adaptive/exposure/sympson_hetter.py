@@ -1,7 +1,5 @@
 """Sympson and Hetter's (1985) control parameters, as a table that is read and written."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Field-test items from their table, and the enemy rules that reach across to them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Which field-test items each test gets, and where."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the shadow tests of all examinees share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

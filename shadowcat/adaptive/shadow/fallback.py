@@ -1,7 +1,5 @@
 """The tests to fall back on when a withdrawn item was needed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """A blueprint as the programme of its shadow tests, whose length and time can be changed."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.arrays import Floats

@@ -4,8 +4,6 @@ Before each item, assemble the best full test that holds every item given and me
 and give its best free item.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

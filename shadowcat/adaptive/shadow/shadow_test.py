@@ -1,7 +1,5 @@
 """One examinee's shadow test: assembled, lengthened, and kept whole when items are withdrawn."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

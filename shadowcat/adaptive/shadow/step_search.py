@@ -1,7 +1,5 @@
 """The solves behind one examinee's shadow tests. Those of one step share one time limit."""
 
-from __future__ import annotations
-
 import math
 import time
 

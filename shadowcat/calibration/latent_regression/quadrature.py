@@ -1,7 +1,5 @@
 """Many examinees' posteriors at once, each on nodes laid around its own mode."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The report of a latent regression."""
 
-from __future__ import annotations
-
 import math
 
 from shadowcat.calibration.latent_regression.fit import PriorFit

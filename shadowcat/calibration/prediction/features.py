@@ -1,7 +1,5 @@
 """A pool and some new items, as the numbers that regression trees take."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.arrays import Floats

@@ -1,7 +1,5 @@
 """Provisional parameters for new items, from the pool's items with like features."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The report of item parameters predicted from features."""
 
-from __future__ import annotations
-
 from shadowcat.calibration.prediction.trees import Prediction
 from shadowcat.errors import listing
 from shadowcat.report.page import Page, Part

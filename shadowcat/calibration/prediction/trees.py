@@ -1,7 +1,5 @@
 """Regression trees from items' features to their parameters (Breiman and others, 1984)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

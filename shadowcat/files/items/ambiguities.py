@@ -1,7 +1,5 @@
 """All that is unclear in the item tables as one message, with the settings that would settle it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Which column holds the items' ids. They are numbered only if no column could."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from shadowcat.files import ids

@@ -1,7 +1,5 @@
 """Which columns of an item table have which role."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

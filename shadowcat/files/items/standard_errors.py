@@ -1,7 +1,5 @@
 """The standard errors of item parameters, from columns beside them or a table of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """The item tables of a pool together: their rows chosen, read, and merged where they repeat."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The parameter files of calibration programs, each turned into a plain item table."""
 
-from __future__ import annotations
-
 from shadowcat.files.programs import bilog, flexmirt, irtpro, parscale, winsteps
 from shadowcat.files.table import Table
 

@@ -1,7 +1,5 @@
 """BILOG-MG's .PAR: two titles, the counts of subtests and items, and a line for each item."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """flexMIRT's -prm.txt: a line for each item, with its slopes last, and one for each group."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

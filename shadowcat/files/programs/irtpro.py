@@ -1,7 +1,5 @@
 """IRTPRO's -prm.txt: a line for each item, with its slopes first, and one for the group."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

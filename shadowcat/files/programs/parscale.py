@@ -1,7 +1,5 @@
 """PARSCALE's .PAR: blocks of items, each followed by its categories' offsets and their errors."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import deque

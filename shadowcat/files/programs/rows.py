@@ -1,7 +1,5 @@
 """What the readers of programs' files share."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Winsteps' IFILE of item measures, and the SFILE of thresholds that may go with it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """What an operator looks up: the tests, and an examinee's sessions."""
 
-from __future__ import annotations
-
 from sqlalchemy import select
 
 from shadowcat.service import calendar

@@ -1,7 +1,5 @@
 """The operator's page of a running service."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The report of exported or replayed sessions, whose parts the operator's page also shows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 

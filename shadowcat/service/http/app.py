@@ -1,7 +1,5 @@
 """The FastAPI application: its routes, its errors and its OpenAPI description."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

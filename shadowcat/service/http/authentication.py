@@ -1,7 +1,5 @@
 """Whose key a request carries, and what happens to those that carry a wrong one."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import binascii

@@ -1,7 +1,5 @@
 """Errors as replies, with what is said when a request does not have the shape of its message."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict

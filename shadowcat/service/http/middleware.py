@@ -1,7 +1,5 @@
 """What is done for every request: authentication, the limit on its body, and timing."""
 
-from __future__ import annotations
-
 import time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send

@@ -1,7 +1,5 @@
 """Running an application on uvicorn."""
 
-from __future__ import annotations
-
 import ctypes
 import gc
 import platform

@@ -1,7 +1,5 @@
 """What --database names: a SQLite file, or a PostgreSQL database in any form that libpq takes."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """SQLite or PostgreSQL behind two kinds of transaction, which mean the same on both."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Iterator

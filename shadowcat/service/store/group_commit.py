@@ -6,8 +6,6 @@ has been withdrawn meanwhile, and what it newly reserves still has room. A step 
 is worked out again.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 import threading

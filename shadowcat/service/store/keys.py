@@ -1,7 +1,5 @@
 """Access keys. Only their SHA-256 digests are stored."""
 
-from __future__ import annotations
-
 import re
 import secrets
 import time

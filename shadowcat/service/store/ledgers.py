@@ -4,8 +4,6 @@ The cap is judged on a test's versions together: an item has the counts and the 
 version that holds it.
 """
 
-from __future__ import annotations
-
 import json
 import secrets
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Withdrawn items, and which tests they are kept out of."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Iterable

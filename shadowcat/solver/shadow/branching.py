@@ -1,7 +1,5 @@
 """One solve: branch and bound on the warm relaxation, then HiGHS's own if that takes too long."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

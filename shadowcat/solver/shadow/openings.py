@@ -1,7 +1,5 @@
 """A cache of the first few shadow tests, which many examinees have in common."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from shadowcat.arrays import Floats

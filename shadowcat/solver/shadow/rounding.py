@@ -4,8 +4,6 @@ Tight sums of words or seconds leave the relaxation fractional at almost every n
 is close, so a good solution is usually all that the proof lacks.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

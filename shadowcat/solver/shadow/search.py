@@ -1,7 +1,5 @@
 """A series of solves of one programme, between which costs change and bounds tighten."""
 
-from __future__ import annotations
-
 import math
 import time
 

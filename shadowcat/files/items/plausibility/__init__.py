@@ -1,7 +1,5 @@
 """Checks that the numbers in an item table's columns are plausible for the roles that they have."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.files.items.layout import Layout

@@ -1,7 +1,5 @@
 """What the checks of an item table's numbers share."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.arrays import Bools, is_whole

@@ -1,7 +1,5 @@
 """Slopes, locations and asymptotes whose numbers do not fit their names."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Steps that programs read in different ways."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from shadowcat.arrays import Bools, Floats
