@@ -1,1 +1,1 @@
-"""Item tables read into a pool. `pool.build_pool` is the way in."""
+"""Item tables read into a pool. `files.pool.build_pool` is the way in."""
