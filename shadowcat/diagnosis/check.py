@@ -64,9 +64,8 @@ class Check:
         size = len(pool.dimensions)
         held = [counted(len(pool), "item")]
         held += [counted(len(pool.passages), "stimulus")] if self.blueprint.has_passages else []
-        held += (
-            [f"{counted(size, 'dimension')} ({listing(pool.dimensions, 30)})"] if size > 1 else []
-        )
+        if size > 1:
+            held.append(f"{counted(size, 'dimension')} ({listing(pool.dimensions, 30)})")
         held += ["no IRT parameters"] if pool.parameters is None else []
         cause = f", set by {listing(self.limiting_rules)}" if self.limiting_rules else ""
         facts = {
@@ -84,25 +83,21 @@ class Check:
         for name, rules in [*self.forced.items(), *self.forced_stimuli.items()]:
             by_reason.setdefault(rules, []).append(name)
         notes = _first_few([self._forced_note(names, rules) for rules, names in by_reason.items()])
-        notes += self._cap_notes(self.cap) if self.cap and self.lowest_cap > self.cap + 1e-6 else []
+        if (cap := self.cap) and self.lowest_cap > cap + 1e-6:
+            notes.append(
+                f"The exposure cap of {cap:g} cannot hold. Set exposure.max_rate to"
+                f" {_rounded_up(self.lowest_cap)} or more, loosen the rules, or add to the pool."
+            )
+            scarce = [supply for supply in self._supplies if supply.lacking(cap)]
+            notes += _first_few(
+                [f"Scarce: {each}; the cap takes {each.lacking(cap):,} more." for each in scarce]
+            )
         return [*notes, *self.blueprint.notes, *self._other_notes]
 
     def _forced_note(self, names: list[str], rules: tuple[str, ...]) -> str:
         cause = f", by {listing(rules)}" + " together" * (len(rules) > 1) if rules else ""
         exposure = "; the exposure cap cannot apply there" if self.cap else ""
         return f"Every test holds {listing(names)}{cause}{exposure}."
-
-    def _cap_notes(self, cap: float) -> list[str]:
-        scarce = [
-            f"Scarce: {supply}; the cap takes {supply.lacking(cap):,} more."
-            for supply in self._supplies
-            if supply.lacking(cap)
-        ]
-        return [
-            f"The exposure cap of {cap:g} cannot hold. Set exposure.max_rate to"
-            f" {_rounded_up(self.lowest_cap)} or more, loosen the rules, or add to the pool.",
-            *_first_few(scarce),
-        ]
 
     def __repr__(self) -> str:
         facts = (f"  {label}: {fact}" for label, fact in self.facts.items())

@@ -60,35 +60,25 @@ def explain(
     max_passage_use: int | None = None,
     exempt: Iterable[int] = (),
     time_limit: float = 30.0,
-) -> InfeasibleError:
-    """Why no test, or no set of `forms`, meets the blueprint. `exempt` columns have no limit."""
-    error = diagnose(blueprint, forms, max_item_use, max_passage_use, exempt, time_limit)
-    return error or ConflictError(
-        f"no {'test' if forms == 1 else f'set of {forms} forms'} can meet all that is asked,"
-        " but the rules at fault could not be singled out",
-        "widen the narrowest rules and limits, or switch some off",
-    )
+) -> ConflictError:
+    """Why no test, or no set of `forms`, meets the blueprint. `exempt` columns have no limit.
 
-
-def diagnose(
-    blueprint: Blueprint,
-    forms: int = 1,
-    max_item_use: int | None = None,
-    max_passage_use: int | None = None,
-    exempt: Iterable[int] = (),
-    time_limit: float = 30.0,
-) -> ConflictError | None:
-    """As `explain`, but None if no conflict is proven."""
+    The error has no `conflicts` if none was proven in time.
+    """
     given = {"item": max_item_use, "stimulus": max_passage_use if blueprint.has_passages else None}
     limits = [UseLimit(unit, most) for unit, most in given.items() if most and most < forms]
     checks = FeasibilityChecks(blueprint, time_limit, forms, exempt)
     rules = hard_rules(blueprint)
     # Rules that not even one test can meet come first: no limit on use is to blame for those.
     error = _diagnosis(checks, rules, [])
-    if error or not limits:
-        return error
-    # A close call among many forms is seldom settled by waiting.
-    return _diagnosis(checks.changed(forms, share_of_limit=0.25), rules, limits)
+    if limits and not error:
+        # A close call among many forms is seldom settled by waiting.
+        error = _diagnosis(checks.changed(forms, share_of_limit=0.25), rules, limits)
+    return error or ConflictError(
+        f"no {'test' if forms == 1 else f'set of {forms} forms'} can meet all that is asked,"
+        " but the rules at fault could not be singled out",
+        "widen the narrowest rules and limits, or switch some off",
+    )
 
 
 def _diagnosis(

@@ -89,16 +89,9 @@ def infeasible_when_relaxed(
     return sorted((r for r in blame if blame[r] > _LEAST_PRICE), key=lambda r: -blame[r])
 
 
-class NearestForms(NamedTuple):
-    """Forms that break some rules as little as can be."""
-
-    forms: list[Ints]
-    proven: bool
-
-
 def nearest_forms(
     checks: FeasibilityChecks, requirements: Sequence[Requirement], movable: Sequence[Requirement]
-) -> NearestForms | None:
+) -> tuple[list[Ints], Status] | None:
     """Forms that meet the requirements if the `movable` ones' bounds move, by the least in all."""
     if not checks.seconds:
         return None
@@ -111,7 +104,7 @@ def nearest_forms(
         if total.status is Status.INFEASIBLE:
             return None
         if total.x is not None and (split := _split_elastic_sum(checks, programme, total.x)):
-            return NearestForms(split, total.status is Status.OPTIMAL)
+            return split, total.status
         if forms * base.width > LARGEST_JOINT:
             return None
         programme = joint(programme, forms, uses)
@@ -119,7 +112,7 @@ def nearest_forms(
     if found.x is None:
         return None
     chosen = found.x[: forms * base.width].reshape(forms, -1)[:, base.columns.items]
-    return NearestForms([np.flatnonzero(form) for form in chosen], found.status is Status.OPTIMAL)
+    return [np.flatnonzero(form) for form in chosen], found.status
 
 
 def _with_movable_bounds(

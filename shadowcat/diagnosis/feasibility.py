@@ -2,7 +2,7 @@
 
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.diagnosis.conflicts import diagnose, explain
+from shadowcat.diagnosis.conflicts import explain
 from shadowcat.diagnosis.feasibility_checks import any_solution
 from shadowcat.errors import TimeLimitError
 from shadowcat.solver.programme import Programme
@@ -16,7 +16,7 @@ def any_test(blueprint: Blueprint, programme: Programme, time_limit: float = 60.
     found = any_solution(programme, min(_FIRST_TRY_SECONDS, time_limit))
     if found.status is Status.UNKNOWN:
         # A conflict can be far quicker to prove among a few rules than among all.
-        if error := diagnose(blueprint, time_limit=time_limit / 4):
+        if (error := explain(blueprint, time_limit=time_limit / 4)).conflicts:
             raise error
         found = any_solution(programme, time_limit * 3 / 4)
     if found.status is Status.INFEASIBLE:

@@ -1,7 +1,5 @@
 """Irreducible infeasible subsets (IIS): rules that conflict, of which none can be left out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
@@ -20,7 +18,7 @@ def find_conflict(
     """An irreducible subset that cannot be met beside those `given`, if one is proven."""
     suspects = infeasible_when_relaxed(checks, [*given, *among])
     if suspects is None or not checks.infeasible([*given, *suspects]):
-        # Fractions of items would do, so the likely cause is rules with little room.
+        # The linear relaxation shows no conflict, so the likely cause is rules with narrow bounds.
         narrow_first = sorted(among, key=_room)
         count = 4
         while not checks.infeasible([*given, *narrow_first[:count]]):

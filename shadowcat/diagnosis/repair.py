@@ -15,6 +15,7 @@ from shadowcat.diagnosis.elastic import nearest_forms
 from shadowcat.diagnosis.feasibility_checks import FeasibilityChecks
 from shadowcat.diagnosis.requirements import Requirement, UseLimit
 from shadowcat.errors import counted, listing
+from shadowcat.solver.solution import Status
 
 
 class RuleChange(NamedTuple):
@@ -39,9 +40,10 @@ def smallest_repair(
     """The least that the `movable` rules must change for all requirements to be met, if any."""
     if (nearest := nearest_forms(checks, requirements, movable)) is None:
         return None
-    chosen = checks.blueprint.columns.chosen(nearest.forms)
+    forms, status = nearest
+    chosen = checks.blueprint.columns.chosen(forms)
     changes = {rule: list(_changes(checks.blueprint, rule, chosen)) for rule in movable}
-    return Repair({rule: some for rule, some in changes.items() if some}, nearest.proven)
+    return Repair({rule: some for rule, some in changes.items() if some}, status is Status.OPTIMAL)
 
 
 def _changes(blueprint: Blueprint, rule: Requirement, chosen: Bools) -> Iterator[RuleChange]:

@@ -22,7 +22,7 @@ from shadowcat import (
     PerStimulus,
     Sum,
 )
-from shadowcat.diagnosis.conflicts import diagnose, explain
+from shadowcat.diagnosis.conflicts import explain
 from shadowcat.diagnosis.feasibility_checks import FeasibilityChecks
 from shadowcat.diagnosis.irreducible import find_conflict
 from shadowcat.diagnosis.requirements import hard_rules
@@ -99,10 +99,10 @@ def test_conflicts_of_use_agree_with_enumeration(seed):
             return bool(len(tests))
         return any(not a @ b for a, b in combinations_with_replacement(tests, 2))
 
-    error = diagnose(blueprint, 2, 1, exempt=exempt, time_limit=600)
+    error = explain(blueprint, 2, 1, exempt=exempt, time_limit=600)
 
-    assert (error is None) == two_forms()
-    for conflict in error.conflicts if error else ():
+    assert (not error.conflicts) == two_forms()
+    for conflict in error.conflicts:
         names = [rule.name for rule in conflict.rules]
         assert not two_forms(names)
         assert all(map(two_forms, combinations(names, len(names) - 1)))
@@ -249,7 +249,7 @@ def test_a_mean_over_passages_is_repaired_in_its_own_terms():
 
 def test_forms_that_run_out_of_passages():
     model = Model(ITEMS.assign(stid=list("ppppqqqq")), [PerStimulus(1, 4)], length=1)
-    assert diagnose(model.blueprint, 3, 1) is None
+    assert not explain(model.blueprint, 3, 1).conflicts
     (problem,) = explain(model.blueprint, 3, 1, 1).problems
     assert problem.cause.startswith("3 forms cannot meet this limit:")
     assert "raise max_stimulus_use to 2" in problem.fix
