@@ -6,8 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from shadowcat.calibration.inputs import FixedPool as FixedPool
-from shadowcat.calibration.inputs import read_item_priors, read_pretest
+from shadowcat.calibration.inputs import FixedPool, read_item_priors, read_pretest
 from shadowcat.calibration.item_priors import ItemPriors
 from shadowcat.calibration.result import Calibration
 from shadowcat.calibration.sampler import SamplerSettings, sample_items

@@ -71,5 +71,4 @@ def _effective(series: Floats) -> Floats:
     correlation[:, 0] = 1
     pairs = np.minimum.accumulate(correlation[:, ::2] + correlation[:, 1::2], axis=1).clip(0)
     time = np.maximum(2 * pairs.sum(axis=1) - 1, 1 / np.log10(chains * length))
-    effective: Floats = chains * length / time
-    return effective
+    return np.asarray(chains * length / time)

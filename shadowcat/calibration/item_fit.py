@@ -41,14 +41,12 @@ class ItemFit:
     @property
     def examinees(self) -> Floats:
         """Items × bands."""
-        counts: Floats = self._sums[0] / self._draws
-        return counts
+        return np.asarray(self._sums[0] / self._draws)
 
     @property
     def means(self) -> Floats:
         """The share right, the share expected and the ability, each as items × bands."""
-        means: Floats = self._sums[1:] / np.maximum(self._sums[0], 1)
-        return means
+        return np.asarray(self._sums[1:] / np.maximum(self._sums[0], 1))
 
     @property
     def rmsd(self) -> Floats:

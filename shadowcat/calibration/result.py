@@ -93,10 +93,8 @@ class Calibration(Result):
             "effective_draws": diagnostics.effective.min(axis=1).astype(int),
         }
         flags = ["; ".join(m for m in marks if marks[m][at]) for at in range(len(answers))]
-        table = pd.DataFrame(
-            {"id": self.pretest.ids, "model": self.model, **columns, "flag": flags}
-        )
-        return table.round(6)
+        named = pd.DataFrame({"id": self.pretest.ids, "model": self.model})
+        return named.assign(**columns, flag=flags).round(6)
 
     @cached_property
     def groups(self) -> pd.DataFrame:

@@ -178,9 +178,8 @@ def _check_rank(terms: list[_Term], design: Floats, triangle: Floats) -> None:
     new = np.abs(triangle.diagonal()) > 1e-9 * np.linalg.norm(design, axis=0)
     if not new.all():
         name = [term for term in terms if term.estimated][new.argmin()].covariate
-        raise InputError(
-            f"the covariate {name} is constant, or follows from the others", "leave it out"
-        )
+        cause = f"the covariate {name} is constant, or follows from the others"
+        raise InputError(cause, "leave it out")
 
 
 def _errors(
@@ -204,8 +203,7 @@ def _errors(
     of_means = ((change @ joint[:count, :count]) * change).sum(axis=1).reshape(-1, size)
     of_covariance = np.empty((size, size))
     of_covariance[rows, columns] = of_covariance[columns, rows] = joint.diagonal()[count:]
-    errors: Floats = np.sqrt(np.vstack([of_means, of_covariance]).clip(0))
-    return errors
+    return np.asarray(np.sqrt(np.vstack([of_means, of_covariance]).clip(0)))
 
 
 def _table(pool: Pool, terms: list[_Term], estimates: Floats, errors: Floats) -> pd.DataFrame:

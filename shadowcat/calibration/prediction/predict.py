@@ -1,23 +1,61 @@
 """Provisional parameters for new items, from the pool's items with like features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from shadowcat.calibration.prediction.features import encoded, targets
-from shadowcat.calibration.prediction.trees import Prediction as Prediction
-from shadowcat.calibration.prediction.trees import Tree
-from shadowcat.errors import Problems, suggest
+from shadowcat.arrays import Floats
+from shadowcat.calibration.prediction.trees import LEAF_SIZE, Feature, Tree
+from shadowcat.errors import InputError, Problems, counted, listing, suggest
 from shadowcat.files.ids import id_header
 from shadowcat.files.pool_settings import ID_KEYS, PARAMETERS
 from shadowcat.files.reading import Source, read_table
 from shadowcat.files.table import Table
-from shadowcat.irt.attributes import column_key
+from shadowcat.irt.attributes import Attribute, column_key
 from shadowcat.irt.pool import Pool
+from shadowcat.report.saving import Result
 
 _NO_FEATURES = re.compile(r"(SE_)?([ABD]\d*|[CGU]|PAR\d+)|COR_[ABC]{2}|MODEL|ROW\.NAMES")
+_LARGEST = 1e30
+"""Trees work in single precision."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction(Result):
+    """Provisional parameters of new items, whose standard errors make them priors."""
+
+    name: str
+    items: pd.DataFrame
+    leaves: pd.DataFrame
+    explained: dict[str, float]
+    """By parameter: the share of its variance that the tree predicts, in cross-validation."""
+    features: Sequence[str]
+    calibrated: int
+    seed: int
+    reading: Mapping[str, str]
+    """How the pool's items were read."""
+
+    kind = "prediction"
+    report = "shadowcat.calibration.prediction.report"
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"items": self.items, "leaves": self.leaves}
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "items": len(self.items),
+            "calibrated_items": self.calibrated,
+            "features": list(self.features),
+            "explained": self.explained,
+            "seed": self.seed,
+        }
 
 
 def predict_items(
@@ -31,8 +69,8 @@ def predict_items(
     """Grow a tree for each parameter on the pool, and send the new `items` down it."""
     table = read_table(items, {*ID_KEYS, *pool.attributes}, "new items")
     ids, attributes, keys = _read_columns(table, pool, id_headers, features)
-    parameters = targets(pool)
-    described, old, new = encoded(pool, table, keys)
+    parameters = _targets(pool)
+    described, old, new = _encoded(pool, table, keys)
     known = ~np.isnan(parameters["a"])
     trees = {letter: Tree(old[known], values[known], seed) for letter, values in parameters.items()}
     predicted = pd.DataFrame({"id": ids, "model": f"{len(trees)}PNO"})
@@ -74,3 +112,53 @@ def _read_columns(
         problems.add(f"{name} is not a feature of both the pool and the new items", fix, table.name)
     problems.raise_any()
     return ids, keys, [column_key(name) for name in features] or shared
+
+
+def _targets(pool: Pool) -> dict[str, Floats]:
+    """a, b and, if most items have it, c, on the normal metric; NaN for polytomous items."""
+    bank = pool.bank
+    usable = (bank.top_scores == 1) & (bank.dimensions == 1)
+    if usable.sum() < 2 * LEAF_SIZE:
+        raise InputError(
+            f"the pool has {counted(usable.sum(), 'item')} scored right or wrong on one dimension",
+            f"trees need at least {2 * LEAF_SIZE}, and some hundreds to be of use",
+        )
+    slopes = np.where(usable, bank.slopes[:, 0], np.nan)
+    metric = bank.by_family(lambda family: family.metric)
+    values = {"a": slopes / metric, "b": -bank.intercepts[:, 0] / slopes}
+    if 2 * (bank.lower[usable] > 0).sum() > usable.sum():
+        values["c"] = np.where(usable, bank.lower, np.nan)
+    return values
+
+
+def _encoded(pool: Pool, table: Table, keys: list[str]) -> tuple[list[Feature], Floats, Floats]:
+    """The features, with their values for the pool and for the new items. Tags count singly."""
+    problems = Problems()
+    features = []
+    columns = []
+    for key in keys:
+        attribute = pool.attributes[key]
+        if attribute.numbers is not None:
+            new = table.numbers_within(key, -_LARGEST, _LARGEST, problems)
+            features.append(Feature(table.header(key)))
+            columns.append(np.append(attribute.numbers.clip(-_LARGEST, _LARGEST), new))
+            continue
+        cells = attribute.cells + tuple(table.text(key))
+        rows = np.arange(len(cells))
+        places = Attribute(key, cells, tagged=attribute.has_tags or attribute.tagged).by_spelling
+        # A new item with no value that the pool has is missing on every level.
+        familiar = [at for tagged in places.values() if min(tagged) < len(pool) for at in tagged]
+        known = (rows < len(pool)) | np.isin(rows, familiar)
+        for level in sorted(tag for tag, at in attribute.by_tag.items() if len(at) >= LEAF_SIZE):
+            has_level = np.isin(rows, places.get(attribute.spelling(level), []))
+            features.append(Feature(table.header(key), level or "blank"))
+            columns.append(np.where(known, has_level, np.nan))
+    if not features:
+        problems.add(
+            f"the new items have no feature that {LEAF_SIZE} items of the pool share",
+            f"give them columns of the pool: {listing(map(str.lower, pool.attributes), 20)}",
+            table.name,
+        )
+    problems.raise_any()
+    values = np.column_stack(columns)
+    return features, values[: len(pool)], values[len(pool) :]

@@ -1,6 +1,6 @@
 """The report of item parameters predicted from features."""
 
-from shadowcat.calibration.prediction.trees import Prediction
+from shadowcat.calibration.prediction.predict import Prediction
 from shadowcat.errors import listing
 from shadowcat.report.page import Page, Part
 

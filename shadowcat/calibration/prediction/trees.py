@@ -1,15 +1,12 @@
 """Regression trees from items' features to their parameters (Breiman and others, 1984)."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from shadowcat.arrays import Floats
 from shadowcat.errors import require_extra
-from shadowcat.report.saving import Result
 
 LEAF_SIZE = 10
 _FOLDS = 10
@@ -30,40 +27,6 @@ class Feature(NamedTuple):
         if np.isinf(threshold):
             return f"{self.name} is {'missing' if above else 'known'}"
         return f"{self.name} {'>' if above else '≤'} {threshold:.4g}"
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction(Result):
-    """Provisional parameters of new items, whose standard errors make them priors."""
-
-    name: str
-    items: pd.DataFrame
-    leaves: pd.DataFrame
-    explained: dict[str, float]
-    """By parameter: the share of its variance that the tree predicts, in cross-validation."""
-    features: Sequence[str]
-    calibrated: int
-    seed: int
-    reading: Mapping[str, str]
-    """How the pool's items were read."""
-
-    kind = "prediction"
-    report = "shadowcat.calibration.prediction.report"
-
-    @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {"items": self.items, "leaves": self.leaves}
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return {
-            "model": self.name,
-            "items": len(self.items),
-            "calibrated_items": self.calibrated,
-            "features": list(self.features),
-            "explained": self.explained,
-            "seed": self.seed,
-        }
 
 
 def pruned_means(tree: Any, costs: Floats) -> Floats:
