@@ -87,9 +87,8 @@ class Balancer:
                     return
             before = self._evaluator.cost(self._current)
             self._step()
-            failures = (
-                0 if before - self._evaluator.cost(self._current) > min_gain else failures + 1
-            )
+            gain = before - self._evaluator.cost(self._current)
+            failures = 0 if gain > min_gain else failures + 1
 
     def _balance_exactly(self) -> Stop:
         """Swap until the real tests are close enough."""

@@ -124,9 +124,8 @@ def depth_of(master: MasterPool, partition: Bools) -> Depth:
         programme, columns = master.restricted_to(units)
         relaxation = LinearRelaxation(programme)
         upper = master.upper_bounds(rate * units)[columns]
+        items = programme.columns.items
         for at, gains in enumerate(master.information):
             if optimum := relaxation.best(master.costs(gains)[columns], upper):
-                row[at] = (
-                    optimum.x[programme.columns.items] @ gains[columns[programme.columns.items]]
-                )
+                row[at] = optimum.x[items] @ gains[columns[items]]
     return Depth(rate, information)

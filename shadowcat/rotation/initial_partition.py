@@ -35,9 +35,7 @@ def find_cores(problem: PartitionProblem, budget: Budget, rng: np.random.Generat
     except SolverError:  # which says nothing about the pools
         raise
     except ShadowcatError as error:
-        cause = (
-            f"each of {problem.pools} pools must hold a valid test, which is called a form below"
-        )
+        cause = f"each of {batch.forms} pools must hold a valid test, which is called a form below"
         fix = "ask for fewer pools, raise rotation.max_item_use, or see what follows"
         error.problems = (Problem(cause, fix), *error.problems)  # a new error would lose its data
         raise

@@ -38,9 +38,7 @@ class MoveGenerator:
     def moves(self, current: ScoredPartition, involved: list[int]) -> Iterator[Swaps]:
         """Units to leave the first pool and to enter it: untried, and the most promising first."""
         features, gains = self._predictors(current, involved)
-        out, into = (
-            side.ravel() for side in np.meshgrid(*self._sides(current, involved, features))
-        )
+        out, into = np.meshgrid(*self._sides(current, involved, features))
         swaps = Swaps(out[out != into], into[out != into])
         if not len(swaps.leaving):
             return

@@ -1,5 +1,7 @@
 """The report of a rotation."""
 
+from collections.abc import Iterator
+
 from shadowcat.assembly.budget import Stop
 from shadowcat.assembly.report import trace_figure
 from shadowcat.errors import counted, listing
@@ -9,11 +11,9 @@ from shadowcat.rotation.result import Rotation
 
 
 def page(result: Rotation) -> Page:
-    sections = _balance, _simulations, _calendar, _moves, _advice, _search
-    parts = [part for section in sections for part in section(result)]
     title = f"{counted(result.problem.pools, 'pool')} from {result.name}"
     reading = result.master.blueprint.pool.reading.facts
-    return Page(title, _facts(result), parts, _notes(result), reading=reading)
+    return Page(title, _facts(result), list(_parts(result)), _notes(result), reading=reading)
 
 
 def _facts(result: Rotation) -> dict[str, str]:
@@ -88,55 +88,45 @@ def _calendar_notes(result: Rotation) -> list[str]:
     return notes
 
 
-def _balance(result: Rotation) -> list[Part]:
+def _parts(result: Rotation) -> Iterator[Part]:
     text = (
         "The best test is the most informative one that meets the blueprint at an ability. The"
         " bound is what the pools' best tests cannot pass on average. Depth is the mean information"
         f" of tests at an ability if no item is in more than {result.depth.rate:.0%} of them."
     )
-    counts = "The usable items of each kind that the blueprint counts."
-    content = Part("Content", counts, table=result.content)
-    return [Part("What each pool can give", text, [drawn.balance_figure(result)]), content]
-
-
-def _simulations(result: Rotation) -> list[Part]:
-    if not result.simulations:
-        return []
-    text = f"The same {len(result.simulations[0].people):,} examinees took a test from each pool."
-    return [Part("Simulation", text, [drawn.simulation_figure(result)], result.simulated)]
-
-
-def _calendar(result: Rotation) -> list[Part]:
-    if (calendar := result.pool_calendar) is None or result.exposures is None:
-        return []
-    rates = "simulated rates" if result.simulations else "the cap, which is the most they can be"
-    rest = f"A pool rests at least {counted(calendar.slots.rest, 'window')} between uses."
-    live = result.exposures[~result.exposures["retired"]].drop(columns="retired")
-    top = live.sort_values("total", ascending=False, kind="stable").head(15)
-    text = f"Exposures are projected from {rates}. The table has the most exposed items."
-    return [
-        Part("Calendar", rest, [drawn.calendar_figure(result, calendar)]),
-        Part("Exposures", text, [drawn.exposures_figure(result, calendar)], top),
-    ]
-
-
-def _moves(result: Rotation) -> list[Part]:
-    if result.moves is None:
-        return []
-    return [Part("Changes from the earlier plan", table=result.moves)]
-
-
-def _advice(result: Rotation) -> list[Part]:
-    advice = result.advice
-    supply = Part(
-        "How far the master goes",
+    yield Part("What each pool can give", text, [drawn.balance_figure(result)])
+    text = "The usable items of each kind that the blueprint counts."
+    yield Part("Content", text, table=result.content)
+    if result.simulations:
+        count = len(result.simulations[0].people)
+        text = f"The same {count:,} examinees took a test from each pool."
+        yield Part("Simulation", text, [drawn.simulation_figure(result)], result.simulated)
+    if (calendar := result.pool_calendar) and result.exposures is not None:
+        text = f"A pool rests at least {counted(calendar.slots.rest, 'window')} between uses."
+        yield Part("Calendar", text, [drawn.calendar_figure(result, calendar)])
+        by = "simulated rates" if result.simulations else "the cap, which is the most they can be"
+        text = f"Exposures are projected from {by}. The table has the most exposed items."
+        live = result.exposures[~result.exposures["retired"]].drop(columns="retired")
+        top = live.sort_values("total", ascending=False, kind="stable").head(15)
+        yield Part("Exposures", text, [drawn.exposures_figure(result, calendar)], top)
+    if result.moves is not None:
+        yield Part("Changes from the earlier plan", table=result.moves)
+    if len(result.advice):
+        yield _advice(result)
+    text = (
         "For each rule with a minimum: how many pools its items are enough for, and how many more"
-        f" items {counted(result.problem.pools, 'pool')} need.",
-        [drawn.supply_figure(result)] if len(result.supply) else [],
-        result.supply,
+        f" items {counted(result.problem.pools, 'pool')} need."
     )
-    if not len(advice):
-        return [supply]
+    figures = [drawn.supply_figure(result)] if len(result.supply) else []
+    yield Part("How far the master goes", text, figures, result.supply)
+    if len(trace := result.trace) >= 3:
+        text = "The spread is estimated at first. It may step up when real tests take over."
+        figure = trace_figure(trace, result.seconds, "spread of the best tests", bounded=False)
+        yield Part("The search", text, [figure])
+
+
+def _advice(result: Rotation) -> Part:
+    advice = result.advice
     text = (
         f"If as informative as the master's upper quartile, these {advice['items'].sum()} would"
         f" lower the mean standard error by about {advice['se_gain'].sum():.1%}. Theta is where an"
@@ -151,12 +141,4 @@ def _advice(result: Rotation) -> list[Part]:
     shown = advice.assign(
         theta=advice["theta"].map("{:g}".format), se_gain=advice["se_gain"].map("{:.3%}".format)
     ).dropna(axis="columns", how="all")
-    return [Part("What to write next", text, [drawn.advice_figure(result)], shown), supply]
-
-
-def _search(result: Rotation) -> list[Part]:
-    if len(result.trace) < 3:
-        return []
-    figure = trace_figure(result.trace, result.seconds, "spread of the best tests", bounded=False)
-    text = "The spread is estimated at first. It may step up when real tests take over."
-    return [Part("The search", text, [figure])]
+    return Part("What to write next", text, [drawn.advice_figure(result)], shown)

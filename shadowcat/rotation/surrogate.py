@@ -6,8 +6,6 @@ bound). At the master's prices, that is nearly exact for a pool that is a fair s
 Balancing such sums is the problem that parallel forms pose.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +35,8 @@ def surrogate_of(problem: PartitionProblem) -> Surrogate:
     share = problem.share
     items = master.blueprint.columns.items
     best = _mean_tests(master, problem.use / problem.pools)
-    bounds = (
-        (np.array([test.x[items] for test in best]) * master.information).sum(axis=1).clip(1e-9)
-    )
+    shares = np.array([test.x[items] for test in best])
+    bounds = (shares * master.information).sum(axis=1).clip(1e-9)
     # With a reserve, a pool draws on a sample of the master, and not on its best items alone.
     typical = best if share >= 0.95 * problem.use / problem.pools else _mean_tests(master, share)
     cap = master.cap if master.cap < 1 else _USUAL_CAP
