@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from shadowcat.arrays import plain
 from shadowcat.errors import InputError, listing
@@ -15,23 +15,16 @@ from shadowcat.errors import InputError, listing
 SUMMARY = "summary.json"
 
 
-class _EarlierRun(NamedTuple):
-    """The results that a folder holds."""
-
-    kind: str | None
-    digests: dict[str, str]
-    """Of each file but the summary, as it was written."""
-
-
-def _earlier(folder: Path) -> _EarlierRun:
+def _earlier(folder: Path) -> tuple[str | None, dict[str, str]]:
+    """The kind of results that a folder holds, and the digest of each file as it was written."""
     try:
         summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
         root = folder.resolve()
         files = summary["files"].items()
         inside = {name: digest for name, digest in files if root in (root / name).resolve().parents}
-        return _EarlierRun(summary["result"], inside)
+        return summary["result"], inside
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return _EarlierRun(None, {})
+        return None, {}
 
 
 def _digest(path: Path) -> str:
@@ -46,17 +39,17 @@ def check_writable(
     existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError("results cannot be written there", "choose another folder", str(folder))
-    earlier = _earlier(folder)
+    earlier_kind, digests = _earlier(folder)
     read = {os.path.realpath(path) for path in inputs}
-    ours = [name for name in earlier.digests if (folder / name).is_file()]
-    known = {SUMMARY, *ours} if earlier.kind else set()
-    if earlier.kind not in (None, kind):
-        cause = f"the folder holds results of another kind ({earlier.kind})"
+    ours = [name for name in digests if (folder / name).is_file()]
+    known = {SUMMARY, *ours} if earlier_kind else set()
+    if earlier_kind not in (None, kind):
+        cause = f"the folder holds results of another kind ({earlier_kind})"
     elif lost := [name for name in names if name not in known and (folder / name).exists()]:
         cause = f"the results would overwrite {listing(lost)}, which no earlier run wrote"
     elif lost := [name for name in ours if os.path.realpath(folder / name) in read]:
         cause = f"the results would replace {listing(lost)}, which this run reads"
-    elif lost := [name for name in ours if _digest(folder / name) != earlier.digests[name]]:
+    elif lost := [name for name in ours if _digest(folder / name) != digests[name]]:
         cause = f"the results would replace {listing(lost)}, changed since the earlier run"
     else:
         return
@@ -102,7 +95,8 @@ def _publish(stage: Path, folder: Path, names: list[str]) -> None:
     if not folder.exists():
         stage.rename(folder)
         return
-    earlier = [SUMMARY, *_earlier(folder).digests]
+    _, digests = _earlier(folder)
+    earlier = [SUMMARY, *digests]
     aside = stage.with_name("earlier")
     moves = [(folder / name, aside / name) for name in earlier if (folder / name).is_file()]
     moves += [(stage / name, folder / name) for name in [*names, SUMMARY]]

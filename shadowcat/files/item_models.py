@@ -178,7 +178,8 @@ class GivenItem:
                 f"the asymptotes are {item.lower:g} and {item.upper:g}",
                 "give a lower one (c) from 0, below an upper one of at most 1",
             )
-        if (item.lower and "c" not in self.model.letters) or (item.upper < 1 and name != "4PL"):
+        letters = self.model.letters
+        if (item.lower and "c" not in letters) or (item.upper < 1 and "u" not in letters):
             raise InputError(
                 f"a {name} item cannot have the asymptotes {item.lower:g} and {item.upper:g}",
                 f"call its model {'4PL' if item.upper < 1 else '3PL'}, or say in [pool.columns]"

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from shadowcat.blueprint import rules
 from shadowcat.blueprint.rules import Rule, Unit
@@ -33,19 +34,15 @@ def _count(condition: str, lower: Bound, upper: Bound) -> Rule:
     return rules.Count("" if whole else condition, lower, upper)
 
 
-def _over_attribute(kind: type[rules.Sum]) -> Maker:
+def _over_attribute(kind: type[rules.Sum], condition: str, lower: Bound, upper: Bound) -> Rule:
     """For the forms ATTR, `ATTR, condition` and ATTR[condition]."""
-
-    def make(condition: str, lower: Bound, upper: Bound) -> Rule:
-        parts = re.fullmatch(r"([^,\[]*)(?:,(.*)|\[(.*)\])?", condition, re.DOTALL)
-        if not parts or not parts[1].strip():
-            raise InputError(
-                "the condition does not begin with the attribute to add up",
-                "write it like WORDS, or WORDS[DOK == 1]",
-            )
-        return kind(parts[1].strip(), lower, upper, parts[2] or parts[3] or "")
-
-    return make
+    parts = re.fullmatch(r"([^,\[]*)(?:,(.*)|\[(.*)\])?", condition, re.DOTALL)
+    if not parts or not parts[1].strip():
+        raise InputError(
+            "the condition does not begin with the attribute to add up",
+            "write it like WORDS, or WORDS[DOK == 1]",
+        )
+    return kind(parts[1].strip(), lower, upper, parts[2] or parts[3] or "")
 
 
 def _unbounded(kind: Callable[[str], Rule]) -> Maker:
@@ -55,8 +52,8 @@ def _unbounded(kind: Callable[[str], Rule]) -> Maker:
 _TYPES: dict[tuple[str, ...], Maker] = {
     ("Number", "Count"): _count,
     ("Share",): rules.Share,
-    ("Sum",): _over_attribute(rules.Sum),
-    ("Average", "Mean"): _over_attribute(rules.Average),
+    ("Sum",): partial(_over_attribute, rules.Sum),
+    ("Average", "Mean"): partial(_over_attribute, rules.Average),
     ("Include",): _unbounded(rules.Include),
     ("Exclude", "Not", "NotInclude"): _unbounded(rules.Exclude),
     ("AllOrNone", "IIF"): _unbounded(rules.AllOrNone),

@@ -54,7 +54,6 @@ def to_workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
 
 
 class Sheet(NamedTuple):
-    name: str
     rows: Rows
     uncalculated: str | None
     """A cell whose formula has no saved result, and so reads as a blank or 0."""
@@ -73,7 +72,7 @@ def read_sheets(data: bytes, name: str, path: Path, largest: int) -> tuple[list[
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         names = [n for n in book.sheet_names if n.casefold() == name.casefold()] if name else shown
         merges = path.suffix.lower() != ".ods"
-        sheets = [Sheet(each, _rows(book, each, merges), uncalculated.get(each)) for each in names]
+        sheets = [Sheet(_rows(book, each, merges), uncalculated.get(each)) for each in names]
     except InputError:
         raise
     except (CalamineError, *_DAMAGED) as error:

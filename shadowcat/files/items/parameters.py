@@ -112,8 +112,7 @@ class _RowReader:
             return np.array(columns).reshape(len(columns), len(layout.table)).T
 
         def either(*columns: Floats) -> list[float]:
-            values: list[float] = first_filled(np.column_stack(columns)).tolist()
-            return values
+            return list(first_filled(np.column_stack(columns)).tolist())
 
         self._settings = layout.settings
         self._positional = layout.has("parameters")

@@ -1,7 +1,5 @@
 """The role of each column of an item table, from the model file and else from its name."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -21,7 +19,7 @@ from shadowcat.files.names import (
     parse_header,
     words_of,
 )
-from shadowcat.files.pool_settings import LOCATIONS, Columns
+from shadowcat.files.pool_settings import LOCATIONS
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
 
@@ -78,18 +76,12 @@ class _Candidate(NamedTuple):
     name: ParameterName
 
 
-def _stated_roles(table: Table, columns: Columns) -> dict[str, list[str]]:
-    """The headers of this table that `[pool.columns]` names."""
-    roles = {}
-    for role, names in columns.given.items():
-        if headers := [table.header(key) for key in map(column_key, names) if key in table]:
-            roles[role] = list(dict.fromkeys(headers))
-    return roles
-
-
 def assign_roles(layout: Layout, id_header: str | None) -> None:
     """Where a name is unclear, take the likeliest reading and ask whether it is right."""
-    layout.roles = _stated_roles(layout.table, layout.settings.columns)
+    table = layout.table
+    for role, names in layout.settings.columns.given.items():
+        if headers := [table.header(key) for key in map(column_key, names) if key in table]:
+            layout.roles[role] = list(dict.fromkeys(headers))
     layout.ignored = set(layout.roles.pop("attributes", ()))
     layout.stated = set(layout.roles)
     layout.roles |= {"id": [id_header]} if id_header else {}
@@ -247,7 +239,9 @@ def _assign(layout: Layout, role: str, rivals: list[_Candidate]) -> None:
         layout.offer(f"{listing(best.headers)} {fault}", *offers)
     for other in others:
         if not _is_explained(layout, role, other):
-            cause = f"{listing(other.headers)} may or may not be {_noun(role)}"
+            is_plural = role in ("steps", "intercepts", "parameters")
+            noun = role if is_plural else MEANINGS[role].partition(",")[0]
+            cause = f"{listing(other.headers)} may or may not be {noun}"
             keys = ["attributes", role]
             if role == "c" and not layout.has(*LOCATIONS):  # IRTPRO's intercept, beside its g
                 keys.insert(0, "d")
@@ -329,8 +323,3 @@ def _is_explained(layout: Layout, role: str, other: _Candidate) -> bool:
         )
     layout.roles[role] += other.headers
     return True
-
-
-def _noun(role: str) -> str:
-    is_plural = role in ("steps", "intercepts", "parameters")
-    return role if is_plural else MEANINGS[role].partition(",")[0]

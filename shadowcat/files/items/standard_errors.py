@@ -119,5 +119,4 @@ def _correlation_roots(layout: Layout, separate: Table | None, headers: list[str
     cause = "the correlations of the errors are beyond ±1, or do not fit together"
     table.complain(eigenvalues[:, 0] < -0.02, cause, "correct them", problems)
     problems.raise_any()
-    root: Floats = (axes * np.sqrt(eigenvalues.clip(0))[:, None]) @ axes.mT
-    return root
+    return np.asarray((axes * np.sqrt(eigenvalues.clip(0))[:, None]) @ axes.mT)

@@ -22,7 +22,7 @@ def read(lines: Sequence[str], name: str) -> Table | None:
     items = [(at, text) for at, text in enumerate(lines[3:], 4) if re.search(r"[^\d\s]", text)]
     for line, text in items:
         with rows.reading(line):
-            rows.add(line, _item(text))
+            rows[line] = _item(text)
     with rows.reading(3):
         require(len(items) == int(counts[2]))
     return rows.table(_UNSCALED)

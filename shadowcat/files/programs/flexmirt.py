@@ -31,7 +31,7 @@ def read(lines: Sequence[str], name: str) -> Table | None:
                 require(kind == 1 and dimensions > 0 and scores > 1)
                 item = _item(model, scores, dimensions, list(map(float, cells[6:])))
                 item |= {"ncat": scores, "scaling": 1, "group": group}
-                rows.add(line, {"id": cells[1], **item})
+                rows[line] = {"id": cells[1], **item}
     return rows.table()
 
 

@@ -22,7 +22,7 @@ def read(lines: Sequence[str], name: str) -> Table | None:
                 dimensions, model, scores = map(int, cells[1:4])
                 require(dimensions > 0 and scores > 1)
                 item = _item(model, scores, dimensions, list(map(float, cells[4:])))
-                rows.add(line, {"id": cells[0], **item, "ncat": scores, "scaling": 1})
+                rows[line] = {"id": cells[0], **item, "ncat": scores, "scaling": 1}
     return rows.table()
 
 

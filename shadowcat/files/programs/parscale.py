@@ -54,7 +54,7 @@ def _block(rows: Rows, left: Lines, size: int, graded: bool) -> None:
         else:
             row |= {"model": "GR" if graded else "GPC"}
             row |= numbered("b", steps) | numbered("se_b", spreads)
-        rows.add(line, row | {"c": c, "se_c": se_c, "ncat": scores})
+        rows[line] = row | {"c": c, "se_c": se_c, "ncat": scores}
 
 
 def _values(left: Lines, count: int) -> list[float]:

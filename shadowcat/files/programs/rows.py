@@ -13,22 +13,13 @@ from shadowcat.files.table import Table, UnknownScaling
 Row = dict[str, str | float]
 
 
-class Rows:
-    """Items as they are read, each with its line in the file."""
+class Rows(dict[int, Row]):
+    """Items as they are read, by their lines in the file."""
 
     def __init__(self, name: str, program: str) -> None:
         self._name = name
         self._program = program
         self._problems = Problems()
-        self._rows: list[Row] = []
-        self._lines: list[int] = []
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def add(self, line: int, row: Row) -> None:
-        self._rows.append(row)
-        self._lines.append(line)
 
     @contextmanager
     def reading(self, line: int | None) -> Iterator[None]:
@@ -46,9 +37,9 @@ class Rows:
 
     def table(self, scaling: UnknownScaling | None = None) -> Table:
         self._problems.raise_any()
-        headers = list(dict.fromkeys(header for row in self._rows for header in row)) or ["id"]
-        columns = [[str(row.get(header, "")) for row in self._rows] for header in headers]
-        table = Table(self._name, headers, columns, self._lines, program=self._program)
+        headers = list(dict.fromkeys(header for row in self.values() for header in row)) or ["id"]
+        columns = [[str(row.get(header, "")) for row in self.values()] for header in headers]
+        table = Table(self._name, headers, columns, list(self), program=self._program)
         return replace(table, unknown_scaling=scaling)
 
 

@@ -36,7 +36,7 @@ def read(lines: Sequence[str], name: str) -> Table | None:
                 *entry, category, threshold = cells
                 require(len(entry) < 2)
                 row: Row = {"category": int(category), "threshold": float(threshold)}
-                rows.add(line, row | {"entry": int(entry[0]) if entry else ""})
+                rows[line] = row | {"entry": int(entry[0]) if entry else ""}
     return rows.table()
 
 
@@ -49,7 +49,7 @@ def _ifile(lines: Sequence[str], start: int, name: str) -> Table:
             with rows.reading(line):
                 cells = text.lstrip(";").strip().split(maxsplit=len(headers) - 1)
                 require(len(cells) >= len(headers) - (headers[-1] == "NAME"))
-                rows.add(line, dict(zip(headers, cells, strict=False)))
+                rows[line] = dict(zip(headers, cells, strict=False))
     return rows.table()
 
 
@@ -100,7 +100,7 @@ def _items(ifile: Table, sfile: Table | None) -> Table:
             row |= {"se_b": str(ifile.values(error)[at])} if error else {}
         else:
             row |= {"model": "PC", **numbered("b", [measures[at] + step for step in steps])}
-        rows.add(ifile.lines[at], row | {"ncat": len(steps) + 1, "name": names[at]})
+        rows[ifile.lines[at]] = row | {"ncat": len(steps) + 1, "name": names[at]}
     return rows.table(None if _in_logits(ifile, error, sfile is not None) else _UNSCALED)
 
 
