@@ -14,7 +14,7 @@ from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.errors import InputError, counted
 from shadowcat.irt.belief import Belief
 from shadowcat.irt.estimate import Estimate
-from shadowcat.irt.modes import inverse
+from shadowcat.irt.newton import inverse
 
 
 class Stopping:

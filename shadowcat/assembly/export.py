@@ -1,7 +1,5 @@
 """The joint model of a batch, for another solver."""
 
-from __future__ import annotations
-
 import os
 
 from shadowcat.assembly.batch import Batch

@@ -69,7 +69,12 @@ def initial_forms(batch: Batch, budget: Budget, rng: np.random.Generator) -> tup
         rebuilt = 0
         while new is None:
             if not budget.remaining:
-                raise _out_of_time(batch, budget, len(forms))
+                raise TimeLimitError(
+                    f"in {budget.time_limit:g} s, {len(forms)} of {counted(batch.forms, 'form')}"
+                    " could be built, and the rest were not proven impossible",
+                    "raise --time-limit, ask for fewer forms, or loosen the limits on use and"
+                    " overlap",
+                )
             forms = forms[rng.permutation(len(forms))]
             fixed = forms[: max(len(forms) - rebuilt, 0)]
             count = len(forms) + 1 - len(fixed)
@@ -136,11 +141,3 @@ def _conflict(batch: Batch, budget: Budget, rng: np.random.Generator) -> Shadowc
         )
     limits = batch.item_use, batch.passage_use, np.flatnonzero(batch.exempt).tolist()
     return explain(batch.blueprint, batch.forms, *limits, _SECONDS_TO_EXPLAIN)
-
-
-def _out_of_time(batch: Batch, budget: Budget, built: int) -> TimeLimitError:
-    return TimeLimitError(
-        f"in {budget.time_limit:g} s, {built} of {counted(batch.forms, 'form')} could be built,"
-        " and the rest were not proven impossible",
-        "raise --time-limit, ask for fewer forms, or loosen the limits on use and overlap",
-    )

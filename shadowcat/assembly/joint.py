@@ -123,9 +123,8 @@ class JointModel:
         if self.batch.max_overlap is None:
             return one
         overlaps = np.zeros((len(self.fixed), one.width))
-        overlaps[:, one.columns.integers] = (self.fixed & self.batch.counts_as_overlap)[
-            :, self._columns
-        ]
+        counted = self.fixed & self.batch.counts_as_overlap
+        overlaps[:, one.columns.integers] = counted[:, self._columns]
         return with_rows(one, overlaps, (-math.inf, self.batch.max_overlap))
 
     def _with_pairs(self, joint: Programme) -> Programme:

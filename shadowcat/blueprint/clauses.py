@@ -294,8 +294,7 @@ class EnemyPairs(_NoFaults):
             yield Row(pair, np.ones(2), upper=1)
 
     def measure(self, chosen: Bools) -> Floats:
-        counts: Floats = (chosen[self.pairs[:, 0]] & chosen[self.pairs[:, 1]]).sum(0, dtype=float)
-        return counts
+        return np.asarray((chosen[self.pairs[:, 0]] & chosen[self.pairs[:, 1]]).sum(0, dtype=float))
 
     def enemy_sets(self) -> Ints:
         return self.pairs

@@ -173,16 +173,12 @@ class _Evaluation:
         raise InputError(f"no {self.scope.unit} attribute is called {shortened(str(token))!r}", fix)
 
     def _either(self, *parts: Parsed) -> Value:
-        def either(one: Floats, other: Floats) -> Floats:
-            return np.where((one == 1) | (other == 1), 1.0, one + other)
-
-        return reduce(either, map(self.truth, parts))
+        truths = map(self.truth, parts)
+        return reduce(lambda a, b: np.where((a == 1) | (b == 1), 1.0, a + b), truths)
 
     def _both(self, *parts: Parsed) -> Value:
-        def both(one: Floats, other: Floats) -> Floats:
-            return np.where((one == 0) | (other == 0), 0.0, one * other)
-
-        return reduce(both, map(self.truth, parts))
+        truths = map(self.truth, parts)
+        return reduce(lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b), truths)
 
     def _negate(self, part: Parsed) -> Value:
         return 1 - self.truth(part)
@@ -203,12 +199,11 @@ class _Evaluation:
 
     def _span(self, first: Parsed, last: Parsed) -> Value:
         low, high = self.value(first), self.value(last)
-        if not (isinstance(low, float) and isinstance(high, float)) or not (
-            abs(high - low) <= _LONGEST_RANGE
+        if not (
+            isinstance(low, float) and isinstance(high, float) and abs(high - low) <= _LONGEST_RANGE
         ):
-            raise InputError(
-                f"a range needs two numbers at most {_LONGEST_RANGE:,} apart", "write it like 1:5"
-            )
+            cause = f"a range needs two numbers at most {_LONGEST_RANGE:,} apart"
+            raise InputError(cause, "write it like 1:5")
         self._values_in_ranges += abs(high - low)
         if self._values_in_ranges > 2 * _LONGEST_RANGE:
             raise InputError("the ranges hold too many values", "compare with < and > instead")

@@ -1,6 +1,6 @@
 """Order rules, as a rank for each item."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from shadowcat.irt.attributes import Attribute, column_key, stacked
 from shadowcat.irt.pool import Pool
 
 
-@dataclass(frozen=True, eq=False)
-class Ordering:
+class Ordering(NamedTuple):
     rule: str
     ranks: Ints
 

@@ -51,8 +51,7 @@ class NodeCurves:
     @cached_property
     def entropy(self) -> Floats:
         """Of each item's score, nodes × items."""
-        entropy: Floats = -(self.probabilities * self.logarithms).sum(axis=0)
-        return entropy
+        return np.asarray(-(self.probabilities * self.logarithms).sum(axis=0))
 
     @cached_property
     def information(self) -> Floats:

@@ -124,5 +124,4 @@ def _sobol_t(dimensions: int, count: int) -> Floats:
 
     uniforms = qmc.Sobol(dimensions + 1, rng=0).random(count).clip(1e-12, 1 - 1e-12)
     scales = 2 * gammaincinv(_FREEDOM / 2, uniforms[:, :1]) / _FREEDOM
-    nodes: Floats = ndtri(uniforms[:, 1:]) / np.sqrt(scales)
-    return nodes
+    return np.asarray(ndtri(uniforms[:, 1:]) / np.sqrt(scales))

@@ -13,8 +13,7 @@ from shadowcat.irt.answers import Answers, unscorable
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.composite_quadrature import graded_mesh, nodes_of
 from shadowcat.irt.estimate import Estimate
-from shadowcat.irt.newton import Mode, find_mode
-from shadowcat.irt.newton import inverse as inverse
+from shadowcat.irt.newton import Mode, find_mode, inverse
 from shadowcat.irt.priors import Prior
 
 TOLERANCE = 1e-7

@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dpotrf
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.irt.belief import Belief
-from shadowcat.irt.modes import inverse
+from shadowcat.irt.newton import inverse
 from shadowcat.irt.pool import Pool
 
 _RIDGE = 0.01
