@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.errors import InputError
-from shadowcat.irt.families import FAMILIES, NEVER, TINY, Family, Response
+from shadowcat.irt.families import FAMILIES, TINY, Family, Response
 
 _FLAT = 1e-30
 """A slope that is as good as none, and can still be divided by."""
@@ -160,18 +160,14 @@ class Bank:
             parts[..., at] = family.response(z.take(at, axis=-1), scores.take(at, axis=-1))
         return Response(parts[0], parts[1], parts[2])
 
-    def every_response(self, theta: Floats) -> Response:
-        """The same for every score, along a new first axis. Scores an item lacks get NEVER."""
-        z = theta @ self.slopes.T
-        parts = np.zeros((3, self.intercepts.shape[1] + 1, *z.shape))
-        parts[0] = NEVER
-        for at, family in self._families:
-            parts[:, : family.categories, ..., at] = family.every_response(z[..., at])
-        return Response(*parts)
-
     def probabilities(self, theta: Floats) -> Floats:
-        """Scores × ... × items."""
-        return self.every_response(theta).probability
+        """Scores × ... × items. None is below TINY, not even of a score that an item lacks."""
+        z = theta @ self.slopes.T
+        probabilities = np.zeros((self.intercepts.shape[1] + 1, *z.shape))
+        for at, family in self._families:
+            probabilities[: family.categories, ..., at] = family.probabilities(z[..., at])
+        probabilities += TINY
+        return probabilities
 
     def expected_scores(self, theta: Floats) -> Floats:
         probabilities = self.probabilities(theta)
@@ -211,7 +207,7 @@ class Bank:
         z = theta @ self.slopes.T
         scores = np.empty(z.shape, dtype=np.intp)
         for at, family in self._families:
-            below = family.every_response(z[..., at]).probability.cumsum(axis=0)
+            below = family.probabilities(z[..., at]).cumsum(axis=0)
             scores[..., at] = (below[:-1] <= uniforms[..., at]).sum(axis=0)
         return np.minimum(scores, self.top_scores)
 

@@ -51,7 +51,7 @@ class NodeCurves:
     @cached_property
     def entropy(self) -> Floats:
         """Of each item's score, nodes × items."""
-        return np.asarray(-(self.probabilities * self.logarithms).sum(axis=0))
+        return np.asarray(-np.einsum("sni,sni->ni", self.probabilities, self.logarithms))
 
     @cached_property
     def information(self) -> Floats:

@@ -38,10 +38,6 @@ class Response(NamedTuple):
     gradient: Floats
     curvature: Floats
 
-    @property
-    def probability(self) -> Floats:
-        return np.exp(self.log_probability) + TINY
-
 
 def _log(values: Floats) -> Floats:
     return np.log(values, out=np.full(values.shape, NEVER), where=values > 0)
@@ -97,6 +93,10 @@ class Family(ABC):
     def every_response(self, z: Floats) -> Response:
         """The response at every score, along a new first axis."""
         return self.response(z, self._scores(z))
+
+    def probabilities(self, z: Floats) -> Floats:
+        """Of every score, along a new first axis."""
+        return np.exp(self.log_probability(z, self._scores(z)))
 
     def _scores(self, z: Floats) -> Ints:
         return np.arange(self.categories).reshape(-1, *[1] * z.ndim)
@@ -175,10 +175,17 @@ class Logistic(Family):
         damped = share * gradient
         return Response(total, sign * damped, share * curvature - damped * (gradient - damped))
 
-    def information(self, z: Floats) -> Floats:
+    def _curve(self, z: Floats) -> tuple[Floats, Floats, Floats]:
+        """The probabilities of a wrong and of a right answer, and the slope of the second."""
         above, below, density = self.link(z + self.intercept)
-        variance = (self.lower + self.span * above) * (self.slip + self.span * below)
-        return (self.span * density) ** 2 / (variance + TINY)
+        return self.slip + self.span * below, self.lower + self.span * above, self.span * density
+
+    def probabilities(self, z: Floats) -> Floats:
+        return np.array(self._curve(z)[:2])
+
+    def information(self, z: Floats) -> Floats:
+        wrong, right, slope = self._curve(z)
+        return slope**2 / (right * wrong + TINY)
 
     def wle_terms(self, z: Floats) -> tuple[Floats, Floats]:
         log_density, derivative = self.log_density(z + self.intercept)

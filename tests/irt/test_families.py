@@ -36,13 +36,21 @@ def test_4pl_and_ogive_have_their_closed_forms():
     np.testing.assert_allclose(pool_of(items).bank.probabilities(np.array([1.1]))[1], expected)
 
 
+def every_response(bank, theta):
+    """Logarithms, gradients and curvatures, each scores × items; and which scores there are."""
+    scores = np.arange(bank.top_scores.max() + 1)[:, None]
+    parts = [bank.response(theta, row) for row in np.minimum(scores, bank.top_scores)]
+    return np.array(parts).transpose(1, 0, 2), scores <= bank.top_scores
+
+
 def test_derivatives_and_information_equal_finite_differences():
     bank, step = pool_of(mixed_items(27)).bank, 1e-4
     thetas = np.array([[0.7 - step], [0.7], [0.7 + step]])
-    logarithm, gradient, curvature = (part[:, 1] for part in bank.every_response(thetas))
-    probability = np.exp(logarithm)
+    (logarithm, gradient, curvature), real = every_response(bank, thetas[1])
+    probability = np.exp(logarithm) * real
     below, here, above = np.log(bank.probabilities(thetas)).transpose(1, 0, 2)
-    real, a = probability > 1e-200, bank.slopes[:, 0]
+    np.testing.assert_allclose(here[real], logarithm[real])
+    a = bank.slopes[:, 0]
     first, second = (above - below) / (2 * step), (above - 2 * here + below) / step**2
     np.testing.assert_allclose(probability.sum(axis=0), 1)
     np.testing.assert_allclose((gradient * a)[real], first[real], atol=1e-6)
@@ -57,7 +65,9 @@ def test_fitted_tables_agree_with_the_curves_and_curves_stay_finite():
     tables = CurveCache(bank)
     for theta in np.random.default_rng(0).normal(0, 4, (50, 1)):
         np.testing.assert_allclose(tables.information(theta), bank.information(theta), atol=1e-7)
-    assert np.isfinite(bank.every_response(np.array([[-900.0], [900.0]]))).all()
+    for theta in np.array([[-900.0], [900.0]]):
+        assert np.isfinite(every_response(bank, theta)[0]).all()
+        assert np.isfinite(np.log(bank.probabilities(theta))).all()
 
 
 def test_drawn_scores_follow_the_probabilities():

@@ -137,9 +137,7 @@ def test_eap_in_many_dimensions_equals_brute_force_sampling(dimensions, count):
     )
     scores = pool.bank.draw_scores(prior.mean, rng.random(len(pool)))[items]
     draws = prior.draw(rng, 150_000)
-    weights = special.softmax(
-        np.log(pool.bank.take(items).response(draws, scores).probability).sum(1)
-    )
+    weights = special.softmax(pool.bank.take(items).response(draws, scores).log_probability.sum(1))
     mean, noise = weights @ draws, 4 * np.sqrt(weights @ weights)
 
     found = estimate(pool, items, scores, "eap", prior)
