@@ -66,20 +66,20 @@ def promised_and_true(tests, promising, true):
 
 
 def test_the_robust_criterion_promises_nearer_what_adaptive_tests_give():
-    true, estimates = noisy_pool()
-    plain = model_of(estimates, length=15)
-    robust = plain.with_settings({"ability.information_discount": 1})
-    figures = []
-    for model in (plain, robust):
-        result = model.simulate(60, seed=1, workers=1)
-        tests = result.steps.groupby("examinee", sort=False)["item"].agg(list)
-        pairs = list(zip(tests, result.examinees["true_theta"], strict=True))
-        figures.append(promised_and_true(pairs, model, model_of(true)))
+    figures = np.zeros((2, 2))
+    for true, estimates in map(noisy_pool, range(3)):  # one pool's luck is worth over 1%
+        plain = model_of(estimates, length=15)
+        robust = plain.with_settings({"ability.information_discount": 1})
+        for row, model in zip(figures, (plain, robust), strict=True):
+            result = model.simulate(100, seed=1, workers=1)
+            tests = result.steps.groupby("examinee", sort=False)["item"].agg(list)
+            pairs = list(zip(tests, result.examinees["true_theta"], strict=True))
+            row += promised_and_true(pairs, model, model_of(true))
     (boast, given), (promise, kept) = figures
     assert boast > 1.1 * given
     assert abs(promise - kept) < (boast - given) / 2
     assert kept > 0.99 * given
-    named = plain.with_settings({"selection.criterion": "robust"}).simulate(60, seed=1, workers=1)
+    named = plain.with_settings({"selection.criterion": "robust"}).simulate(100, seed=1, workers=1)
     assert named.steps["item"].tolist() == result.steps["item"].tolist()
 
 
