@@ -145,8 +145,17 @@ class ScoringSettings(Section):
 
 
 class SolverSettings(Section):
-    gap: float = Field(0.005, ge=0, lt=1)
+    gap: Annotated[float, Field(ge=0, lt=1)] | None = None
     time_limit: PositiveFloat = 2.0
+
+    @property
+    def narrow_gap(self) -> float:
+        """What every solve proves if that is easy."""
+        return 0.005 if self.gap is None else self.gap
+
+    def wide_gap(self, to_come: float) -> float:
+        """What a hard solve proves, with this share of the test still to come."""
+        return max(0.05 * to_come, self.narrow_gap) if self.gap is None else self.gap
 
 
 class AdaptiveSettings(Section):

@@ -17,7 +17,7 @@ from shadowcat.blueprint.conditions import numbers_of
 from shadowcat.blueprint.ordering import Ordering
 from shadowcat.blueprint.rules import Context, PerStimulus, Rule, Unit
 from shadowcat.blueprint.spelling import lookalikes
-from shadowcat.errors import MOST_SHOWN, InputError, Problems, counted, listing
+from shadowcat.errors import MOST_SHOWN, InputError, Problems, listing
 from shadowcat.irt.attributes import Attribute
 from shadowcat.irt.pool import Pool
 
@@ -38,6 +38,8 @@ class Blueprint:
     item_order: Ordering | None = None
     notes: tuple[str, ...] = ()
     """What looked odd without being wrong."""
+    has_length: bool = True
+    """If not, nothing says how long a test may be, and `lengths` reach to the whole pool."""
 
     @property
     def length(self) -> Clause:
@@ -119,6 +121,16 @@ def resolve(
     if together and pool.passages.declared and not any(rule.sets_passage_sizes for rule in named):
         resolver.add_sizes_from_passage_table()
     return resolver.blueprint(length, has_passages=together and bool(len(pool.passages)))
+
+
+def no_length(origin: Origin) -> InputError:
+    return InputError(
+        f"the test needs one length, or range of lengths, from 1 to {LONGEST_TEST:,} items",
+        "put length = 30, say, at the top of the model file, or give the blueprint one row"
+        " Number, Item with a blank condition and both bounds",
+        origin.file,
+        origin.row,
+    )
 
 
 def named_rules(rules: Sequence[Rule]) -> list[Rule]:
@@ -213,7 +225,7 @@ class _Resolver:
                     self.clauses.append(rule.clause(self.pool, at))
 
     def _length(self, setting: tuple[int, int] | None) -> Clause:
-        """The model's length and the blueprint's, merged into one clause."""
+        """The model's length and the blueprint's, merged into one clause, which may have no top."""
         given = self._lengths["item"]
         lower = max([1.0, *(clause.lower for clause in given)])
         upper = min([math.inf, *(clause.upper for clause in given)])
@@ -224,15 +236,9 @@ class _Resolver:
             fix = "set the length in one place, or make the two agree"
             raise InputError(cause, fix, origin.file, origin.row)
         lower, upper = setting or (lower, upper)
-        if not lower <= upper <= LONGEST_TEST and not self._length_excused:
-            raise InputError(
-                f"the test needs one length, or range of lengths, from 1 to"
-                f" {counted(LONGEST_TEST, 'item')}",
-                "put length = 30, say, at the top of the model file, or give the blueprint one row"
-                " Number, Item with a blank condition and both bounds",
-                origin.file,
-                origin.row,
-            )
+        in_range = lower <= upper and (lower if math.isinf(upper) else upper) <= LONGEST_TEST
+        if not (in_range or self._length_excused):
+            raise no_length(origin)
         length = count_of(np.arange(len(self.pool)), origin, "items", lower, upper)
         return replace(length, adjustable=True)
 
@@ -246,4 +252,8 @@ class _Resolver:
         odd = [note for one in self.categories if not one.is_id for note in lookalikes(one)]
         notes = tuple(dict.fromkeys(self.notes + odd))
         orders = self.orders.get("stimulus"), self.orders.get("item")
-        return Blueprint(self.pool, tuple(clauses), has_passages, *orders, notes)
+        has_length = math.isfinite(clauses[0].upper) or self._length_excused
+        if math.isinf(clauses[0].upper):
+            most = max(min(len(self.pool), LONGEST_TEST), clauses[0].lower)
+            clauses[0] = replace(clauses[0], upper=most)
+        return Blueprint(self.pool, tuple(clauses), has_passages, *orders, notes, has_length)

@@ -165,7 +165,7 @@ class Simulation(Result):
             "items_over_cap": items["item"][items["over_cap"]].tolist(),
             "unused_items": int((items["count"] == 0).sum()),
             "overlap": tables.overlap(items["count"].to_numpy(float), len(self.people)),
-            "solver_gap": self.design.settings.solver.gap,
+            "solver_gap": self.design.settings.solver.wide_gap(to_come=1.0),
             "solver_timeouts": int(self._tests["timeouts"].sum()),
             "seconds": self.seconds,
         }

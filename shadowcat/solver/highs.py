@@ -12,6 +12,7 @@ from highspy import _core
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import SolverError
 from shadowcat.solver.programme import Programme
+from shadowcat.solver.reduction import Reduction
 from shadowcat.solver.solution import NO_SOLUTION, Solution, Status
 
 _MODEL = _core.HighsModelStatus
@@ -20,6 +21,8 @@ _ERROR = int(_core.HighsStatus.kError)
 _LIMITS = (_MODEL.kTimeLimit, _MODEL.kSolutionLimit)
 _COLUMN_WISE, _ROW_WISE = 1, 2
 _MAXIMISE = -1
+_PRIMAL_IF_FEASIBLE, _DUAL = 0, 1
+_DEVEX, _HIGHS_CHOOSES = 1, -1
 _INDICES = np.arange(1 << 19, dtype=np.int32)
 
 
@@ -84,17 +87,24 @@ class Entries(NamedTuple):
 
 
 class LinearProgramme:
-    """A linear programme that is changed in place and solved again from its last basis."""
+    """A linear programme that is changed in place and solved again from its last basis.
+
+    The dual simplex method is quickest on few rows, where most moves only flip a bound. With
+    `many_rows`, the primal one is used after a change of costs, and cheaper edge weights.
+    """
 
     _spare: ClassVar[list[Any]] = []
     """HiGHS objects to use again: making one takes as long as a solve."""
 
-    def __init__(self) -> None:
+    def __init__(self, many_rows: bool = False) -> None:
         try:
             self._highs = self._spare.pop()
             self._highs.clearModel()
         except IndexError:
             self._highs = _new(presolve="off", solver="simplex")
+        method, weights = (_PRIMAL_IF_FEASIBLE, _DEVEX) if many_rows else (_DUAL, _HIGHS_CHOOSES)
+        self._highs.setOptionValue("simplex_strategy", method)
+        self._highs.setOptionValue("simplex_dual_edge_weight_strategy", weights)
         self._highs.changeObjectiveSense(_core.ObjSense.kMaximize)
 
     def __del__(self) -> None:
@@ -185,13 +195,29 @@ def solve_integer(
     start: Floats | None = None,
     node_limit: int | None = None,
 ) -> Solution:
-    """HiGHS's own branch and bound, with its answer checked against the rows.
-
-    Its presolve has called feasible problems infeasible, so that verdict is confirmed without it.
-    """
+    """HiGHS's own branch and bound, with its answer checked against the rows."""
     if not programme.width:  # HiGHS gives no verdict on these
         x = np.zeros(0)
         return Solution(Status.OPTIMAL, x, 0.0, 0.0) if programme.holds(x) else NO_SOLUTION
+    if reduction := Reduction.of(programme):
+        reduced = reduction.programme, reduction.totals(costs)
+        start = None if start is None else start[reduction.kept]
+        return reduction.expanded(
+            _solve(*reduced, gap, absolute_gap, time_limit, start, node_limit)
+        )
+    return _solve(programme, costs, gap, absolute_gap, time_limit, start, node_limit)
+
+
+def _solve(
+    programme: Programme,
+    costs: Floats,
+    gap: float,
+    absolute_gap: float,
+    time_limit: float,
+    start: Floats | None,
+    node_limit: int | None,
+) -> Solution:
+    """Presolve has called feasible problems infeasible, so that verdict is confirmed without it."""
     deadline = time.monotonic() + time_limit
     scale = cost_scale(costs)
     for presolve in ("on", "off"):

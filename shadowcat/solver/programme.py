@@ -105,14 +105,14 @@ def compile_programme(
     for clause in blueprint.besides_length if clauses is None else clauses:
         for row in clause.rows():
             builder.add(builder.softened(row, clause.weight), clause)
-    for row in _passage_rows(blueprint):
+    for row in passage_rows(blueprint):
         builder.add(row)
     for clique in merge_cliques(builder.enemies):
         builder.keep(Row(np.array(clique), np.ones(len(clique)), upper=1), local=True)
     return builder.programme(len(blueprint.pool), named_rows)
 
 
-def _passage_rows(blueprint: Blueprint) -> Iterator[Row]:
+def passage_rows(blueprint: Blueprint) -> Iterator[Row]:
     """A passage is chosen exactly when one of its items is. A row for each item is tightest."""
     for passage in range(len(blueprint.columns))[blueprint.columns.passages]:
         items = blueprint.columns.members(passage)

@@ -27,10 +27,13 @@ class Solution(NamedTuple):
     x: Floats | None = None
     value: float = -math.inf
     bound: float = math.inf
+    shortfall_cost: float = 0.0
+    """What soft rules have taken off the value."""
 
     @property
     def gap(self) -> float:
-        return max(self.bound - self.value, 0.0) / max(abs(self.value), 1e-12)
+        """The distance to the bound, as a share of the gains alone."""
+        return max(self.bound - self.value, 0.0) / max(abs(self.value + self.shortfall_cost), 1e-12)
 
 
 NO_SOLUTION = Solution(Status.INFEASIBLE, bound=-math.inf)

@@ -168,9 +168,9 @@ class Ticks:
     def __init__(self, monkeypatch):
         self.now, best = 0, Search.best
 
-        def ticking(search, gains):
+        def ticking(search, *arguments):
             self.now += 1
-            return best(search, gains)
+            return best(search, *arguments)
 
         monkeypatch.setattr(Search, "best", ticking)
         monkeypatch.setattr("time.monotonic", lambda: self.now)

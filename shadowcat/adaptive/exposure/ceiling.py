@@ -87,7 +87,7 @@ class Ceiling:
             waiting[own.columns] -= 1
             columns = ((room < 1) | (waiting > 0) & self._capped).nonzero()[0]
             room = room[columns]
-            kept = self._crowding(waiting, columns, np.floor(room))
+            kept = self._crowding(waiting, columns, np.floor(room)) if waiting.any() else 0 * room
         else:
             # A session keeps what it has reserved, unless that column is overbooked.
             room[own.columns] += np.where(room[own.columns] < 0, 1, np.inf)

@@ -187,9 +187,10 @@ class ExposureControl:
         error) lies there, so that rates are held by true ability as well as by the estimate.
         """
         theta, error = ability
-        below = ndtr((self.cuts - theta) / max(error, 1e-6))
         weights = np.ones((len(self._caps), 1))
-        weights[: self.segments, 0] = np.diff([0, *below, 1])
+        if len(self.cuts):
+            below = ndtr((self.cuts - theta) / max(error, 1e-6))
+            weights[: self.segments, 0] = np.diff([0, *below, 1])
         shown = np.ones(ledger.learned.shape[1:])
         ends = np.array([np.inf] * self.segments + self._stage_ends)
         shown[:, :-1] = (shown_at > 0) & (shown_at <= ends[:, None])

@@ -13,7 +13,7 @@ from shadowcat.adaptive.shadow.formulation import Formulation
 from shadowcat.adaptive.stopping import Stopping
 from shadowcat.adaptive.timing import Timing
 from shadowcat.arrays import Floats, Ints
-from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.blueprint.blueprint import Blueprint, no_length
 from shadowcat.blueprint.delivery import start_bounds
 from shadowcat.diagnosis.feasibility import any_test
 from shadowcat.diagnosis.feasibility_checks import any_solution
@@ -43,6 +43,8 @@ class ShadowDesign:
         first_items: Ints,
         areas: Ints | None,
     ) -> None:
+        if not blueprint.has_length:
+            raise no_length(blueprint.length.origin)
         self.blueprint = blueprint
         self.settings = settings
         self._criterion = criterion
@@ -57,6 +59,11 @@ class ShadowDesign:
             self._adjustments.append(partial(progressive, exposure.acceleration))
         self.candidates = exposure.candidates if "randomesque" in exposure.method else 1
         """The next item is drawn from this many of the best."""
+        self.holds_passages = settings.solver.gap is None
+        """Whether passages are chosen only between passages."""
+        each_time = settings.selection.refresh == "always" and not blueprint.has_passages
+        self.gives_best_item = each_time and self.candidates == 1 and areas is None
+        """Whether all that is taken from a shadow test is its best free item."""
         self.paced = timing is not None and settings.time.pace
         self.stops_for_pace = self.paced and not settings.stop.cuts
         """With cut scores it may not: whoever was ahead could keep their class by stalling."""

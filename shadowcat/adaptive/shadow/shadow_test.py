@@ -1,6 +1,7 @@
 """One examinee's shadow test: assembled, lengthened, and kept whole when items are withdrawn."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.audit import missed_by_plan
 from shadowcat.blueprint.delivery import Delivery, start_bounds
 from shadowcat.irt.belief import Belief
+from shadowcat.solver.shadow.search import NO_SHORTCUTS, Shortcuts
 from shadowcat.solver.solution import Solution, Status
 
 BLUEPRINT, EXPOSURE, PACE = "blueprint", "exposure", "pace"
@@ -66,7 +68,7 @@ class ShadowTest:
         return missed_by_plan(self._design.blueprint, self.delivery.sequence, chosen)
 
     def begin_step(self, penalties: Penalties | None, reserved: bool) -> None:
-        self.search.begin_step()
+        self.search.begin_step(to_come=1 - len(self.delivery.sequence) / self.length)
         self._reserved = reserved
         if penalties and self.search.avoid(penalties):
             self._heeds_penalties = False
@@ -82,9 +84,22 @@ class ShadowTest:
         return self.search.worst_penalty(x) >= penalties.kept
 
     def assemble(self, gains: Floats) -> None:
-        """Make it anew, at its present length."""
-        found = self._adopt(self._best_or_last(gains), gains)
+        """Make it anew, at its present length, as far as that can change the next item."""
+        design, passage = self._design, self.delivery.open
+        if passage < 0 or not design.holds_passages:
+            suffices = partial(self._keeps_next_item, gains) if design.gives_best_item else None
+            solution = self._best_or_last(gains, Shortcuts(suffices=suffices))
+        elif self.search.has_settled(self._columns.members(passage)):  # it is taken whole
+            solution = self.solution
+        else:
+            solution = self._best_or_last(gains, Shortcuts(same_passages=True))
+        found = self._adopt(solution, gains)
         assert found, "the last shadow test is still feasible"
+
+    def _keeps_next_item(self, gains: Floats, favoured: Bools) -> bool:
+        """Whether its next item is `favoured`, and would come before all others that are."""
+        item = self.delivery.queue(np.maximum(self.x, favoured), gains).item(0)
+        return bool(self.x.item(item) and favoured.item(item))
 
     def _adopt(self, found: Solution, gains: Floats) -> bool:
         if found.x is not None:
@@ -94,12 +109,12 @@ class ShadowTest:
             self._provisional = bool(self.search.penalties and self.search.penalties.provisional)
         return found.x is not None
 
-    def _best_or_last(self, gains: Floats) -> Solution:
+    def _best_or_last(self, gains: Floats, shortcuts: Shortcuts = NO_SHORTCUTS) -> Solution:
         """At the time limit the last shadow test will do, if it is reserved or there is room."""
         last = self.solution.x
         if last is None or (not self._reserved and self.search.passes_ceiling(last)):
             return self.search.best(gains, strict=False)
-        return self.search.best_or(last, gains)
+        return self.search.best_or(last, gains, shortcuts)
 
     def next_item(self, pass_over: int = 0) -> int:
         """Its best free item, once so many better ones are passed over, if they can be.

@@ -9,7 +9,7 @@ from shadowcat.adaptive.exposure.eligibility import Penalties
 from shadowcat.adaptive.shadow.design import ShadowDesign
 from shadowcat.adaptive.shadow.formulation import TIME, Formulation
 from shadowcat.arrays import Floats, Ints
-from shadowcat.solver.shadow.search import Search
+from shadowcat.solver.shadow.search import NO_SHORTCUTS, Search, Shortcuts
 from shadowcat.solver.solution import Solution, Status
 
 
@@ -20,10 +20,11 @@ class StepSearch:
         self._settings = design.settings.solver
         self.formulation = design.formulation
         openings = design.openings if shared_start else None
-        self._search = Search(design.programme, self._settings.gap, openings=openings)
+        self._search = Search(design.programme, self._settings.narrow_gap, openings=openings)
         self.penalties: Penalties | None = None
         self._budget: float | None = None
         self._deadline = math.inf
+        self._wide_gap = self._settings.wide_gap(to_come=1.0)
         self._timed_out = False
         self.timeouts = 0
         """How many steps have reached the time limit."""
@@ -31,7 +32,7 @@ class StepSearch:
     def start_over(self, formulation: Formulation) -> None:
         """Search another programme, under the same penalties and pace."""
         self.formulation = formulation
-        self._search = Search(formulation.programme, self._settings.gap)
+        self._search = Search(formulation.programme, self._settings.narrow_gap)
         if self._budget is not None:
             self.pace(self._budget)
         self.reset_penalty_limit()
@@ -39,7 +40,9 @@ class StepSearch:
     def resume(self, timeouts: int) -> None:
         self.timeouts = timeouts
 
-    def begin_step(self) -> None:
+    def begin_step(self, to_come: float) -> None:
+        """`to_come` is the share of the test that has yet to be given."""
+        self._wide_gap = self._settings.wide_gap(to_come)
         self._deadline = time.monotonic() + self._settings.time_limit
         self._timed_out = False
 
@@ -65,6 +68,9 @@ class StepSearch:
 
     def suggest(self, x: Floats) -> None:
         self._search.suggest(x)
+
+    def has_settled(self, items: Ints) -> bool:
+        return self._search.has_settled(items)
 
     def rest(self) -> None:
         self._search.rest()
@@ -104,12 +110,13 @@ class StepSearch:
     def passes_ceiling(self, x: Floats) -> bool:
         return self.penalties is not None and self.worst_penalty(x) >= self.penalties.ceiling
 
-    def best(self, gains: Floats, strict: bool) -> Solution:
+    def best(self, gains: Floats, strict: bool, shortcuts: Shortcuts = NO_SHORTCUTS) -> Solution:
         """Unless it is `strict`, the search goes on past the time limit until it has a test."""
         search = self._search
         penalties = self.penalties
         search.set_deadline(self._deadline, strict)
-        found = search.best(gains)
+        search.widen_gap(self._wide_gap)
+        found = search.best(gains, shortcuts)
         if found.status in (Status.OPTIMAL, Status.INFEASIBLE):
             return found
         self.count_timeout(True)
@@ -120,9 +127,9 @@ class StepSearch:
             self.reset_penalty_limit()
         return found
 
-    def best_or(self, last: Floats, gains: Floats) -> Solution:
+    def best_or(self, last: Floats, gains: Floats, shortcuts: Shortcuts) -> Solution:
         """At the time limit the `last` test will do, if none has been found that avoids as much."""
-        found = self.best(gains, strict=True)
+        found = self.best(gains, strict=True, shortcuts=shortcuts)
         if found.status in (Status.OPTIMAL, Status.INFEASIBLE):
             return found
         if found.x is not None and self.worst_penalty(found.x) <= self.worst_penalty(last):

@@ -1,5 +1,6 @@
 """One solve: branch and bound on the warm relaxation, then HiGHS's own if that takes too long."""
 
+import heapq
 import math
 import time
 from collections.abc import Callable
@@ -15,18 +16,34 @@ from shadowcat.solver.shadow.rounding import SwapRounding
 from shadowcat.solver.solution import ANY_GAP, NO_SOLUTION, Solution, Status
 
 NODE_BUDGET = 300
+_USUAL_SIZE = 800
+"""Working columns and rows. Once there is a solution, a smaller relaxation gets more nodes."""
+_EASY_NODES = 4
+"""Most solves need no more than these to prove the narrow gap. The others may take the wide one."""
+_BRANCH_NEAR = 0.7
+"""Setting a column to 1 rules out much, so dives do that, to a column that leans that way."""
 _SWAP_AT = frozenset({1, 2, 4, 8, 16, 32, 64, 128})
 """The branchings on items at which swaps are tried. With counts alone, the first two are spared."""
 _WHOLE = 1e-9
 
-CutoffRule = Callable[[Floats, float], float]
-"""From a solution and its value, the bound at or below which nothing better need be sought."""
+CutoffRule = Callable[[Floats, float, bool], float]
+"""From a solution, its value, and whether the gap may be wide: the bound at or below which
+nothing better need be sought."""
 
 
 class _Root(NamedTuple):
     bound: float
     reduced_costs: Floats
     prices: Floats
+
+
+class _Node(NamedTuple):
+    """Open nodes sort by the highest bound, and then the newest."""
+
+    minus_bound: float
+    minus_number: int
+    fixings: dict[int, float]
+    """The values of the slots that have been branched on."""
 
 
 @dataclass(eq=False)
@@ -45,6 +62,8 @@ class Branching:
         self._incumbent: Floats | None = None
         self._value = self._cutoff = self._bound = -math.inf
         self._root: _Root | None = None
+        self._open = [_Node(-math.inf, 0, {})]
+        self._fixings: dict[int, float] = {}
         self._nodes = self._item_branchings = 0
 
     def offer(self, x: Floats, value: float) -> None:
@@ -52,7 +71,7 @@ class Branching:
         if value > self._value:
             self._incumbent = x
             self._value = value
-            self._cutoff = self.cutoff_of(x, value)
+            self._cutoff = self.cutoff_of(x, value, self._nodes >= _EASY_NODES)
 
     def run(self) -> Solution:
         try:
@@ -68,29 +87,53 @@ class Branching:
         return Solution(Status.OPTIMAL, self._incumbent, self._value, max(self._bound, self._value))
 
     def _explore(self) -> None:
+        """Dive from the open node with the highest bound, until none is above the cutoff."""
+        try:
+            while self._open and -self._open[0].minus_bound > self._cutoff:
+                self._move_to(heapq.heappop(self._open).fixings)
+                while self._visit():
+                    pass
+        finally:
+            self._move_to({})
+        if self._open:
+            self._bound = max(self._bound, -self._open[0].minus_bound)
+
+    def _move_to(self, fixings: dict[int, float]) -> None:
+        for slot in self._fixings:
+            if slot not in fixings:
+                self.relaxation.bound_slot(slot, 0.0, 1.0)
+        for slot, side in fixings.items():
+            if self._fixings.get(slot) != side:
+                self.relaxation.bound_slot(slot, side, side)
+        self._fixings = fixings
+
+    def _visit(self) -> bool:
+        """Solve the present node, and branch. Returns whether the dive goes on, to a child."""
         relaxation = self.relaxation
-        self._nodes += 1
-        if self._nodes > 1 and (self._nodes > NODE_BUDGET or time.monotonic() > self.deadline):
+        if self._nodes and self._is_spent():
             raise UndecidedError
         bound, slot = self._solve_node()
-        if slot < 0:
+        self._nodes += 1
+        if self._nodes == _EASY_NODES and self._incumbent is not None:
+            self._cutoff = self.cutoff_of(self._incumbent, self._value, True)
+        if slot >= 0 and bound > self._cutoff:
+            self._root = self._root or _Root(bound, relaxation.reduced_costs, relaxation.prices)
+            if relaxation.columns[slot] < relaxation.programme.items:
+                self._item_branchings = count = self._item_branchings + 1
+                if count in _SWAP_AT and (count > 2 or relaxation.structure.has_sums):
+                    self._try_swaps(bound)
+        if slot < 0 or bound <= self._cutoff:
             self._bound = max(self._bound, bound)
-            return
-        self._root = self._root or _Root(bound, relaxation.reduced_costs, relaxation.prices)
-        sides = (1.0, 0.0) if relaxation.values[slot] > 0.55 else (0.0, 1.0)
-        if relaxation.columns[slot] < relaxation.programme.items:
-            self._item_branchings = count = self._item_branchings + 1
-            if count in _SWAP_AT and (count > 2 or relaxation.structure.has_sums):
-                self._try_swaps(bound)
-        try:
-            for side in sides:
-                if bound <= self._cutoff:
-                    self._bound = max(self._bound, bound)
-                    break
-                relaxation.bound_slot(slot, side, side)
-                self._explore()
-        finally:
-            relaxation.bound_slot(slot, 0.0, 1.0)
+            return False
+        heapq.heappush(self._open, _Node(-bound, -self._nodes, self._fixings | {slot: 0.0}))
+        self._move_to(self._fixings | {slot: 1.0})
+        return True
+
+    def _is_spent(self) -> bool:
+        """Whether it is time to leave the rest to HiGHS, which has cuts and heuristics."""
+        size = len(self.relaxation.columns) + len(self.relaxation.rows) + 1
+        factor = 1 if self._incumbent is None else max(_USUAL_SIZE / size, 1)
+        return self._nodes >= NODE_BUDGET * factor or time.monotonic() > self.deadline
 
     def _try_swaps(self, bound: float) -> None:
         """Start from the relaxation's solution rounded, and go on from each improvement."""
@@ -115,7 +158,7 @@ class Branching:
             bound = relaxation.bound()
             if bound <= self._cutoff:
                 return bound, -1
-            slot, x = self._most_fractional()
+            slot, x = self._choose_slot()
             value = relaxation.value_of(x)
             if len(broken := relaxation.broken_rows(x)):
                 relaxation.add_rows(broken)
@@ -136,7 +179,7 @@ class Branching:
                 return bound, slot
         return -math.inf, -1
 
-    def _most_fractional(self) -> tuple[int, Floats]:
+    def _choose_slot(self) -> tuple[int, Floats]:
         """The slot to branch on, passages first, or -1; and the relaxation's solution."""
         relaxation = self.relaxation
         programme = relaxation.programme
@@ -144,12 +187,11 @@ class Branching:
         whole = np.rint(values)
         if relaxation.width > programme.integers:
             whole = np.where(columns < programme.integers, whole, values)
-        distance = np.abs(values - whole)
-        if not len(values) or distance.item(slot := int(distance.argmax())) <= _WHOLE:
+        fractional = (np.abs(values - whole) > _WHOLE).nonzero()[0]
+        if not len(fractional):
             return -1, relaxation.expanded(whole)
-        if programme.integers > programme.items:
-            slot = int((distance + ((columns >= programme.items) & (distance > _WHOLE))).argmax())
-        return slot, relaxation.expanded(values)
+        ranks = np.abs(values[fractional] - _BRANCH_NEAR) + (columns[fractional] < programme.items)
+        return fractional.item(ranks.argmin()), relaxation.expanded(values)
 
     def _finish_with_highs(self) -> Solution:
         """Give HiGHS what is left after fixing columns by the reduced costs at the root."""

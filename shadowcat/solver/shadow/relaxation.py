@@ -16,13 +16,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from shadowcat.arrays import Floats, Ints
+from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.solver.highs import Entries, LinearProgramme
 from shadowcat.solver.programme import Programme
 from shadowcat.solver.shadow.structure import Structure
 
 _BATCH = 30
 """The most columns that pricing brings in at once."""
+_FEW_ROWS = 50
 _NONE: Ints = np.zeros(0, dtype=np.intp)
 _SLACK = 1e-6
 
@@ -46,6 +47,8 @@ class Relaxation:
         self.costs = np.zeros(len(self.lower))
         self.prices = np.zeros(len(self.lower))
         """What the dual prices of the rows take off each variable's cost."""
+        self._priced_value = 0.0
+        """The value of the best test under the costs that the prices are for."""
         self.reduced_costs = self.values = self.costs
         """Those behind the last `bound`, and the working columns' values in the last `solve`."""
         self.columns = self.rows = _NONE
@@ -54,7 +57,7 @@ class Relaxation:
 
     @cached_property
     def _highs(self) -> LinearProgramme:
-        return LinearProgramme()
+        return LinearProgramme(many_rows=self.structure.passages is not None)
 
     def drop_working_set(self) -> None:
         """Have the next solve choose a working set afresh."""
@@ -105,6 +108,15 @@ class Relaxation:
         """Any prices give a true bound. They are never changed in place, so may be shared."""
         self.prices = prices
 
+    def note_value(self, value: float) -> None:
+        self._priced_value = value
+
+    def scale_prices(self, value: float) -> None:
+        """Let the prices follow the last test's value under the new costs."""
+        if value > 0 < self._priced_value:
+            self.prices = self.prices * (value / self._priced_value)
+        self._priced_value = value
+
     def clear_prices(self) -> None:
         self.prices = np.zeros(len(self.costs))
 
@@ -120,6 +132,10 @@ class Relaxation:
         """What no solution can exceed, by the current prices."""
         self.reduced_costs, most = self._dual_bound(self.costs - self.prices)
         return most
+
+    def favoured(self) -> Bools:
+        """The columns that the last `bound` counted as chosen."""
+        return (self.reduced_costs * self.upper)[: self.width] > 0
 
     def _dual_bound(self, reduced: Floats) -> tuple[Floats, float]:
         """The reduced costs with the passages' own rows priced too, and the bound they give."""
@@ -165,7 +181,11 @@ class Relaxation:
         starts, rows, values = _entries(self.programme.by_column, columns)
         most = np.bincount(rows, np.maximum(values, 0), len(lower))
         least = np.bincount(rows, values, len(lower)) - most
-        self.rows = ((most > upper) | (least < lower) | ~self.programme.local).nonzero()[0]
+        can_bind = (most > upper) | (least < lower)
+        if not passages and np.count_nonzero(can_bind & self.programme.local) > _FEW_ROWS:
+            # Most sets of enemies never bind. Those without a price come in when they are broken.
+            can_bind &= self.prices[width:] != 0
+        self.rows = (can_bind | ~self.programme.local).nonzero()[0]
         self._slot = np.full(len(self.lower), -1, dtype=np.int32)
         self._slot[columns] = np.arange(len(columns))
         self._slot[self.rows + width] = np.arange(len(self.rows))

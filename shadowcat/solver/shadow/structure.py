@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from copy import copy
+from functools import cache, cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,6 +26,7 @@ class Structure:
 
     def __init__(self, programme: Programme, like: Structure | None = None) -> None:
         matrix, by_column = programme.matrix, programme.by_column
+        self._by_column = by_column
         self.lower = np.concatenate([programme.lower, programme.row_lower])
         self.upper = np.concatenate([programme.upper, programme.row_upper])
         self.bounds_cross = bool((self.lower > self.upper).any())
@@ -46,6 +48,14 @@ class Structure:
         """How many more columns each row that is a plain count can take."""
         self.columns_of = cache(partial(_indices, matrix))
         self.counts_of = cache(partial(_counts_of, by_column, self.room))
+
+    @cached_property
+    def with_passages_fixed(self) -> Structure:
+        """For solves whose bounds have chosen the passages, so that they need no pricing."""
+        fixed = copy(self)
+        fixed.passages = None
+        fixed.pricing = _pricing(self._by_column, np.ones(len(self.is_passage_row), dtype=bool))
+        return fixed
 
     @staticmethod
     def of(programme: Programme) -> Structure:
