@@ -16,6 +16,8 @@ from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Origin, count_of
 from shadowcat.errors import InputError
 from shadowcat.solver.programme import Programme, compile_programme
+from shadowcat.solver.reduction import Reduction
+from shadowcat.solver.reshaping import picking
 
 MOST_CELLS = 20_000_000
 """Forms × items."""
@@ -114,6 +116,22 @@ class Batch:
         return np.asarray(self.unit_of == self.columns)
 
     @cached_property
+    def leader_of(self) -> Ints:
+        """For each column, the first of those that come only with it, as in a whole passage."""
+        reduction = Reduction.of(self.programme)
+        return reduction.kept[reduction.column_of[self.columns]] if reduction else self.columns
+
+    @cached_property
+    def followers(self) -> sparse.csr_array:
+        """Columns × columns. A leader's row marks all that come with it, itself included."""
+        return sparse.csr_array(picking(self.leader_of, len(self.columns)).T)
+
+    @cached_property
+    def has_partial_passages(self) -> bool:
+        """Whether some passage leaves a choice of its items."""
+        return bool((self.leader_of != self.leader_of[self.unit_of]).any())
+
+    @cached_property
     def features(self) -> Floats:
         """The objective's features for every column of the programme."""
         features = self.objective.features
@@ -131,6 +149,18 @@ class Batch:
         weights = np.zeros(self.programme.height)
         weights[entries.col] = -self.programme.costs[self.programme.columns.shortfalls][entries.row]
         return weights
+
+    @cached_property
+    def led_features(self) -> Floats:
+        """Those of each leader together with its followers."""
+        return np.asarray(self.followers @ self.features[self.columns])
+
+    @cached_property
+    def led_coefficients(self) -> sparse.csr_array:
+        """The same of the coefficients."""
+        coefficients = sparse.csr_array(self.followers @ self.coefficients)
+        coefficients.eliminate_zeros()
+        return coefficients
 
     def totals(self, forms: Bools) -> Floats:
         features = self.objective.features

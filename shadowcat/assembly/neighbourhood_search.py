@@ -14,7 +14,7 @@ from shadowcat.assembly.initial_forms import initial_forms
 from shadowcat.assembly.joint import MOST_VARIABLES, JointModel, variable_count
 from shadowcat.assembly.passage_tree import PassageTree
 from shadowcat.assembly.swap_neighbourhood import SwapNeighbourhood
-from shadowcat.assembly.swaps import NOTHING, swapped
+from shadowcat.assembly.swaps import NOTHING, Swaps, swapped
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.pulp_solvers import solve_with
 from shadowcat.solver.solution import Solution, Status
@@ -162,7 +162,8 @@ class NeighbourhoodSearch:
         if self._failures[form] < _FAILURES_TO_EVICT or not self._near_target(self.losses[form]):
             return self._swap(involved)
         move, self._tabu[form] = self._swaps_open_to(involved).eviction(self._bound)
-        self.forms = swapped(self.forms, involved, move) if move else self.forms
+        if move:
+            self._make(move, involved)
         self._marks[involved] = self.losses[involved] = self._batch.losses(self.forms[involved])
         self._failures[form] = 0
         return True
@@ -185,12 +186,16 @@ class NeighbourhoodSearch:
         depth = 2 if self._far_from_bound(before) and self._rng.random() < 0.8 else 4
         if not (move := self._swaps_open_to(involved).improvement(floor, depth)):
             return False
-        self.forms = swapped(self.forms, involved, move)
+        self._make(move, involved)
         self.losses[involved] = self._batch.losses(self.forms[involved])
         gained = self.losses < 0.95 * self._marks
         self._marks[gained] = self.losses[gained]
         self._failures[gained] = 0
         return bool(self.losses[involved].max() < before)
+
+    def _make(self, move: Swaps, involved: list[int]) -> None:
+        self.forms = swapped(self.forms, involved, move)
+        self.forms[involved] = self.forms[involved][:, self._batch.leader_of]
 
     def _solve_part(self) -> bool:
         """Free some of a few forms' items and passages, and offer them some from the pool."""
@@ -258,7 +263,7 @@ class NeighbourhoodSearch:
         margin = gap * self._scale
         if solver := self._solver:
             return solve_with(solver, programme, costs, gap=gap, time_limit=seconds, start=start)
-        if len(joint.passages):
+        if self._batch.has_partial_passages and len(joint.passages):
             return PassageTree(programme, joint.passages, start, margin).solve(effort, seconds)
         nodes = effort // 3
         return solve_integer(

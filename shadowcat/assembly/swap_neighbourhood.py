@@ -1,4 +1,7 @@
-"""Swaps of items between a form and the pool, or between two forms, that keep every rule."""
+"""Swaps of items between a form and the pool, or between two forms, that keep every rule.
+
+A whole passage or an all-or-none group is swapped as one item, under the column of its leader.
+"""
 
 import math
 
@@ -44,7 +47,7 @@ class SwapNeighbourhood:
         leaving = rng.permutation(leaving)[:_MOST_LEAVING]
         items = np.concatenate([leaving, entering])
         self._items = np.append(items, NOTHING)
-        self._features = np.pad(batch.features[items], ((0, 1), (0, 0)))
+        self._features = np.pad(batch.led_features[items], ((0, 1), (0, 0)))
         self._slack = _Slack(batch, forms, involved, items)
         sides = np.split(np.arange(len(items)), [len(leaving)])
         if len(set(batch.blueprint.lengths)) > 1:
@@ -109,26 +112,30 @@ class SwapNeighbourhood:
 
 
 def _movable(batch: Batch, forms: Bools, involved: list[int]) -> tuple[Ints, Ints]:
-    """The items that may leave the first form, and enter it. Passages stay where they are."""
+    """The leaders that may leave the first form, and enter it. Partial passages stay in place."""
     own = forms[involved[0]]
-    leaving = own & batch.is_item & ~batch.is_required
-    entering = ~own & batch.is_item & (batch.is_unit | own[batch.unit_of])
+    stands_alone = batch.leader_of == batch.leader_of[batch.unit_of]
+    leaving = own & ~batch.is_required
+    entering = ~own & (stands_alone | own[batch.unit_of])
     if len(involved) == 1:
         use = forms.sum(axis=0)
         leaving &= use > batch.min_use
         entering &= use < batch.max_use
     else:
         other = forms[involved[1]]
-        leaving &= ~other & (batch.is_unit | other[batch.unit_of])
+        leaving &= ~other & (stands_alone | other[batch.unit_of])
         entering &= other
-    return np.flatnonzero(leaving), np.flatnonzero(entering)
+    leads = batch.is_item & (batch.leader_of == batch.columns)
+    stuck = batch.followers @ np.column_stack([~leaving, ~entering]).astype(float)
+    may_leave, may_enter = leads & (stuck.T == 0)
+    return np.flatnonzero(may_leave), np.flatnonzero(may_enter)
 
 
 class _Slack:
     """How far a move may shift each rule, and each limit on overlap, that some items come under."""
 
     def __init__(self, batch: Batch, forms: Bools, involved: list[int], items: Ints) -> None:
-        entries = batch.coefficients[items]
+        entries = batch.led_coefficients[items]
         rows = np.unique(entries.indices)
         values = entries[:, rows].toarray()
         weights = batch.row_weights[rows]
@@ -139,7 +146,7 @@ class _Slack:
             others = np.delete(forms, involved, axis=0) & batch.counts_as_overlap
             shared = forms[involved].astype(float) @ others.T
             slack = np.dstack([slack, [shared - math.inf, batch.max_overlap - shared]])
-            values = np.hstack([values, others[:, items].T])
+            values = np.hstack([values, batch.followers[items] @ others.T.astype(float)])
             weights = np.append(weights, np.zeros(len(others)))
         values = np.pad(values, ((0, 1), (0, 0)))
         soft = weights > 0

@@ -150,3 +150,14 @@ def test_a_limit_on_overlap_lifts_the_default_limit_on_use():
     shared = [len(set(one) & set(other)) for one, other in combinations(result.tests, 2)]
     assert result.overlap["shared_items"].tolist() == shared
     assert max(shared) == 1
+
+
+def test_whole_units_are_swapped_until_each_block_is_near_its_time(peer):
+    result = shadowcat.load(peer / "units", {"assembly.gap": 0.025}).assemble(seed=1)
+    items = pd.read_csv(peer / "units/items.csv").set_index("item")
+    forms = result.forms.join(items[["stid", "time"]].add_prefix("its_"), on="item")
+    assert (forms.groupby("form")["its_time"].sum() - 1200).abs().max() <= 30
+    taken = forms.groupby("its_stid")
+    assert (taken["form"].nunique() == 1).all()
+    assert taken.size().equals(items.groupby("stid").size()[taken.size().index])
+    assert result.audit.failures == 0
