@@ -5,8 +5,9 @@ from functools import cached_property
 
 from shadowcat.adaptive.field_test.items import FieldTestTable
 from shadowcat.adaptive.field_test.placement import FieldItems
-from shadowcat.blueprint.blueprint import resolve
+from shadowcat.blueprint.blueprint import no_length, resolve
 from shadowcat.blueprint.rules import Rule
+from shadowcat.diagnosis.implied_length import with_implied_length
 from shadowcat.errors import Problems
 from shadowcat.files.pool import PoolTables, build_pool
 from shadowcat.files.priors import read_prior_table, read_regression
@@ -50,6 +51,13 @@ class ResolvedModel:
             negative = settings.pool.select_negative
             self.blueprint = resolve(self.pool, rules, settings.length, unread, together, negative)
         problems.raise_any()
+        if not self.blueprint.has_length:
+            self.blueprint = with_implied_length(self.blueprint)
+        # The target of an attribute's total, such as a time, bounds a fixed form as a rule would.
+        if not (
+            self.blueprint.has_length or (settings.assembly.attribute and settings.assembly.target)
+        ):
+            raise no_length(self.blueprint.length.origin)
 
     @property
     def population(self) -> Prior:
