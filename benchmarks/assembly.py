@@ -1,12 +1,14 @@
 """Parallel forms, against one joint HiGHS model and against TestDesign. About two minutes.
 
-python -m benchmarks.assembly [bayes] [tight] [reading] [large]
+python -m benchmarks.assembly [bayes] [tight] [units] [reading] [large]
 """
 
 import sys
 import time
 
+import shadowcat
 from benchmarks.batches import peak_megabytes, peer_model, testdesign, tight_model
+from benchmarks.timing import PEER_DATA
 from shadowcat.assembly.joint import JointModel
 from shadowcat.solver.highs import solve_integer
 
@@ -43,6 +45,22 @@ def tight():
     against_the_joint_model(tight_model(1500, 30, assembly=settings))
 
 
+def units():
+    """Eight blocks of whole units. HiGHS gets one column a unit, and twice the time at each try."""
+    if not PEER_DATA:
+        return
+    ours = shadowcat.load(PEER_DATA / "units").assemble(seed=1)
+    reached = min(seconds for seconds, miss, *_ in ours.trace if miss <= 30)
+    print(f"units: within 30 s of the target after {reached:.1f} s;", end=" ")
+    print(f"miss {ours.objective:.0f} at the end, after {ours.seconds:.1f} s")
+    programme = JointModel.whole(ours.batch).programme
+    for limit in (2, 4, 8, 16, 32, 64):
+        miss = -solve_integer(programme, programme.costs, time_limit=limit).value
+        print(f"  one HiGHS model: miss {miss:.0f} in {limit} s")
+        if miss <= 30:
+            break
+
+
 def reading():
     model = peer_model("reading", assembly={"theta": [-1, 0, 1], "target": [8, 10, 12]})
     if model is None:
@@ -74,6 +92,6 @@ def large():
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (bayes, tight, reading, large)}
+    cases = {case.__name__: case for case in (bayes, tight, units, reading, large)}
     for name in sys.argv[1:] or cases:
         cases[name]()

@@ -67,6 +67,46 @@ def dimensions(size: int, seed: int, count: int = 3) -> sc.Model:
     return sc.Model(items, CROSSED, length=40, ability={"prior_covariance": covariance})
 
 
+def nested(size: int, seed: int) -> sc.Model:
+    """45 items under domains, clusters within those and standards within those, crossed by keys."""
+    items, rng = generate.crossed(size, seed)
+    items = items.join(generate.three_parameter(rng, size))
+    items["standard"] = rng.integers(60, size=size)
+    items["cluster"], items["domain"] = items["standard"] // 4, items["standard"] // 12
+    rules = [sc.Count("DOMAIN", 9, 9), sc.Count("CLUSTER", 2, 4), sc.Count("STANDARD", upper=1)]
+    rules += [sc.Count("FORMAT", 11, 12), sc.Count("DEPTH", 15, 15), sc.Count("AREA", 9, 9)]
+    return sc.Model(items, rules, length=45, name="nested")
+
+
+def enemies(size: int, seed: int) -> sc.Model:
+    """Each item has about twenty enemies, at random, so that they form no large cliques."""
+    items, rng = generate.crossed(size, seed)
+    items = items.join(generate.three_parameter(rng, size))
+    others = (np.arange(size)[:, None] + rng.integers(1, size, (size, 10))) % size
+    items["enemies"] = [", ".join(row) for row in items["id"].to_numpy()[others]]
+    return sc.Model(items, [*CROSSED, sc.Enemies("ENEMIES")], length=40, name="enemies")
+
+
+def long(size: int, seed: int) -> sc.Model:
+    """A licensure test of 200 items, with shares of content and a mean time."""
+    items, rng = generate.crossed(size, seed)
+    items = items.join(generate.three_parameter(rng, size))
+    items["seconds"] = np.round(rng.lognormal(4, 0.3, size) + 10 * items["a"])
+    rules = [sc.Count("AREA", 38, 42), sc.Count("OBJECTIVE", 4, 7), sc.Count("FORMAT", 48, 52)]
+    rules += [sc.Average("SECONDS", 66, 67), *enemy_sets(items, rng)]
+    return sc.Model(items, rules, length=200, name="long")
+
+
+def wordy(size: int, seed: int) -> sc.Model:
+    """The test of `passages`, whose passages must add up to about 2,800 words."""
+    return passages(size, seed).with_rules(sc.Sum("WORDS", 2770, 2830, unit="stimulus"))
+
+
+def mutual(size: int, seed: int) -> sc.Model:
+    """Mutual information in three dimensions."""
+    return dimensions(size, seed).with_settings({"selection.criterion": "mutual-information"})
+
+
 def generated(name: str, size: int, seed: int = 5) -> sc.Model:
-    makers = {maker.__name__: maker for maker in (counts, sums, rasch, passages, dimensions)}
-    return makers[name](size, seed)
+    makers = [counts, sums, rasch, passages, dimensions, nested, enemies, long, wordy, mutual]
+    return {maker.__name__: maker for maker in makers}[name](size, seed)

@@ -1,29 +1,61 @@
-"""The whole step beside TestDesign, where it is installed, and beside plain HiGHS.
+"""The whole step under default settings, beside TestDesign and another checkout of shadowcat.
 
-python -m benchmarks.step [problem ...]
+    python -m benchmarks.step [--hard FOLDER] [--checkout FOLDER] [--rounds N] [problem ...]
 
-"unshared" is without exposure control and without the first solves that examinees then share.
-"at its gap" is shadowcat with TestDesign's gap of 5%, in place of its own 0.5%.
+`--hard` names a folder of further models in TestDesign's format. All contestants take turns, and
+each figure is the median of the rounds. `--plain` adds one plain HiGHS model, and `--openings` the
+step without the first solves that examinees share.
 """
 
+import argparse
+import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import highspy
 import numpy as np
 
 import shadowcat as sc
 from benchmarks import problems
-from benchmarks.timing import PEER_DATA, run_r, step_time
+from benchmarks.timing import PEER_DATA, run_r, step_time, step_times
 from shadowcat.blueprint.delivery import Delivery
 
-# Examinees for shadowcat, for the plain baseline and for TestDesign.
+
+class Effort(NamedTuple):
+    """Examinees in a round."""
+
+    ours: int
+    checkout: int
+    testdesign: int = 0
+    """0 where it crashes, does not finish, or cannot read the problem."""
+    size: int = 0
+    """Of the pool, if it is generated."""
+
+
 EFFORT = {
-    "science": (500, 6, 10), "reading": (150, 3, 6), "fatigue": (1000, 50, 80),
-    "bayes": (500, 15, 30), "sums": (60, 2, 0), "rasch": (200, 4, 0),
+    "science": Effort(500, 500, 8), "reading": Effort(200, 100, 5),
+    "fatigue": Effort(1000, 1000, 100), "bayes": Effort(500, 500, 30),
+    "averages": Effort(200, 100, 2), "standards": Effort(50, 10, 1), "lengths": Effort(50, 5, 1),
+    "testlets": Effort(100, 10), "exact": Effort(50, 2),
+    "sums": Effort(60, 60, size=1500), "rasch": Effort(200, 200, size=1000),
+    "nested": Effort(50, 50, size=1200), "enemies": Effort(50, 50, size=1000),
+    "long": Effort(10, 10, size=4000), "wordy": Effort(50, 10, size=900),
+    "mutual": Effort(10, 10, size=1000),
 }  # fmt: skip
-SIZES = {"sums": 1500, "rasch": 1000}
-TOO_SLOW = {"reading": ["LPSOLVE", "RGLPK"]}
+SOLVERS = {"LPSOLVE", "RSYMPHONY", "RGLPK", "HIGHS"}
+TOO_SLOW = {"LPSOLVE", "RGLPK"}
+"""On passages and narrow averages."""
+QUICK = {"science", "fatigue", "bayes"}
+_IN_CHECKOUT = """
+import runpy, sys, shadowcat
+step_time = runpy.run_path(sys.argv[1] + "/timing.py")["step_time"]
+generated = runpy.run_path(sys.argv[1] + "/problems.py")["generated"]
+name, size, examinees = sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+print(step_time(generated(name, size) if size else shadowcat.load(name), examinees))
+"""
 
 
 def plain_time(model: sc.Model, examinees: int) -> float:
@@ -60,37 +92,76 @@ def plain_time(model: sc.Model, examinees: int) -> float:
     return 1000 * float(np.mean(spent))
 
 
-def main(names: list[str]) -> None:
-    print("CPU ms an item, and how many times slower than shadowcat each peer is")
-    print(f"{'':9}{'exposure':>9}{'shadowcat':>10}{'':>7}{'TestDesign':>12}{'':>17}{'plain':>8}")
-    for name in names:
-        folder = PEER_DATA and PEER_DATA / "testdesign" / name
-        if name not in SIZES and not folder:
-            print(f"{name:9}needs SHADOWCAT_PEER_DATA")
-            continue
-        model = problems.generated(name, SIZES[name]) if name in SIZES else sc.load(folder)
-        ours, plain, theirs = EFFORT[name]
-        off = 0.0
-        for method in ("none", "eligibility"):
-            variant = model.with_settings({"exposure.method": method})
-            ms = step_time(variant, ours)
-            off, skipped = off or ms, TOO_SLOW.get(name, [])
-            peer = theirs and run_r("testdesign.R", folder, theirs, method.upper(), *skipped)
-            line = f"{name:9}{'off' if method == 'none' else 'on':>9}{ms:10.3f}{ms / off:6.2f}x"
-            best = min(peer, key=peer.get) if peer else None
-            line += f"{peer[best]:12.2f}{peer[best] / ms:6.0f}x {best:9}" if best else " " * 29
-            if method == "none":
-                baseline = plain_time(variant, plain)
-                line += f"{baseline:8.1f}{baseline / ms:6.0f}x"
-            if best:
-                loose = step_time(variant.with_settings({"solver.gap": 0.05}), ours)
-                line += f"  at its gap: {loose:.3f}, {peer[best] / loose:.0f}x"
-            print(line, flush=True)
-        alone = model.with_settings({"exposure.method": "none"})
-        alone.design.shadow.openings.depth = 0
-        unshared = step_time(alone, ours // 3)
-        print(f"{name:9}{'unshared':>9}{unshared:10.3f}  (on is {ms / unshared:.2f}x this)")
+def checkout_time(checkout: Path, problem: Path | str, effort: Effort) -> float:
+    arguments = Path(__file__).parent.resolve(), problem, effort.size, effort.checkout
+    command = [sys.executable, "-c", _IN_CHECKOUT, *map(str, arguments)]
+    return float(subprocess.check_output(command, cwd=checkout))
+
+
+def together_time(model: sc.Model, people: int = 20) -> float:
+    """Milliseconds for so many to start, none of whom has answered yet."""
+    _ = model.design
+    started = time.process_time()
+    for seed in range(people):
+        model.start(seed)
+    return 1000 * (time.process_time() - started)
+
+
+def measure(name: str, folder: Path | None, options: argparse.Namespace) -> float | None:
+    """Print a problem's line. Returns how many times as long TestDesign took."""
+    effort = EFFORT[name]
+    fresh = partial(sc.load, folder) if folder else partial(problems.generated, name, effort.size)
+    skipped = set() if name in QUICK else TOO_SLOW
+    ours, peers, others = [], [], []
+    for _ in range(options.rounds):
+        ours.append(step_times(fresh(), effort.ours))
+        count = effort.testdesign
+        if peer := count and run_r("testdesign.R", folder, count, "ELIGIBILITY", *skipped):
+            peers.append(min(peer.values()))
+            skipped = SOLVERS - {fastest := min(peer, key=peer.get)}
+        if options.checkout:
+            others.append(checkout_time(options.checkout, folder or name, effort))
+    mean, slowest = (np.median([of(times) for times in ours]) for of in (np.mean, np.max))
+    line = f"{name:10}{mean:7.3f}{slowest:9.1f}{together_time(fresh()):11.0f}"
+    for times in (others, peers):
+        line += f"{np.median(times):11.3f}{np.median(times) / mean:7.1f}x" if times else " " * 19
+    line += f" {fastest}" if peers else ""
+    if options.plain:
+        line += f"  plain {plain_time(fresh(), 2) / mean:.0f}x"
+    if options.openings:
+        for method in ("eligibility", "none"):
+            shared, alone = (fresh().with_settings({"exposure.method": method}) for _ in range(2))
+            alone.design.shadow.openings.depth = 0
+            ratio = step_time(alone, effort.ours) / step_time(shared, effort.ours)
+            line += f"  unshared with {method} {ratio:.2f}x"
+    print(line, flush=True)
+    return np.median(peers) / mean if peers else None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("problems", nargs="*", default=list(EFFORT))
+    parser.add_argument("--hard", type=Path)
+    parser.add_argument("--checkout", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--plain", action="store_true")
+    parser.add_argument("--openings", action="store_true")
+    options = parser.parse_args()
+    places = [place for place in (PEER_DATA and PEER_DATA / "testdesign", options.hard) if place]
+    print(
+        f"{'CPU ms':10}{'an item':>7}{'slowest':>9}{'20 starts':>11}{'checkout':>11}{'':8}", end=""
+    )
+    print(f"{'TestDesign':>11}")
+    ratios = []
+    for name in options.problems:
+        folder = next(((p / name).resolve() for p in places if (p / name).exists()), None)
+        if not (folder or EFFORT[name].size):
+            print(f"{name:10}needs SHADOWCAT_PEER_DATA or --hard")
+        elif ratio := measure(name, folder, options):
+            ratios.append(ratio)
+    if ratios:
+        print(f"The geometric mean against TestDesign is {np.exp(np.log(ratios).mean()):.0f}x")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(EFFORT))
+    main()

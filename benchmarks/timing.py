@@ -17,26 +17,32 @@ PEER_DATA = Path(os.environ["SHADOWCAT_PEER_DATA"]) if "SHADOWCAT_PEER_DATA" in 
 
 
 def step_time(model: sc.Model, examinees: int) -> float:
-    """Milliseconds an item: starting, estimating, scoring the pool, solving and recording.
+    """The mean of `step_times`."""
+    return float(step_times(model, examinees).mean())
+
+
+def step_times(model: sc.Model, examinees: int) -> np.ndarray:
+    """Milliseconds for each item: starting, estimating, scoring the pool, solving and recording.
 
     The design is compiled beforehand. Everything else starts cold: tables, counts and solves
     that examinees share. Drawing the responses is not timed.
     """
-    design, rng, spent, steps = model.design, np.random.default_rng(1), 0.0, 0
+    design, rng, spent = model.design, np.random.default_rng(1), []
     with threadpool_limits(1):
         for seed, theta in enumerate(design.scorer.prior.draw(rng, examinees)):
             scores = model.pool.bank.draw_scores(theta, rng.random(len(model.pool))).tolist()
             times = design.timing and design.timing.draw_seconds(rng.normal(0, 0.3), rng).tolist()
             score_of = dict(zip(model.pool.ids, scores, strict=True))
             time_of = dict(zip(model.pool.ids, times or (), strict=False))
-            started = time.process_time()
+            marks = [time.process_time()]
             session = model.start(seed)
             while item := session.item:
+                marks.append(time.process_time())
                 session.answer(item, score_of.get(item, 0), time_of.get(item))
             _ = session.estimate
-            spent += time.process_time() - started
-            steps += len(session.steps)
-    return 1000 * spent / steps
+            marks[-1] = time.process_time()  # the last item bears the cost of the score
+            spent.append(np.diff(marks))
+    return 1000 * np.concatenate(spent)
 
 
 def run_r(script: str, *arguments: object, program: str = "RSCRIPT") -> dict[str, float]:
