@@ -42,6 +42,11 @@ class TableOf:
         self.keys = frozenset(keys)
 
 
+def settings_key(name: str) -> str:
+    """Keys may be written in any letter case, and with - for _."""
+    return name.lower().replace("-", "_")
+
+
 def checked_seed(seed: int | None) -> int:
     """The seed, or a fresh one that results can report."""
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):

@@ -33,6 +33,7 @@ class Gap(NamedTuple):
 class Selector(Protocol):
     """Chooses the scored items of one test. At each step the session calls `update`, then `gap` if
     it has field-test items, then `select`, and then `give` or `interrupt` for each item it shows.
+    Where items come together, it goes on from `gap` for as long as the selector `continues`.
     """
 
     @property
@@ -54,13 +55,21 @@ class Selector(Protocol):
     def update(
         self, log: AnswerLog, penalties: Penalties | None, withdrawn: frozenset[int]
     ) -> bool:
-        """Take in what to avoid, if that has changed. False if too few items are left to finish."""
+        """Take in what to avoid, if that has changed, and what must not be given: the items that
+        are withdrawn, or barred by an accommodation. False if too few are left to finish.
+        """
 
     def gap(self, log: AnswerLog, field_items_left: int) -> Gap | None:
         """Settle the plan so that a field-test item can be fitted to it; None if none may come."""
 
     def select(self, log: AnswerLog, field_items_left: int) -> Selection:
         """What comes next. If all of the plan has been given, that takes a longer test."""
+
+    def continues(self, log: AnswerLog, field_items_left: int) -> bool:
+        """Whether the next scored item is to be shown together with those that are pending."""
+
+    def make_way(self, log: AnswerLog) -> None:
+        """Drop from the plan what other sessions need, as `select` would, but choose nothing."""
 
     def give(self, choice: Choice) -> None:
         """Note an item of the pool as shown."""

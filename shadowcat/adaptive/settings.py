@@ -13,6 +13,7 @@ from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.errors import InputError, counted, suggest
 from shadowcat.files.pool_settings import Columns
 from shadowcat.irt.pool import Pool
+from shadowcat.irt.scale import ScaleSettings
 from shadowcat.irt.settings import AbilitySettings
 from shadowcat.section import Keyword, Listed, Names, Numbers, Section, TableOf
 
@@ -50,7 +51,12 @@ class SelectionSettings(Section):
         Literal["always", "never", "passage", "change"] | PositiveInt | tuple[PositiveInt, ...],
         Keyword,
     ] = "always"
-    refresh_change: PositiveFloat = 0.1
+    refresh_change: PositiveFloat | None = None
+
+    @property
+    def has_stages(self) -> bool:
+        """Whether the positions at which the shadow test is refreshed are known beforehand."""
+        return self.refresh == "never" or not isinstance(self.refresh, str)
 
     def check_aim(self, criterion: str) -> None:
         """Refuse an optimal design criterion that lacks the setting it aims by."""
@@ -112,10 +118,11 @@ class ExposureSettings(Section):
 class StopSettings(Section):
     se: Annotated[tuple[PositiveFloat, ...], Listed] = ()
     composite_se: PositiveFloat | None = None
+    se_change: PositiveFloat | None = None
     cuts: Annotated[Numbers, Rising] = ()
     classify: Annotated[Literal["interval", "sprt"], Keyword] = "interval"
     confidence: float = Field(0.95, gt=0.5, lt=1)
-    indifference: PositiveFloat = 0.2
+    indifference: PositiveFloat | None = None
     alpha: Risk = 0.05
     beta: Risk = 0.05
     rule: Callable[..., Any] | None = None
@@ -137,11 +144,24 @@ class FieldTestSettings(Section):
 
 class ScoringSettings(Section):
     lowest_score: int = Field(0, ge=0, le=1)
+    skipped: Annotated[Literal["wrong", "ignore"], Keyword] = "wrong"
+    incomplete: Annotated[Literal["no-result", "wrong", "as-is"], Keyword] = "no-result"
+    min_answers: PositiveInt | None = None
+    subscores: str | None = None
 
     @property
     def stated_lowest(self) -> int | None:
         """None if the model leaves it to the default, which a table of answers may put in doubt."""
         return self.lowest_score if "lowest_score" in self.model_fields_set else None
+
+
+class DeliverySettings(Section):
+    together: bool = False
+
+
+class AccommodationSettings(Section):
+    where: str = ""
+    time: float = Field(1.0, ge=1, le=10)
 
 
 class SolverSettings(Section):
@@ -164,16 +184,29 @@ class AdaptiveSettings(Section):
     exposure: ExposureSettings = ExposureSettings()
     stop: StopSettings = StopSettings()
     scoring: ScoringSettings = ScoringSettings()
+    scale: ScaleSettings = ScaleSettings()
+    delivery: DeliverySettings = DeliverySettings()
+    accommodations: dict[str, AccommodationSettings] = Field(default_factory=dict)
     time: TimeSettings = TimeSettings()
     field_test: FieldTestSettings = FieldTestSettings()
     solver: SolverSettings = SolverSettings()
+
+    @property
+    def classifies(self) -> bool:
+        """Whether tests stop on cuts. Those of a scale are for reporting, unless [stop] asks."""
+        scale = self.scale
+        asked = "classify" in self.stop.model_fields_set
+        return bool(self.stop.cuts or (asked and (any(scale.cuts) or scale.composite.cuts)))
 
     def idle(self, blueprint: Blueprint) -> list[str]:
         """A note for each setting that was given but has no effect beside the others."""
         methods = " ".join(self.exposure.method)
         refresh = self.selection.refresh
         needs = {
-            "stop: classify confidence indifference alpha beta": (self.stop.cuts, "stop.cuts"),
+            "stop: classify confidence indifference alpha beta": (
+                self.classifies,
+                "stop.cuts, or stop.classify and the cuts of a scale",
+            ),
             "time: pace speed_sd risk": (self.time.limit, "time.limit"),
             "field_test: count positions": (self.field_test.items, "field_test.items"),
             "exposure: segments position_rates rate_column": (methods != "none", "a method"),
@@ -192,6 +225,15 @@ class AdaptiveSettings(Section):
         ]
         if refresh == "passage" and not blueprint.has_passages:
             notes.append('With no passages, refresh = "passage" refreshes before every item.')
+        if self.delivery.together and not (blueprint.has_passages or self.selection.has_stages):
+            notes.append(
+                "delivery.together has no effect without passages, or stages by selection.refresh."
+            )
+        notes += [
+            f"accommodations.{name}.time has no effect without time.limit."
+            for name, accommodation in self.accommodations.items()
+            if accommodation.time != 1 and not self.time.limit
+        ]
         if isinstance(refresh, tuple) and max(refresh, default=0) > blueprint.lengths[1]:
             notes.append("selection.refresh names a position past the end of the test.")
         return notes

@@ -1,64 +1,80 @@
 """When a test of variable length has learned enough."""
 
 import math
-from bisect import bisect_right
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from shadowcat.adaptive.answers import AnswerLog
-from shadowcat.adaptive.settings import SelectionSettings, StopSettings
-from shadowcat.arrays import Floats
+from shadowcat.adaptive.scoring import Measure, Scoring
+from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.errors import InputError, counted
 from shadowcat.irt.belief import Belief
 from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.newton import inverse
 
+OWN_ENDS = frozenset(
+    {"length", "precision", "classified", "plateau", "rule", "blueprint", "exposure", "pace"}
+)
+"""The reasons for which a test has run to its own end."""
+_INDIFFERENCE = 0.2
+"""The default, in deviations of the prior."""
+
 
 class Stopping:
     """The [stop] section. Any one of its rules stops a test; all judge the reported score."""
 
-    def __init__(
-        self, blueprint: Blueprint, settings: StopSettings, selection: SelectionSettings
-    ) -> None:
+    def __init__(self, blueprint: Blueprint, settings: AdaptiveSettings, scoring: Scoring) -> None:
         lengths = blueprint.lengths
         dimensions = len(blueprint.pool.dimensions)
-        intentional = selection.intended(blueprint.pool)
-        self.settings = settings
-        self._weights = selection.direction(blueprint.pool)
-        self.varies = lengths[0] < lengths[1] and bool(
-            settings.se or settings.composite_se or settings.cuts or settings.rule
-        )
+        self.settings = stop = settings.stop
+        self._scoring = scoring
+        self._intentional = settings.selection.intended(blueprint.pool)
+        self._weights = settings.selection.direction(blueprint.pool)
+        self._classified = self._to_classify(self._intentional) if settings.classifies else []
+        needs_range = stop.se or stop.composite_se or stop.se_change or stop.rule
+        self.varies = lengths[0] < lengths[1] and bool(needs_range or self._classified)
         """Whether tests can end before the longest length."""
-        if not self.varies and (settings.se or settings.composite_se or settings.rule):
+        self.rewards_stalling = bool(scoring.classified) or settings.scoring.incomplete == "wrong"
+        """Whether it would, if a test were made shorter because its examinee is slow."""
+        if needs_range and not self.varies:
             raise InputError(
                 f"[stop] can end a test early, but every test has {lengths[0]} items",
                 "give a range, as in length = [15, 40], or as the bounds of the blueprint's row",
             )
-        if not selection.weights and dimensions > 1 and (settings.composite_se or settings.cuts):
+        if stop.composite_se and dimensions > 1 and scoring.weights is None:
             raise InputError(
-                "stop.composite_se and stop.cuts need a composite of the dimensions",
-                "set selection.weights",
+                "stop.composite_se needs a composite of the dimensions", "set selection.weights"
             )
-        if len(settings.se) not in (0, 1, dimensions):
+        if len(stop.se) not in (0, 1, dimensions):
             raise InputError(
-                f"stop.se has {len(settings.se)} numbers for {counted(dimensions, 'dimension')}",
+                f"stop.se has {len(stop.se)} numbers for {counted(dimensions, 'dimension')}",
                 "give one number, or one a dimension",
             )
         self._targets = np.full(dimensions, np.inf)
-        if settings.se:
-            self._targets[intentional if len(settings.se) == 1 else ...] = settings.se
+        if stop.se:
+            self._targets[self._intentional if len(stop.se) == 1 else ...] = stop.se
+
+    def _to_classify(self, intentional: Ints) -> list[Measure]:
+        """The score that gives the category, or else each intentional dimension that has cuts."""
+        if overall := self._scoring.overall:
+            return [overall]
+        measures = self._scoring.classified.values()
+        return [measure for measure in measures if measure.weights[intentional].any()]
 
     def reason(self, session: Any, log: AnswerLog, longest: int) -> str | None:
         """Why a test that now meets the blueprint may stop, if it may."""
-        if self.varies:
+        if self.varies and log.belief.items and self._scoring.has_enough(log.answers):
             belief = log.reporting_belief()
             if not belief.estimate.unbounded and self._precise(belief.estimate):
                 return "precision"
-            if self.settings.cuts and self._is_classified(belief):
+            if self._classified and all(self._is_decided(m, belief) for m in self._classified):
                 return "classified"
+            if self.settings.se_change and self._fall(log) < self.settings.se_change:
+                return "plateau"
             if self.settings.rule and self.settings.rule(session):
                 return "rule"
         return "length" if log.scored == longest else None
@@ -74,23 +90,27 @@ class Stopping:
             return True
         return bool(target and estimate.composite(self._weights)[1] <= target)
 
-    def category(self, estimate: Estimate) -> int | None:
-        """How many of the cut scores this score reaches."""
-        cuts = self.settings.cuts
-        return bisect_right(cuts, estimate.composite(self._weights)[0]) if cuts else None
+    def _fall(self, log: AnswerLog) -> float:
+        """The most that the last scored item took off the error of an intentional dimension."""
+        before, now = log.estimate_without_last(), log.reporting_belief().estimate
+        if before.unbounded or now.unbounded:
+            return math.inf
+        return float((before.errors - now.errors)[self._intentional].max())
 
-    def _is_classified(self, belief: Belief) -> bool:
+    def _is_decided(self, measure: Measure, belief: Belief) -> bool:
         """Whether the examinee is surely in the category of their score."""
         settings = self.settings
         estimate = belief.estimate
-        cuts = np.array(settings.cuts)
-        score, error = estimate.composite(self._weights)
+        cuts = measure.scale.ability_cuts
+        score, error = estimate.composite(measure.weights)
         if settings.classify == "interval":
             margin = ndtri((1 + settings.confidence) / 2) * error
             return bool((np.abs(score - cuts) > margin).all())
         # Wald's test between the likeliest abilities whose composite is just either side of a cut.
-        direction = estimate.covariance @ self._weights / error**2
-        offsets = cuts + np.array([[-settings.indifference], [settings.indifference]]) - score
+        direction = estimate.covariance @ measure.weights / error**2
+        apart = settings.indifference
+        apart = apart or _INDIFFERENCE * self._scoring.population(measure.weights)[1]
+        offsets = cuts + np.array([[-apart], [apart]]) - score
         below, above = belief.answers.log_likelihood(
             estimate.vector + offsets[..., None] * direction
         )
@@ -98,6 +118,6 @@ class Stopping:
         high = math.log((1 - settings.beta) / settings.alpha)
         ratio = above - below
         # The likelihood is flat far from the ability, so only the cuts on either side decide.
-        passed = self.category(estimate) or 0
+        passed = measure.category(estimate)
         under, over = ratio[max(passed - 1, 0) : passed], ratio[passed : passed + 1]
         return bool((under >= high).all() and (over <= low).all())

@@ -80,9 +80,11 @@ def _column(pool: Pool, key: str) -> Floats:
 class Clock:
     """One examinee's time used, and the posterior of their speed."""
 
-    def __init__(self, timing: Timing | None, settings: TimeSettings) -> None:
+    def __init__(self, timing: Timing | None, settings: TimeSettings, factor: float = 1) -> None:
+        """`factor` multiplies the limit."""
         self._timing = timing
-        self._limit = settings.limit or math.inf
+        self._limit = factor * (settings.limit or math.inf)
+        self._end = self._limit
         self._precision = settings.speed_sd**-2
         self._weighted_speed = 0.0
         self._booked = 0.0
@@ -97,12 +99,12 @@ class Clock:
 
     @property
     def expired(self) -> bool:
-        return self.elapsed >= self._limit
+        return self.elapsed >= self._end
 
     @property
     def overrun(self) -> bool:
         """Whether the last answer ended past the limit."""
-        return self.elapsed > self._limit * (1 + _ROUNDING)
+        return self.elapsed > self._end * (1 + _ROUNDING)
 
     @property
     def needs_seconds(self) -> bool:
@@ -125,6 +127,10 @@ class Clock:
             weight = timing.discrimination.item(item) ** 2
             self._precision += weight
             self._weighted_speed += weight * (timing.intensity.item(item) - math.log(seconds))
+
+    def lift_limit(self) -> None:
+        """Let the time run out no more, though the test is still paced to it."""
+        self._end = math.inf
 
     def resume(self, budget: float | None) -> None:
         self.budget = budget

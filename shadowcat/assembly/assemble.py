@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from shadowcat.adaptive.scoring import Scoring
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget, OnProgress
 from shadowcat.assembly.export import check_size, export_batch
@@ -27,6 +28,8 @@ def assemble(
 ) -> Assembly:
     budget = Budget(time_limit, progress)
     solver = None if solver is None else find_solver(solver)
+    summable = spec.pool.parameters is not None and len(spec.pool.dimensions) == 1
+    scoring = Scoring(blueprint, spec.adaptive) if summable else None
     batch = Batch.of(blueprint, spec)
     if solver or export is not None:
         check_size(batch)
@@ -36,4 +39,4 @@ def assemble(
         export_batch(batch, export)
         budget = Budget(time_limit, progress)  # a large file must not use up the search's time
     search = NeighbourhoodSearch(batch, spec.gap, budget, np.random.default_rng(seed), solver)
-    return Assembly(name, spec, batch, search.run(), budget.trace, seed, budget.seconds)
+    return Assembly(name, spec, batch, search.run(), budget.trace, seed, budget.seconds, scoring)

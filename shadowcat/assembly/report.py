@@ -35,7 +35,7 @@ def page(result: Assembly) -> Page:
     return Page(
         f"{counted(count, 'form')} of {result.name}",
         _facts(result),
-        [forms, rules, *_overlap(result), Part("The search", figures=[trace])],
+        [forms, *_scores(result), rules, *_overlap(result), Part("The search", figures=[trace])],
         _notes(result),
         reading=result.spec.pool.reading.facts,
     )
@@ -199,6 +199,33 @@ def _attribute_figure(result: Assembly) -> Figure:
         plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         plot.set(xlabel="form", ylabel=figures.label(f"total {name}", 30))
     return figure
+
+
+def _scores(result: Assembly) -> list[Part]:
+    if not (scoring := result.scoring):
+        return []
+    table = result.conversion
+    column = "scale_score" if "scale_score" in table else "theta"
+    figure, (plot,) = figures.panels(height=3.0)
+    lines = table.pivot(index="form", columns="raw_score", values=column)
+    _lines(plot, lines.columns.to_numpy(float), lines.to_numpy(float))
+    plot.set(xlabel="raw score", ylabel="scale score" if "scale_score" in table else "ability")
+    plot.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if 1 < len(lines) <= _MOST_NAMED:
+        plot.legend(frameon=False)
+    text = (
+        "Each raw score has the mean ability of those who get it. The tables are in conversion.csv."
+    )
+    if scoring.scorer.final != "summed-eap":
+        text += ' To have score and serve give the same, set ability.final = "summed-eap".'
+    parts = [Part("From raw score to result", text, [figure], table if len(lines) == 1 else None)]
+    if scoring.overall:
+        text = (
+            "Shares of the population, worked out from the items' curves. Lee's method is for"
+            " scoring by the table, and Rudner's for scoring by the pattern of answers."
+        )
+        parts.append(Part("Classification", text, table=result.classification))
+    return parts
 
 
 def _overlap(result: Assembly) -> list[Part]:

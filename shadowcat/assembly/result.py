@@ -7,21 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shadowcat.adaptive.scoring import Scoring
 from shadowcat.arrays import Bools, Floats
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Stop, TracePoint
+from shadowcat.assembly.conversion import classification_table, conversion_table
 from shadowcat.assembly.neighbourhood_search import Outcome
 from shadowcat.assembly.parallel import spread
 from shadowcat.assembly.specification import Specification, line_through_mean
 from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.delivery import Delivery
+from shadowcat.errors import InputError
 from shadowcat.files.workbook import to_workbook
 from shadowcat.irt.pool import Pool
 from shadowcat.report.saving import Result
 from shadowcat.solver.solution import Status
 
-TABLES = ("forms", "totals", "rules", "overlap", "curves")
+TABLES = ("forms", "totals", "rules", "overlap", "curves", "conversion", "classification")
 
 
 def delivery_order(blueprint: Blueprint, form: Bools) -> list[int]:
@@ -63,6 +66,8 @@ class Assembly(Result):
     trace: list[TracePoint]
     seed: int
     seconds: float
+    scoring: Scoring | None = None
+    """If the forms can be scored by their sums: with item parameters, in one dimension."""
 
     kind = "assembly"
     report = "shadowcat.assembly.report"
@@ -163,6 +168,21 @@ class Assembly(Result):
         )
 
     @cached_property
+    def conversion(self) -> pd.DataFrame:
+        """From each raw score of each form to its ability, scale score and level."""
+        if self.scoring is None:
+            cause = "a conversion table needs item parameters, in one dimension"
+            raise InputError(cause, "score the answers with score instead")
+        return conversion_table(self.scoring, self.tests)
+
+    @cached_property
+    def classification(self) -> pd.DataFrame:
+        """Each form's accuracy and consistency at the cut scores."""
+        if not (self.scoring and self.scoring.overall):
+            raise InputError("the model has no cut scores in one dimension", "set scale.cuts")
+        return classification_table(self.scoring, self.tests, self.conversion)
+
+    @cached_property
     def audit(self) -> Audit:
         return audit(self.batch.blueprint, self.tests)
 
@@ -191,8 +211,12 @@ class Assembly(Result):
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        measured = self.spec.pool.parameters is not None
-        return {name: getattr(self, name) for name in TABLES if measured or name != "curves"}
+        has = {
+            "curves": self.spec.pool.parameters is not None,
+            "conversion": self.scoring,
+            "classification": self.scoring and self.scoring.overall,
+        }
+        return {name: getattr(self, name) for name in TABLES if has.get(name, True)}
 
     @property
     def files(self) -> dict[str, str | bytes]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -41,6 +41,7 @@ class Check:
     """The model's exposure cap, if it has one."""
     _supplies: list[Supply]
     _other_notes: Sequence[str]
+    other_facts: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def supply(self) -> pd.DataFrame:
@@ -75,7 +76,8 @@ class Check:
             "In every test": listing([*self.forced, *self.forced_stimuli]) or "nothing",
             "Lowest exposure cap": f"{_rounded_up(self.lowest_cap)}{cause}",
         }
-        return facts | ({"Scarcest": str(self._supplies[0])} if self._supplies else {})
+        facts |= {"Scarcest": str(self._supplies[0])} if self._supplies else {}
+        return {**facts, **self.other_facts}
 
     @property
     def notes(self) -> list[str]:

@@ -55,6 +55,7 @@ class PoolSettings(Section):
     stimuli: Annotated[str | None, TableOf("ID", *PASSAGE_KEYS)] = None
     standard_errors: Annotated[str | None, TableOf()] = None
     scaling: float = Field(1.0, gt=0, le=100)
+    on_scale: bool = False
     model: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
     where: str = ""
     offsets: Annotated[Literal["minus", "plus", "none"] | None, Keyword] = None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from shadowcat.files.names import alphanumeric, words_of
 from shadowcat.files.reading import ROW_NAMES, Source, read_table
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key, plain_spaces
+from shadowcat.irt.marks import STATUSES
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.regression import covariate_key
 
@@ -35,7 +36,8 @@ _SCORE_KEYS = ("RESPONSE", "RESP", "CORRECT", "IS_CORRECT", "POINTS", "ANSWER", 
 _SCORING = {"score", "scored", "correct", "right"}
 _NOT_SCORING = {"max", "maximum", "min", "total", "sum", "scale", "scaled", "test", "time", "mean"}
 """Words by which a column may hold an answer's score, and those by which it does not."""
-ABOUT_PEOPLE = re.compile(r"(TRUE[._](THETA|SPEED)|PRIOR[._](MEAN|SD))([._].*)?")
+ABOUT_PEOPLE = re.compile(r"(TRUE[._](THETA|SPEED)|PRIOR[._](MEAN|SD))([._].*)?|ACCOMMODATIONS?")
+_MARKS = {alphanumeric(word): code for code, word in STATUSES.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,10 @@ class Responses:
     """The pool's, then any new ones."""
     scores: sparse.csr_array
     """Examinees × items, holding 1 + the score where an item was answered."""
+    marks: sparse.csr_array
+    """The same, holding the code of a skip, a pending score or an item that was not reached."""
+    named: Ints
+    """The items that the table names, whether or not anyone answered them."""
     about: Table
     """One row for each examinee, for the table's other columns."""
     complete: Bools | None = None
@@ -57,8 +63,16 @@ class _AnswerList(NamedTuple):
     examinees: Ints
     items: Ints
     scores: Floats
+    marks: Ints
+    """0 where there is a score, and else the code of what stands in its place."""
     rows: Ints
     """Where in the table it stands."""
+
+    def where(self, kept: Bools) -> "_AnswerList":
+        return _AnswerList._make(array[kept] for array in self)
+
+    def matrix(self, values: Floats | Ints, shape: tuple[int, int]) -> sparse.csr_array:
+        return sparse.csr_array((values.astype(np.int8), (self.examinees, self.items)), shape=shape)
 
 
 def read_responses(
@@ -81,15 +95,18 @@ def read_responses(
         raise InputError("there are no responses", "give a row for each examinee", table.name)
     reader = _ResponseReader(table, pool, ignore, new_items)
     examinees, about, answers = reader.long() if reader.is_long else reader.wide()
-    reader.check_repeats(examinees, answers)
-    reader.check_scores(answers, lowest_score)
+    marked = answers.where(answers.marks < 0)
+    scored = answers.where(answers.marks == 0)
+    reader.check_repeats(examinees, scored if new_items else answers)
+    reader.check_scores(scored, lowest_score)
     is_marked = reader.is_long and "COMPLETE" in about
     complete = about.flags("COMPLETE", True, reader.problems) if is_marked else None
     reader.problems.raise_any()
-    stored = (answers.scores + 1 - (lowest_score or 0)).astype(np.int8)
     shape = (len(examinees), len(reader.position))
-    matrix = sparse.csr_array((stored, (answers.examinees, answers.items)), shape=shape)
-    return Responses(examinees, tuple(reader.position), matrix, about, complete)
+    scores = scored.matrix(scored.scores + 1 - (lowest_score or 0), shape)
+    marks = marked.matrix(marked.marks, shape)
+    named = np.array(sorted(reader.named), np.intp)
+    return Responses(examinees, tuple(reader.position), scores, marks, named, about, complete)
 
 
 class _ResponseReader:
@@ -106,6 +123,7 @@ class _ResponseReader:
         self._item_key = table.find(*_ITEM_KEYS)
         self.is_long = bool(self._item_key and table.find("SCORE", "ITEM_SCORE", *_SCORE_KEYS))
         self.position = dict(self._known)
+        self.named: set[int] = set()
 
     @cached_property
     def _respelt(self) -> dict[str, int]:
@@ -156,6 +174,7 @@ class _ResponseReader:
         if self._is_ignored(name):
             return -1
         found = self._in_pool(name)
+        self.named |= {found} - {-1}
         if found < 0 and self._new_items and name:
             return self.position.setdefault(name, len(self.position))
         if found < 0 and len(self.problems.found) < MOST_ALIKE:
@@ -193,13 +212,26 @@ class _ResponseReader:
                 fix = f"score it 0 or 1, or leave it out with --ignore {header}"
                 problems.add(cause, fix, table.name)
             elif (item := self._item(header, None)) >= 0:
-                scores = table.numbers_at(at, problems)
-                rows = np.flatnonzero(~np.isnan(scores))
-                parts.append(_AnswerList(rows, np.full(len(rows), item), scores[rows], rows))
+                scores, marks = self._scores_at(at)
+                rows = np.arange(len(table))
+                column = _AnswerList(rows, np.full(len(rows), item), scores, marks, rows)
+                parts.append(column.where(~np.isnan(scores) | (marks < 0)))
         if not parts:
             problems.add("no column is an item", "head each column with an item's id", table.name)
             problems.raise_any()
         return examinees, table, _AnswerList(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _scores_at(self, position: int) -> tuple[Floats, Ints]:
+        """A column's numbers, and the codes of the words that stand in place of some."""
+        table = self.table
+        marks = _marks(cells := table.columns[position])
+        if marks.any():
+            columns = list(table.columns)
+            columns[position] = [
+                "" if mark else cell for cell, mark in zip(cells, marks, strict=True)
+            ]
+            table = replace(table, columns=columns)
+        return table.numbers_at(position, self.problems), marks
 
     def _refuse_long_shape(self, keys: Sequence[str]) -> None:
         """A long table whose names are not known would be told that its examinees repeat."""
@@ -232,9 +264,11 @@ class _ResponseReader:
         places = [self._item(names[at], table.lines[at]) for at in kept[firsts]]
         items = np.full(len(table), -1)
         items[kept] = np.array(places, dtype=int)[named]
-        scores = table.numbers(self._score_key(), self.problems)
-        rows = np.flatnonzero(~np.isnan(scores) & (items >= 0))
-        answers = _AnswerList(examinees[rows], items[rows], scores[rows], rows)
+        scores, marks = self._scores_at(table.keys[self._score_key()])
+        if "STATUS" in table:
+            marks = np.where(np.isnan(scores) & (marks == 0), _marks(table.text("STATUS")), marks)
+        answers = _AnswerList(examinees, items, scores, marks, np.arange(len(table)))
+        answers = answers.where((~np.isnan(scores) | (marks < 0)) & (items >= 0))
         return tuple(people[at] for at in first_rows), table.take(first_rows), answers
 
     def _people(self) -> Sequence[str]:
@@ -287,7 +321,7 @@ class _ResponseReader:
     def check_scores(self, answers: _AnswerList, lowest: int | None) -> None:
         """One problem an item, at its first wrong score."""
         names = list(self.position)
-        _, items, scores, rows = answers
+        _, items, scores, _, rows = answers
         tops = np.append(self._tops, np.ones(len(names) - len(self._tops), int))[items]
         shifted = not lowest and (scores >= 1).all() and (scores <= tops + 1).all()
         if shifted and lowest is None and (tops > 1).any() and (scores <= tops).all():
@@ -312,6 +346,13 @@ class _ResponseReader:
             more = f" (and {counted(count - 1, 'other score')} of it)" if count > 1 else ""
             cause = f"the score {scores[at]:g} on {name}{more} is not one of {least} to {tops[at]}"
             self.problems.add(cause, fix, self.table.name, self.table.lines[rows[at]])
+
+
+def _marks(cells: Sequence[str]) -> Ints:
+    codes = {cell: _MARKS.get(alphanumeric(cell), 0) for cell in set(cells)}
+    if not any(codes.values()):
+        return np.zeros(len(cells), np.intp)
+    return np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells))
 
 
 def _may_name_people(cells: Sequence[str]) -> bool:

@@ -19,7 +19,8 @@ from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.parameter_error import with_parameter_error
 from shadowcat.irt.posterior import Posterior, QuadratureGrid, box_nodes, nodes_around, product_grid
 from shadowcat.irt.priors import Prior
-from shadowcat.irt.settings import AbilitySettings, GridSetting, Method
+from shadowcat.irt.settings import AbilitySettings, FinalMethod, GridSetting, Method
+from shadowcat.irt.summed_scores import summed_eap
 from shadowcat.irt.weighted_likelihood import weighted_likelihood
 
 _SCORING_NODES = 4096
@@ -32,7 +33,7 @@ class Belief:
 
     curves: CurveCache
     prior: Prior
-    method: Method
+    method: FinalMethod
     fixed_grid: GridSetting | None
     interim: bool = False
     """For selection: in several dimensions, search only from the last mode, and stop sooner."""
@@ -170,8 +171,11 @@ class Belief:
         return np.random.default_rng([self.seed, 0]).random(len(self.curves.bank))
 
     def _estimated(self) -> Estimate:
-        if self.method == "eap":
+        if self.method == "eap" or (self.method == "summed-eap" and not self.items):
             return self._mean()
+        if self.method == "summed-eap":
+            bank = self.curves.bank
+            return summed_eap(bank, self.items, sum(self.scores), self.prior, self.fixed_grid)
         if self.method == "map":
             return self._mode()
         if self.method == "wle":
@@ -226,7 +230,13 @@ class Scorer:
         if settings.parameter_error:
             bank.require_errors("ability.parameter_error")
         default: Method = "eap" if bank.dimensions == 1 else "map"
-        self.interim, self.final = settings.interim or default, settings.final or default
+        self.interim = settings.interim or default
+        self.final: FinalMethod = settings.final or default
+        if self.final == "summed-eap" and (bank.dimensions > 1 or settings.parameter_error):
+            raise InputError(
+                "summed-eap is defined for one dimension, and without ability.parameter_error",
+                "set ability.final to eap, map or ml",
+            )
         if bank.dimensions > 1 and "wle" in (self.interim, self.final):
             raise InputError(
                 "Warm's estimator (wle) is defined here for one dimension only",

@@ -64,6 +64,9 @@ class Reading:
     """The ids that `pool.where` kept out of the pool."""
     merged: int = 0
     """How many rows repeated an item."""
+    slopeless: tuple[bool, ...] = ()
+    """For each item, whether its row gives no slope."""
+    on_scale: bool = False
 
     def place(self, item: str) -> tuple[str, int]:
         """The file and the row that give an item."""
@@ -85,6 +88,8 @@ class Reading:
                 + f" ({counted(n, 'item')})" * mixed
                 for scaling, n in self.scalings.items()
             )
+        if self.on_scale:
+            facts["Units"] = "those of [scale]"
         if self.offsets:
             facts["Steps"] = _OFFSETS[self.offsets]
         if self.left_out:

@@ -12,6 +12,7 @@ from shadowcat.irt.priors import Prior
 from shadowcat.section import Keyword, Listed, Numbers, Section, TableOf
 
 Method = Literal["eap", "map", "ml", "wle"]
+FinalMethod = Literal["eap", "map", "ml", "wle", "summed-eap"]
 GridSetting = tuple[float, float, int]
 """The lowest ability, the highest, and the number of points."""
 
@@ -20,7 +21,7 @@ class AbilitySettings(Section):
     prior_mean: Numbers = (0.0,)
     prior_covariance: Annotated[tuple[Numbers, ...], Listed] = ((1.0,),)
     interim: Annotated[Method | None, Keyword] = None
-    final: Annotated[Method | None, Keyword] = None
+    final: Annotated[FinalMethod | None, Keyword] = None
     grid: GridSetting | None = None
     final_prior: Annotated[Literal["population", "examinee"], Keyword] = "population"
     prior_table: Annotated[str | None, TableOf("THETA", "WEIGHT", "DENSITY", "SD")] = None

@@ -41,6 +41,7 @@ def calibrate(
     anchor = None
     if fixed is not None:
         fixed = fixed if isinstance(fixed, Model) else load(fixed)
+        fixed.warn_if_on_scale()
         settings = fixed.settings
         lowest = settings.scoring.stated_lowest
         anchor = FixedPool(fixed.pool, settings.ability, settings.pool.scaling, lowest)

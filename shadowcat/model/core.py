@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,13 +26,14 @@ from shadowcat.model.settings import flattened
 from shadowcat.model.sources import Sources
 from shadowcat.model.upgrading import earlier_pool
 from shadowcat.section import as_names, checked_seed
-from shadowcat.simulation.people import People, draw_people
+from shadowcat.simulation.people import People, draw_people, people_at
 
 if TYPE_CHECKING:
     from shadowcat.assembly.result import Assembly
     from shadowcat.calibration.latent_regression.fit import PriorFit
     from shadowcat.calibration.prediction.predict import Prediction
     from shadowcat.diagnosis.check import Check
+    from shadowcat.files.responses import Responses
     from shadowcat.rotation.result import Rotation
     from shadowcat.simulation.comparison import Comparison
     from shadowcat.simulation.result import Simulation
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from shadowcat.simulation.workers import Progress, Workers
 
 DEFAULT_EXAMINEES = 1000
+DEFAULT_REPLICATIONS = 200
 
 
 def load(path: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Model:
@@ -148,6 +151,7 @@ class Model(ResolvedModel):
         prior: Prior | None = None,
         covariates: Mapping[str, Any] | None = None,
         exclude: Iterable[str] = (),
+        accommodations: Iterable[str] = (),
     ) -> Session:
         """Begin one examinee's test. `exclude` names items they have seen before."""
         if covariates is not None and len(covariates) and self.regression is None:
@@ -157,15 +161,18 @@ class Model(ResolvedModel):
             )
         seed = None if seed is None else checked_seed(seed)
         prior = prior or self.prior_for(covariates)
-        return Session(self.fitted_design(), self.ledger, seed, prior, exclude)
+        design = self.fitted_design()
+        return Session(design, self.ledger, seed, prior, exclude, accommodations=accommodations)
 
     def withdraw(self, item: str) -> tuple[str, ...]:
         """Keep an item out of this model's sessions, running ones too, whatever the blueprint.
 
-        Returns the names of the rules that a new test can no longer meet.
+        Returns the names of the rules that a new test can no longer meet, under any accommodation.
         """
         self.ledger.withdrawn |= set(self.design.columns.of_items([str(item)]).tolist())
-        return self.design.shadow.fallbacks.lost_rules(self.ledger.withdrawn)
+        lost = self.design.shadow.fallbacks.lost_rules(self.ledger.withdrawn)
+        with_filters = self.design.accommodations.lost_rules(self.ledger.withdrawn)
+        return tuple(dict.fromkeys(chain(lost, *with_filters.values())))
 
     def simulate(
         self,
@@ -174,33 +181,44 @@ class Model(ResolvedModel):
         seed: int | None = None,
         examinees: Source | None = None,
         responses: Source | None = None,
+        at: Sequence[float] = (),
+        replications: int = DEFAULT_REPLICATIONS,
         workers: Workers = None,
         progress: Progress | None = None,
     ) -> Simulation:
-        """Test `n` examinees drawn from the prior, or those of the tables, from fresh counts."""
+        """Test `n` examinees drawn from the prior, or those of the tables, from fresh counts.
+
+        Then test `replications` more `at` each of some abilities, for the table `conditional`.
+        """
         from shadowcat.simulation.runner import simulate
 
         seed = checked_seed(seed)
         people = self.people(n, seed, examinees, responses)
-        return simulate(self.name, self.fitted_design(), people, seed, workers, progress)
+        stated = people_at(at, replications, len(self.pool.dimensions))
+        return simulate(self.name, self.fitted_design(), people, seed, workers, progress, stated)
 
     def people(
         self, n: int | None, seed: int, examinees: Source | None, responses: Source | None
     ) -> People:
         """The examinees that `simulate` would test."""
         known = examinees is not None or responses is not None
-        people = self._read_people(examinees, responses) if known else None
+        people = self._read_people(examinees, self._read_responses(responses)) if known else None
         count = n if n is not None else DEFAULT_EXAMINEES if people is None else len(people)
         return draw_people(self.design.scorer.prior, count, seed, people)
 
-    def _read_people(self, examinees: Source | None, responses: Source | None) -> People:
+    def _read_responses(self, responses: Source | None) -> Responses | None:
+        from shadowcat.files.responses import read_responses
+
+        if responses is None:
+            return None
+        ignored = [*self.field_ids, *(self.regression.names if self.regression else ())]
+        lowest = self.settings.scoring.stated_lowest
+        return read_responses(responses, self.pool, ignored, False, lowest)
+
+    def _read_people(self, examinees: Source | None, answered: Responses | None) -> People:
         from shadowcat.simulation.people_tables import read_people
 
-        prior = self.population
-        lowest = self.settings.scoring.stated_lowest
-        return read_people(
-            self.pool, prior, examinees, responses, self.field_ids, self.regression, lowest
-        )
+        return read_people(self.pool, self.population, examinees, answered, self.regression)
 
     def score(
         self,
@@ -212,8 +230,10 @@ class Model(ResolvedModel):
         """Score answered tests by the final method."""
         from shadowcat.simulation.scores import score
 
-        people = self._read_people(examinees, responses)
-        return score(self.name, self.blueprint, self.settings, people, progress)
+        if (answered := self._read_responses(responses)) is None:
+            raise InputError("there are no responses to score", "give a table, or its path")
+        people = self._read_people(examinees, answered)
+        return score(self.name, self.blueprint, self.settings, people, answered.named, progress)
 
     def check(self) -> Check:
         """Prove that the blueprint can be met, and find what it forces and what it runs short of.
@@ -227,7 +247,8 @@ class Model(ResolvedModel):
         design = self.design
         cap = self.settings.exposure.cap
         first_items = design.first_items.tolist()
-        return check(self.name, self.blueprint, design.forced, first_items, cap, design.notes)
+        found = check(self.name, self.blueprint, design.forced, first_items, cap, design.notes)
+        return replace(found, other_facts=design.facts)
 
     def compare(
         self,
@@ -327,6 +348,7 @@ class Model(ResolvedModel):
         """
         from shadowcat.calibration.prediction.predict import predict_items
 
+        self.warn_if_on_scale()
         ids = self.settings.pool.columns.id
         seed = checked_seed(seed)
         return predict_items(self.name, self.pool, ids, items, as_names(features), seed)

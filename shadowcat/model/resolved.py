@@ -1,21 +1,28 @@
 """A model's sources read into a pool, and its rules resolved against that."""
 
+import logging
 from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from shadowcat.adaptive.field_test.items import FieldTestTable
 from shadowcat.adaptive.field_test.placement import FieldItems
 from shadowcat.blueprint.blueprint import no_length, resolve
 from shadowcat.blueprint.rules import Rule
 from shadowcat.diagnosis.implied_length import with_implied_length
-from shadowcat.errors import Problems
+from shadowcat.errors import InputError, Problems
 from shadowcat.files.pool import PoolTables, build_pool
 from shadowcat.files.priors import read_prior_table, read_regression
 from shadowcat.files.rules import read_rules
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.priors import Prior
+from shadowcat.irt.scale import from_scale
 from shadowcat.model.sanity_checks import check_sanity
+from shadowcat.model.settings import Settings
 from shadowcat.model.sources import Sources
+
+log = logging.getLogger("shadowcat")
 
 
 class ResolvedModel:
@@ -45,7 +52,9 @@ class ResolvedModel:
             rules = list(self.rules)
             if (table := tables.get("field_test.items")) is not None:
                 reading = settings.field_test_pool
-                self._field_test = FieldTestTable(table, self.pool, reading, problems)
+                items = build_pool(PoolTables([table]), reading, problems, "field_test")
+                items = in_units_of_ability(items, settings)
+                self._field_test = FieldTestTable(table, items, self.pool, problems)
                 rules = self._field_test.separate(rules, problems)
             together = settings.pool.passages
             negative = settings.pool.select_negative
@@ -63,6 +72,14 @@ class ResolvedModel:
     def population(self) -> Prior:
         """The prior of an examinee of whom nothing is known."""
         return self.settings.ability.prior(len(self.pool.dimensions))
+
+    def warn_if_on_scale(self) -> None:
+        """For a job that writes item parameters, which could be taken for the pool's own kind."""
+        if self.settings.pool.on_scale:
+            log.warning(
+                "The new parameters are in units of ability, and the pool's in those of [scale]."
+                " Convert them before adding them to it."
+            )
 
     @property
     def field_ids(self) -> tuple[str, ...]:
@@ -82,11 +99,23 @@ def _with_prior_table(sources: Sources) -> Sources:
     return replace(sources, settings=sources.settings.model_copy(update={"ability": ability}))
 
 
+def in_units_of_ability(pool: Pool, settings: Settings) -> Pool:
+    """The pool, with its parameters converted if they were given on the reporting scale."""
+    if not settings.pool.on_scale or pool.parameters is None:
+        return pool
+    if not (scales := settings.scale.scales(len(pool.dimensions))):
+        cause = "pool.on_scale is true, and there is no scale"
+        raise InputError(cause, "give scale.slope and scale.intercept")
+    bank = from_scale(pool.bank, scales, np.array(pool.reading.slopeless))
+    return replace(pool, parameters=bank, reading=replace(pool.reading, on_scale=True))
+
+
 def read_pool(sources: Sources, problems: Problems) -> Pool:
     """The pool, with a bank that knows its standard errors if the tables give any."""
     others = ("attributes", "stimuli", "standard_errors")
     tables = PoolTables(sources.item_tables, *(sources.tables.get(f"pool.{k}") for k in others))
     pool = build_pool(tables, sources.settings.pool, problems)
+    pool = in_units_of_ability(pool, sources.settings)
     discount = sources.settings.ability.information_discount
     if discount and pool.parameters is not None:
         with problems.gather():

@@ -6,6 +6,7 @@ scored people by, is not checked again.
 
 import numpy as np
 
+from shadowcat.arrays import Floats
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, suggest
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
@@ -18,6 +19,7 @@ _REACH = 4
 _LEAST_SHARE = 0.1
 _FLATTEST = 0.15
 """The least that a typical item's logit should rise over one deviation of the prior."""
+_STEEPEST = 6
 
 
 def check_sanity(pool: Pool, sources: Sources, problems: Problems) -> None:
@@ -51,6 +53,18 @@ def _refuse_equal_thresholds(pool: Pool, problems: Problems) -> None:
         )
 
 
+def _refuse_slopes_per_unit(rises: Floats, pool: Pool) -> None:
+    """A slope for a unit of ability, taken for one point of the scale, makes an item a step."""
+    if (typical := float(np.median(rises))) > _STEEPEST:
+        raise InputError(
+            f"with pool.on_scale, a typical item's logit rises by {typical:.3g} in one standard"
+            " deviation of ability",
+            "give each slope per point of the scale, which is that per unit of ability ÷"
+            " scale.slope; if no parameter is in the units of the scale, take pool.on_scale out",
+            pool.reading.tables[0].name,
+        )
+
+
 def _refuse_other_scale(pool: Pool, sources: Sources) -> None:
     """Under a prior that lies apart from the items, every score stays near the prior's mean."""
     bank = pool.bank
@@ -60,6 +74,8 @@ def _refuse_other_scale(pool: Pool, sources: Sources) -> None:
     prior = sources.settings.ability.prior(bank.dimensions)
     slopes = bank.slopes[sloped]
     steps = bank.step_locations[sloped]
+    if sources.settings.pool.on_scale:
+        _refuse_slopes_per_unit(np.linalg.norm(slopes * prior.deviations, axis=1), pool)
     # A narrow prior is a choice, and no sign of another scale.
     spreads = np.linalg.norm(slopes * prior.deviations.clip(1), axis=1)
     distances = np.nanmin(np.abs(steps - (slopes @ prior.mean)[:, None]), axis=1)
@@ -77,6 +93,11 @@ def _refuse_other_scale(pool: Pool, sources: Sources) -> None:
     if typical * unit > 10:
         fix += ". If the slopes are not per point of that scale, set pool.scaling to the logits"
         fix += " in a point"
+    if sources.settings.pool.on_scale:
+        fix = "check scale.slope and scale.intercept; if the parameters are not in the units of"
+        fix += " the scale, take pool.on_scale out"
+    else:
+        fix += ". If they are in the units of [scale], set pool.on_scale = true"
     raise InputError(
         f"the pool does not fit its prior: most items lie from {low:.4g} to {high:.4g}, with slopes"
         f" near {typical:.2g}, and the prior has the mean {prior.mean.mean():.4g} and the standard"

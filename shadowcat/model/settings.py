@@ -8,15 +8,17 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.adaptive.settings import AccommodationSettings, AdaptiveSettings
 from shadowcat.assembly.settings import AssemblySettings
 from shadowcat.errors import InputError, Problems, listing, nearest, suggest
 from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.rules import RULE_KEYS
 from shadowcat.rotation.settings import RotationSettings
-from shadowcat.section import TableOf
+from shadowcat.section import TableOf, settings_key
 
 _LONGEST = 1_000_000
+_NAMED, _ANY_NAME = "accommodations", "NAME"
+"""The section whose own sections the user names, and what stands for such a name in a key."""
 _TOML_SLIPS = {
     r"[“”„‘’]": 'put text in straight double quotes ("...")',
     r"\\": "write / in paths",
@@ -56,6 +58,8 @@ def fields(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tu
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from fields(field.annotation, f"{prefix}{name}.")
+        elif name == _NAMED:
+            yield from fields(AccommodationSettings, f"{name}.{_ANY_NAME}.")
         else:
             yield prefix + name, field
 
@@ -68,6 +72,11 @@ TABLE_KEYS = {
 }
 """The settings that name a table, each with the keys that its header is known by."""
 _SECTIONS = {key.rpartition(".")[0] for key, _ in fields()}
+
+
+def _generic(key: str) -> str:
+    """A key as `fields` gives it."""
+    return re.sub(rf"^{_NAMED}\.[^.]+", f"{_NAMED}.{_ANY_NAME}", key)
 
 
 def parse_model_file(text: str, name: str) -> dict[str, Any]:
@@ -102,8 +111,8 @@ def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"the settings are {settings!r}", 'give a dict, such as {"length": 30}')
     flat: dict[str, Any] = {}
     for name, value in settings.items():
-        key = name.lower().replace("-", "_")
-        if isinstance(value, Mapping) and ("." not in key or key in _SECTIONS):
+        key = settings_key(name)
+        if isinstance(value, Mapping) and ("." not in key or _generic(key) in _SECTIONS):
             flat |= flattened({f"{key}.{inner}": part for inner, part in value.items()})
         else:
             flat[key] = value
@@ -123,8 +132,8 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 def validated(flat: Mapping[str, Any], file: str | None = None, text: str = "") -> Settings:
     """The settings, or every problem with them, each placed in the `text` of the `file`."""
     known = dict(fields())
-    faults = [(key, *_unknown(key, list(known))) for key in flat if key not in known]
-    given = nested({key: value for key, value in flat.items() if key in known})
+    faults = [(key, *_unknown(key, list(known))) for key in flat if _generic(key) not in known]
+    given = nested({key: value for key, value in flat.items() if _generic(key) in known})
     try:
         settings = Settings.model_validate({"pool": {}} | given)
     except ValidationError as error:
@@ -142,6 +151,9 @@ def validated(flat: Mapping[str, Any], file: str | None = None, text: str = "") 
 
 
 def _unknown(key: str, known: list[str]) -> tuple[str, str]:
+    if key.partition(".")[0] == _NAMED:
+        fix = f"give each a section [{_NAMED}.NAME], with no dot in its name, and where or time"
+        return f"there is no setting {key}", fix
     if inside := [other for other in known if other.startswith(f"{key}.")]:
         return f"{key} is a section and takes no value", f"set one of {listing(inside, 20)}"
     last = key.rpartition(".")[2]
@@ -158,7 +170,7 @@ def _unknown(key: str, known: list[str]) -> tuple[str, str]:
 def _wrong(error: Mapping[str, Any], flat: Mapping[str, Any]) -> tuple[str, str, str]:
     first, *rest = map(str, error["loc"] or [""])
     key = first if first in flat or not rest else f"{first}.{rest[0]}"
-    key += f".{rest[1]}" if key in _SECTIONS and len(rest) > 1 else ""
+    key += f".{rest[1]}" if _generic(key) in _SECTIONS and len(rest) > 1 else ""
     message = re.sub(r"^(Value error, |Input |Tuple |String )", "", error["msg"])
     message = message.replace("tuple", "list")
     if key not in flat:
@@ -169,6 +181,8 @@ def _wrong(error: Mapping[str, Any], flat: Mapping[str, Any]) -> tuple[str, str,
         fix = "it takes a Python function, so set it in the library"
     if key == "exposure.max_rate":
         fix += "; write 25% as 0.25"
+    if _generic(key) == f"{_NAMED}.{_ANY_NAME}.time":
+        fix += "; write time and a half as 1.5"
     if error["type"] == "float_parsing":
         fix = "write a number with a decimal point, and several in brackets: [-0.5, 0.5]"
     if error["type"] == "finite_number" and key in ("exposure.segments", "stop.cuts"):

@@ -72,11 +72,17 @@ def rules_figure(rules: pd.DataFrame) -> Figure:
     return figure
 
 
-def histogram_figure(values: Floats, what: str, counted: str) -> Figure:
-    """Bars for each whole number if the values are a few such, and bins otherwise."""
+def histogram_figure(values: Floats, what: str, counted: str, step: float = 0) -> Figure:
+    """Bars for each whole number if the values are a few such, and bins otherwise.
+
+    If the values are rounded to a `step`, each bin holds equally many of those.
+    """
     figure, (plot,) = panels(height=2.6)
     whole = len(values) and (values == values.round()).all() and np.ptp(values) < 100
     bins = (np.arange(values.min() - 0.5, values.max() + 1)).tolist() if whole else 40
+    if step and not whole:
+        width = step * max(np.ceil(np.ptp(values) / step / 60), 1)
+        bins = np.arange(values.min() - step / 2, values.max() + width, width).tolist()
     plot.hist(values, bins, color=BLUE, rwidth=0.9)
     if whole and np.ptp(values) < 6:
         plot.set_xlim(max(values.min() - 3.5, -0.5), values.max() + 3.5)

@@ -54,7 +54,7 @@ def cell(value: Any) -> str:
     if isinstance(value, float):
         whole = value.is_integer() or abs(value) >= 1000
         return "" if math.isnan(value) else f"{value:,.0f}" if whole else f"{value:.3f}"
-    return "" if value is None else str(value)
+    return "" if value is None or value is pd.NA else str(value)
 
 
 def _image(figure: Figure) -> str:

@@ -13,7 +13,7 @@ from shadowcat.assembly.budget import DEFAULT_TIME_LIMIT, Budget, OnProgress, ch
 from shadowcat.assembly.specification import named_items
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.rules import Rule
-from shadowcat.errors import InputError, counted
+from shadowcat.errors import InfeasibleError, InputError, counted
 from shadowcat.files.reading import Source
 from shadowcat.files.table import Table
 from shadowcat.rotation.balancing import Balancer
@@ -86,6 +86,12 @@ def rotate(
         simulations = tuple(_simulate(models, people, seed, workers, testing)) if people else ()
     except KeyboardInterrupt:
         notes.append("The simulations were interrupted, and are left out.")
+    except InfeasibleError as error:
+        if not model.settings.accommodations:
+            raise
+        notes.append(
+            f"The split ignores accommodations, so nothing is simulated: in a pool, {error}"
+        )
     found = problem, capacity, outcome, models, simulations
     return Rotation(model.name, inputs, *found, tuple(notes), budget.trace, seed, seconds)
 

@@ -10,9 +10,14 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     StrictBool,
     StrictInt,
+    Tag,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
 )
 
 from shadowcat.errors import Problem
@@ -50,6 +55,22 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+def _one_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """A value that may be of several types would fail as each."""
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("it is none of the values allowed") from None
+
+
+Score = Annotated[
+    Annotated[int, Field(ge=0, le=1000), BeforeValidator(_number)] | Literal["pending"] | None,
+    WrapValidator(_one_error),
+    Field(description='Null is a skip, and "pending" a rating that is still to come.'),
+]
+Number = int | float
+
+
 class Start(Request):
     examinee: Annotated[Name, AfterValidator(_visible)] = Field(
         description="The same for each sitting of one person."
@@ -59,12 +80,31 @@ class Start(Request):
         None, description="Items to avoid. Ids that the pool lacks are passed over."
     )
     site: Name | None = Field(None, description="For a calendar that differs by site.")
+    accommodations: list[Name] | None = Field(None, description="By their names in the model.")
 
 
 class Answer(Request):
     item: Name
-    score: Annotated[int, Field(ge=0, le=1000), BeforeValidator(_number)]
+    score: Score
     seconds: Annotated[float, Field(ge=0, le=1e9), BeforeValidator(_number)] | None = None
+
+
+class Answers(Request):
+    answers: list[Answer] = Field(min_length=1, description="In any order.")
+
+
+def _kind_of_answer(body: Any) -> str:
+    return "Answers" if isinstance(body, dict) and "answers" in body else "Answer"
+
+
+AnswerOrList = Annotated[
+    Annotated[Answer, Tag("Answer")] | Annotated[Answers, Tag("Answers")],
+    Discriminator(_kind_of_answer),
+]
+
+
+class NewScore(Request):
+    score: Score
 
 
 class Composite(BaseModel):
@@ -72,22 +112,46 @@ class Composite(BaseModel):
     se: float | None
 
 
+class Subscore(Composite):
+    scale_score: Number | None
+    scale_se: float | None
+
+
+class ScaledComposite(Subscore):
+    level: str | None
+
+
 class State(BaseModel):
     session: str
-    position: int = Field(description="Of `item`, from 1. The number of answers once done.")
-    item: str | None = Field(description="The item to show now. Null once done.")
+    position: int = Field(description="The number of answers, plus 1 until the test is done.")
+    item: str | None = Field(description="The first of `items`. Null once done.")
+    items: list[str] = Field(description="All that are to be shown now and have no answer yet.")
     done: bool
-    complete: bool = Field(description="Whether the test is over, and was not cut short.")
+    complete: bool = Field(description="Whether it ran to its own end, and its result is final.")
+    result: Literal["open", "pending", "none", "final"] = Field(
+        description="Report only a final one. A pending one waits for the scores in `unrated`."
+    )
     theta: float | list[float | None] | None = Field(
         description="A list in several dimensions. Null if the test ended with no scored answer."
     )
     se: float | list[float | None] | None = Field(description="Null where it is not finite.")
     reason: str | None = Field(description="Why the test is over.")
-    category: int | None = Field(None, description="How many cut scores a complete test reaches.")
+    category: int | None = Field(None, description="How many cut scores a final result reaches.")
+    scale_score: Number | list[Number] | None = Field(None, description="Of a final result.")
+    scale_se: float | list[float | None] | None = None
+    level: str | list[str | None] | None = Field(None, description="Of a final result.")
+    subscores: dict[str, Subscore] | None = Field(None, description="Of a final result.")
     dimensions: list[str] | None = Field(None, description="Their names, if there are several.")
-    composite: Composite | None = Field(None, description="If the model weights the dimensions.")
+    composite: ScaledComposite | Composite | None = Field(
+        None, description="If the model weights the dimensions."
+    )
     missed_rules: list[str] | None = Field(
         None, description="Any rules that the test cannot meet for want of withdrawn items."
+    )
+    unrated: list[str] | None = Field(None, description="Any items whose score is pending.")
+    accommodations: list[str] | None = None
+    excluded_given: list[str] | None = Field(
+        None, description="Any items that were to be avoided, and that the blueprint needed."
     )
 
 
@@ -172,3 +236,27 @@ class Sitting(State):
     examinee: str
     started: datetime
     updated: datetime
+
+
+class StoredAnswer(BaseModel):
+    position: int
+    item: str
+    score: Score
+    seconds: float | None
+    scored: bool = Field(description="False for a field-test item, and past the time limit.")
+    answered: datetime
+
+
+class Correction(BaseModel):
+    item: str
+    old: Score
+    new: Score
+    key_id: int
+    key_name: str
+    corrected: datetime
+
+
+class Transcript(Sitting):
+    answers: list[StoredAnswer]
+    corrections: list[Correction]
+    unreached: list[str] = Field(description="The items that count as wrong for not being reached.")

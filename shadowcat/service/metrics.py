@@ -44,10 +44,10 @@ class Metrics:
         row = committed.row
         if row.is_new:
             self._started(row.test).inc()
-        if committed.answer:
-            self._answers(row.test).inc()
+        if committed.answers:
+            self._answers(row.test).inc(len(committed.answers))
         self._timeouts(row.test).inc(committed.new_timeouts)
-        if row.reason:
+        if committed.ends:
             self._ended(row.test, row.reason).inc()
 
     def time(self, operation: str, status: int, seconds: float) -> None:

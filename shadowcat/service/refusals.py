@@ -15,6 +15,7 @@ class Code(StrEnum):
     METHOD_NOT_ALLOWED = "method_not_allowed", 405
     STALE_ANSWER = "stale_answer", 409
     SESSION_OVER = "session_over", 409
+    SESSION_OPEN = "session_open", 409
     KEY_REUSED = "idempotency_key_reused", 409
     CLOSED = "test_closed", 409
     LATER_FORMAT = "later_format", 409

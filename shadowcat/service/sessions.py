@@ -6,7 +6,7 @@ import math
 import secrets
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
@@ -15,13 +15,16 @@ from typing import Any
 from sqlalchemy import select
 
 from shadowcat.adaptive.exposure.ledger import Ledger
+from shadowcat.errors import listing
+from shadowcat.irt.marks import Score
+from shadowcat.section import settings_key
 from shadowcat.service import calendar
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.executor import Executor
-from shadowcat.service.messages import Answer, Role, Start
+from shadowcat.service.messages import Answer, Key, Role, Start
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import Code, Refusal, Unavailable
-from shadowcat.service.store import session_rows, withdrawals
+from shadowcat.service.store import answer_rows, session_rows, withdrawals
 from shadowcat.service.store.database import Database, log
 from shadowcat.service.store.group_commit import GroupCommit, LoadedSession, SessionUpdate
 from shadowcat.service.store.schema import FORMAT, canonical, digest, sessions
@@ -37,6 +40,32 @@ Attempt = SessionRow | Future[SessionUpdate | None]
 def _size(loaded: LoadedSession) -> int:
     """About the bytes that a session takes: its steps, arrays as long as the pool, any solver."""
     return 100_000 + 200 * len(loaded.version.column_names) + 800_000 * loaded.has_solver
+
+
+def _require_same_accommodations(row: SessionRow, asked: Sequence[str]) -> None:
+    """Going on with a session that lacks an accommodation would deny it in silence."""
+    held = row.reply().accommodations or []
+    if set(held) != set(map(settings_key, asked)):
+        raise Refusal(
+            Code.SESSION_OPEN,
+            f"the examinee has the open session {row.id}, with"
+            f" {listing(held) or 'no accommodations'}",
+            "have an operator end it, or leave accommodations out to go on with it",
+        )
+
+
+def _refusal(row: SessionRow, item: str, stored: Sequence[Score]) -> Refusal:
+    """Of an answer to an item that is not pending, and never had that score."""
+    if not stored and row.reason:
+        cause = f"the session is over ({row.reason})"
+        return Refusal(Code.SESSION_OVER, cause, "send no more answers")
+    fix = "get the session, and go on from there"
+    if not stored:
+        return Refusal(Code.STALE_ANSWER, f"{item!r} is not the pending item", fix)
+    if stored[0] == "pending":
+        fix = "give its score by PUT /v1/sessions/{id}/scores/{item}"
+    cause = f"{item!r} already has the score {json.dumps(stored[0])}"
+    return Refusal(Code.STALE_ANSWER, cause, fix)
 
 
 class SessionManager:
@@ -64,9 +93,13 @@ class SessionManager:
         key = None if idempotency_key is None else digest(f"{test}/{idempotency_key}")
         return await self._retried(self._start, test, start, key, role)
 
-    async def answer(self, session_id: str, answer: Answer) -> SessionRow:
+    async def answer(self, session_id: str, *answers: Answer) -> SessionRow:
         # The session leaves the cache, so that a racing request works on a copy of its own.
-        return await self._retried(self._answer, session_id, answer, self._take(session_id))
+        return await self._retried(self._answer, session_id, answers, self._take(session_id))
+
+    async def correct(self, session_id: str, item: str, score: Score, key: Key) -> SessionRow:
+        self._take(session_id)
+        return await self._retried(self._correct, session_id, item, score, key)
 
     async def end(self, session_id: str, reason: str, idle_since: float = math.inf) -> SessionRow:
         """End a session, unless it is over or has moved after `idle_since`."""
@@ -131,14 +164,15 @@ class SessionManager:
     def _start(self, test: str, start: Start, key: str | None, role: Role) -> Attempt:
         now = time.time()
         request_digest = digest(canonical(start.model_dump(exclude_none=True)))
-        if earlier := self._earlier(test, start.examinee, key, request_digest):
+        if earlier := self._earlier(test, start, key, request_digest):
             return self._restart_if_withdrawn(earlier)
         with self._database.reading() as connection:
             version_id = calendar.version_for(connection, test, start.site, now, role)
             seen = session_rows.seen_before(connection, start.examinee, test, version_id)
         version = self._catalogue.version(version_id)
         before = self._commits.ledger(version, test)
-        session = version.start(before.copy(), start.covariates, seen.union(start.exclude or ()))
+        seen.update(start.exclude or ())
+        session = version.start(before.copy(), start.covariates, seen, start.accommodations or ())
         row = SessionRow(
             id=secrets.token_hex(16),
             test=test,
@@ -152,59 +186,79 @@ class SessionManager:
         )
         return self._submit(LoadedSession(row, version, session), before)
 
-    def _earlier(
-        self, test: str, examinee: str, key: str | None, request: str
-    ) -> SessionRow | None:
+    def _earlier(self, test: str, start: Start, key: str | None, request: str) -> SessionRow | None:
         """The session that the key has given before, or else the examinee's open one."""
+        examinee = start.examinee
         with self._database.reading() as connection:
             if key and (earlier := session_rows.started_with(connection, key, request)):
                 return earlier
             session_id = session_rows.open_sessions(connection, [examinee]).get((test, examinee))
             row = session_rows.load(connection, session_id) if session_id else None
+        if row and start.accommodations is not None:
+            _require_same_accommodations(row, start.accommodations)
         if row and key:
             with self._database.writing() as connection:
                 return session_rows.rejoin(connection, row, key, request)
         return row
 
     def _restart_if_withdrawn(self, row: SessionRow) -> Attempt:
-        """A session that was opened in advance begins afresh if its first item is withdrawn."""
+        """A session that was opened in advance begins afresh if a first item is withdrawn."""
         if not row.is_waiting:
             return row
         version = self._catalogue.version(row.version_id)
         with self._database.reading() as connection:
             withdrawn = version.withdrawn_columns(withdrawals.in_force(connection), row.test)
-        if version.column_of[row.item or ""] not in withdrawn:
+        if withdrawn.isdisjoint(version.column_of[item] for item in row.items):
             return row
         session = self._resume(row).session
         before = replace(self._commits.ledger(version, row.test), withdrawn=withdrawn)
         session.move_to(before.copy())
         return self._submit(LoadedSession(row, version, session.restarted()), before)
 
-    def _answer(self, session_id: str, answer: Answer, cached: list[LoadedSession]) -> Attempt:
+    def _answer(
+        self, session_id: str, answers: Sequence[Answer], cached: list[LoadedSession]
+    ) -> Attempt:
         loaded = cached.pop() if cached else None
-        if loaded is None or loaded.row.item != answer.item:
+        if loaded is None or not {answer.item for answer in answers}.issubset(loaded.row.items):
             row = self._load(session_id)
-            if row.reason or row.item != answer.item:
-                return self._repeated(row, answer)
+            if not (answers := self._without_repeats(row, answers)):
+                return row
             loaded = self._resume(row)
         before = self._move_to_latest_counts(loaded)
-        loaded.session.answer(answer.item, answer.score, answer.seconds)
-        return self._submit(loaded, before, answered=True)
+        session = loaded.session
+        stored = len(session.steps)
+        given = [(answer.item, answer.score, answer.seconds) for answer in answers]
+        if len(given) > 1:
+            session.answer_all(given)
+        else:
+            session.answer(*given[0])
+        return self._submit(loaded, before, answered=len(session.steps) - stored)
 
-    def _repeated(self, row: SessionRow, answer: Answer) -> SessionRow:
+    def _without_repeats(self, row: SessionRow, answers: Sequence[Answer]) -> list[Answer]:
         """An answer to an item that is not pending is in order only if it is already stored."""
-        with self._database.reading() as connection:
-            score = session_rows.score_given(connection, row.id, answer.item)
-        if score == answer.score:
-            return row
-        if score is None and row.reason:
-            raise Refusal(
-                Code.SESSION_OVER, f"the session is over ({row.reason})", "send no more answers"
-            )
-        what = "is not the pending item" if score is None else f"already has the score {score}"
-        raise Refusal(
-            Code.STALE_ANSWER, f"{answer.item!r} {what}", "get the session, and go on from there"
-        )
+        pending = set(row.items)
+        if others := [answer for answer in answers if answer.item not in pending]:
+            with self._database.reading() as connection:
+                scores = answer_rows.scores_given(connection, row.id)
+            for answer in others:
+                if answer.score not in (stored := scores.get(answer.item, [])):
+                    raise _refusal(row, answer.item, stored)
+        return [answer for answer in answers if answer.item in pending]
+
+    def _correct(self, session_id: str, item: str, score: Score, key: Key) -> Attempt:
+        loaded = self._resume(self._load(session_id))
+        scores = {step.item: step.score for step in loaded.session.steps}
+        if item not in scores:
+            cause = f"the session has no answer to {item!r}"
+            raise Refusal(Code.NOT_FOUND, cause, "name an item that has been answered")
+        if scores[item] == score:
+            return loaded.row
+        if scores[item] != "pending" and key.role != "operator":
+            cause = f"{item!r} already has the score {json.dumps(scores[item])}"
+            raise Refusal(Code.FORBIDDEN, cause, "correct it with an operator key")
+        before = self._move_to_latest_counts(loaded)
+        loaded.session.correct(item, score, key.name)
+        return self._submit(loaded, before, corrected_by=key.id)
 
     def _end(self, session_id: str, reason: str, idle_since: float) -> Attempt:
         row = self._load(session_id)
@@ -226,9 +280,15 @@ class SessionManager:
         loaded.session.move_to(before.copy())
         return before
 
-    def _submit(self, loaded: LoadedSession, before: Ledger, answered: bool = False) -> Attempt:
+    def _submit(
+        self,
+        loaded: LoadedSession,
+        before: Ledger,
+        answered: int = 0,
+        corrected_by: int | None = None,
+    ) -> Attempt:
         # A solver that is kept saves a tenth of a step, so it is kept while there is room.
         loaded = loaded._replace(has_solver=self._room > self._cache_bytes / 10)
         if not loaded.has_solver:
             loaded.session.rest()
-        return self._commits.submit(SessionUpdate(loaded, before, answered))
+        return self._commits.submit(SessionUpdate(loaded, before, answered, corrected_by))

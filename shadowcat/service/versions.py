@@ -1,13 +1,14 @@
 """One published version of a test, compiled, with all that the service needs of its model."""
 
 import json
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from shadowcat.adaptive.exposure.ledger import Ledger
+from shadowcat.adaptive.scoring import Outcome
 from shadowcat.adaptive.session import Session
 from shadowcat.errors import listing
-from shadowcat.irt.estimate import Estimate
+from shadowcat.irt.marks import Score, coded
 from shadowcat.model.core import Model
 
 Withdrawals = Mapping[str, Set[str]]
@@ -39,22 +40,31 @@ class Version:
     def __str__(self) -> str:
         return f"{self.test} version {self.number}"
 
-    def start(self, ledger: Ledger, covariates: Covariates, seen: Set[str]) -> Session:
+    def start(
+        self, ledger: Ledger, covariates: Covariates, seen: Set[str], accommodations: Sequence[str]
+    ) -> Session:
         """Items `seen` that this version lacks are passed over."""
         exclude = sorted(seen & self.column_of.keys())
-        return Session(self.design, ledger, None, self.model.prior_for(covariates), exclude)
+        prior = self.model.prior_for(covariates)
+        return Session(self.design, ledger, None, prior, exclude, accommodations=accommodations)
 
     def resume(self, state: str) -> Session:
         """A stored session, on empty counts until it is moved to others."""
         return Session.resume(self.design, self.exposure.new_ledger(), json.loads(state))
 
-    def score(self, items: list[str], scores: list[int], covariates: Covariates) -> Estimate:
-        """The final estimate, from scores as they were given."""
-        design = self.design
-        lowest = design.settings.scoring.lowest_score
-        from_zero = [score - lowest for score in scores]
+    def outcome(
+        self,
+        scores: Mapping[str, Score],
+        covariates: Covariates,
+        finished: bool,
+        unreached: list[str],
+    ) -> Outcome:
+        """Of a test that is over, from the scores as they were given."""
+        lowest = self.design.settings.scoring.lowest_score
+        answers = [(self.column_of[item], coded(score, lowest)) for item, score in scores.items()]
+        columns = [self.column_of[item] for item in unreached]
         prior = self.model.prior_for(covariates)
-        return design.scorer.score(design.pool.positions(items).tolist(), from_zero, prior)
+        return self.design.scoring.outcome(answers, prior, finished, columns)
 
     def withdrawn_columns(self, withdrawn: Withdrawals, test: str) -> frozenset[int]:
         """The columns that are kept out of a session begun under the name `test`."""
@@ -79,6 +89,9 @@ class Version:
                 f" {listing(lost, 100)}. Its tests keep their length and their result,"
                 " and are marked in missed_rules. Publish a model that can do without those items."
             )
+        for name, rules in design.accommodations.lost_rules(columns).items():
+            if more := [rule for rule in rules if rule not in lost]:
+                yield f"With {name}, {self} can no longer meet {listing(more, 100)}."
         if dropped := [at for at in design.first_items.tolist() if at not in fallback.first_items]:
             ids = listing(design.columns.ids[at] for at in dropped)
             yield (

@@ -6,11 +6,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from shadowcat.report.figures import BLUE, GREY, ORANGE, RED, label, panels
-from shadowcat.simulation.tables import along_the_scale, scales
+from shadowcat.simulation.tables import scales
 
 
-def precision_figure(examinees: pd.DataFrame, scale: str) -> Figure:
-    bands = along_the_scale(examinees, scale)
+def precision_figure(bands: pd.DataFrame, scale: str) -> Figure:
     known = bands["rmse"].notna().any()
     figure, plots = panels(2 if known else 1)
     plots[0].plot(bands["theta"], bands["se"], "o--", color=ORANGE, label="stated standard error")
@@ -48,7 +47,7 @@ def path_figure(steps: pd.DataFrame, examinee: pd.Series) -> Figure:
     """One examinee's estimate after each answer."""
     figure, plots = panels(len(scales(steps)), height=3.0)
     position = steps["position"]
-    right = steps["score"] > 0
+    right = (steps["score"] > 0).fillna(False).astype(bool)
     for plot, scale in zip(plots, scales(steps), strict=True):
         theta, se = steps[f"theta{scale}"], steps[f"se{scale}"].clip(upper=3)
         plot.fill_between(position, theta - se, theta + se, color="#dce6f1", label="± 1 SE")

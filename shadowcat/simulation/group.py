@@ -15,6 +15,7 @@ from shadowcat.adaptive.session import Session
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.audit import audit
 from shadowcat.errors import InputError
+from shadowcat.irt.marks import NOT_REACHED, Score, coded, decoded
 from shadowcat.simulation import tables
 from shadowcat.simulation.people import People
 
@@ -37,46 +38,45 @@ def simulate_group(
     seed: int,
     first: int,
     progress: Callable[[int], None] | None = None,
+    after: int | None = None,
 ) -> GroupResult:
-    """Test `people`, who are numbered from `first`. Each one's draws depend on seed and number."""
+    """Test `people`, who are numbered from `first`. Each one's draws depend on seed and number.
+
+    If they come `after` so many others, each is tested on a copy of the ledger.
+    """
     rows, tests, steps = [], [], []
     for row in range(len(people)):
-        session, speed = _take_test(design, ledger, people, row, [seed, 1, first + row])
+        counts = ledger.copy() if after else ledger
+        session, speed = _take_test(
+            design, counts, people, row, [seed, 1, (after or 0) + first + row]
+        )
         rows.append(_outcome(session) | {"true_speed": speed})
-        tests += [session.belief.items] if session.complete else []
+        if session.complete:
+            tests.append([design.pool.position[step.item] for step in session.steps if step.scored])
         steps += session.steps
         if progress:
             progress(first + row + 1)
-    examinees = {
-        name: np.array([row[name] for row in rows], dtype=object if name == "reason" else None)
-        for name in rows[0]
-    }
+    examinees = tables.as_columns(rows)
     checked = audit(design.blueprint, tests)
     examinees["broken_rules"] = tables.broken_rules(checked, examinees["complete"])
     return GroupResult(examinees, _step_columns(design, steps), checked.spread, ledger)
 
 
 def _outcome(session: Session) -> dict[str, Any]:
-    theta, covariance, unbounded = session.estimate
-    return {
-        "theta": theta,
-        "covariance": covariance,
-        "unbounded": unbounded,
-        "length": len(session.belief.items),
+    return tables.outcome_row(session.result) | {
         "steps": len(session.steps),
         "reason": session.reason,
-        "complete": session.complete,
-        "category": session.category or 0,
+        "unreached": tuple(session.unreached),
         "seconds": session.clock.elapsed,
         "timeouts": session.timeouts,
     }
 
 
 def _step_columns(design: Design, steps: list[Step]) -> tables.Columns:
-    items, scores, estimates, seconds, scored = zip(*steps, strict=True)
+    items, scores, estimates, seconds, scored, _ = zip(*steps, strict=True)
     return {
         "item": np.fromiter(map(design.columns.of_item, items), np.int32),
-        "score": np.array(scores, np.int8),
+        "score": np.fromiter(map(coded, scores), np.int8),
         "scored": np.array(scored),
         **tables.estimate_columns(design.pool, estimates),
     } | ({"seconds": np.array(seconds)} if design.timing else {})
@@ -95,31 +95,46 @@ def _take_test(
     speed = rng.normal(0, design.settings.time.speed_sd)
     speed = speed if people.true_speed is None else people.true_speed.item(row)
     theta = None if people.true_theta is None else people.true_theta[row]
-    scores = np.full(len(design.columns), -1)
+    scores = np.full(len(design.columns), NOT_REACHED)
     if theta is not None:
         scores[design.columns.items] = pool.bank.draw_scores(theta, rng.random(len(pool)))
     exclude = []
     if people.responses is not None:
         answered, recorded = people.answers(row)
-        scores[answered] = recorded
+        reached = recorded != NOT_REACHED
+        answered = answered[reached]
+        scores[answered] = recorded[reached]
         exclude = [pool.ids[item] for item in np.setdiff1d(np.arange(len(pool)), answered)]
     seconds = design.timing.draw_seconds(speed, rng) if design.timing else None
     if design.field_test:
         ability = design.scorer.prior.mean if theta is None else theta
         scores[design.columns.field_items] = _field_scores(design.field_test.items, ability, rng)
-    session = Session(design, ledger, own_seed, people.prior(row), exclude, seen=False)
-    while item := session.item:
+    granted = people.accommodations[row] if people.accommodations else ()
+    session = Session(design, ledger, own_seed, people.prior(row), exclude, False, granted)
+    _answer_to_the_end(session, scores, seconds, people.ids[row])
+    return session, speed
+
+
+def _answer_to_the_end(session: Session, scores: Ints, seconds: Floats | None, who: object) -> None:
+    design = session.design
+    lowest = design.settings.scoring.lowest_score
+
+    def answer(item: str) -> tuple[str, Score, float]:
         column = design.columns.of_item(item)
-        score = scores.item(column)
-        if score < 0:
+        if (code := scores.item(column)) == NOT_REACHED:
             raise InputError(
-                f"the test of examinee {people.ids[row]} needs a response to {item}",
+                f"the test of examinee {who} needs a response to {item}",
                 "give responses to more items, or a true_theta column to draw the others from",
             )
         # All field-test items share the time that follows those of the pool's items.
-        spent = 0.0 if seconds is None else seconds.item(min(column, len(pool)))
-        session.answer(item, score + design.settings.scoring.lowest_score, spent)
-    return session, speed
+        spent = 0.0 if seconds is None else seconds.item(min(column, len(design.pool)))
+        return item, decoded(code, lowest), spent
+
+    while items := session.items:
+        if len(items) > 1:
+            session.answer_all(map(answer, items))
+        else:
+            session.answer(*answer(items[0]))
 
 
 def _field_scores(items: FieldItems, theta: Floats, rng: np.random.Generator) -> Ints:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +16,8 @@ from shadowcat.errors import InputError, Problems, listing, suggest
 from shadowcat.files.ids import likely_ids, row_names
 from shadowcat.files.priors import find_column, priors_from_covariates
 from shadowcat.files.reading import Source, read_table
-from shadowcat.files.responses import ABOUT_PEOPLE, EXAMINEE_KEYS, Responses, read_responses
-from shadowcat.files.table import Table
+from shadowcat.files.responses import ABOUT_PEOPLE, EXAMINEE_KEYS, Responses
+from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.priors import FARTHEST, Prior
@@ -39,17 +41,12 @@ def read_people(
     pool: Pool,
     population: Prior,
     examinees: Source | None,
-    responses: Source | None,
-    ignore: Sequence[str] = (),
+    answered: Responses | None,
     regression: Regression | None = None,
-    lowest_score: int | None = None,
 ) -> People:
-    """From either table or both. With both, the responses say who is tested and in what order."""
+    """From a table of examinees, responses or both. Responses say who is tested, in what order."""
     problems = Problems()
     covariates = regression.names if regression else []
-    answered = None
-    if responses is not None:
-        answered = read_responses(responses, pool, [*ignore, *covariates], False, lowest_score)
     ids, scores, tables = read_roster(pool, examinees, answered, covariates, problems)
     true_theta = _values(tables, pool.columns("true_theta"), problems, required=True)
     speeds = _values(tables, ["true_speed"], problems, -_TOP_SPEED, _TOP_SPEED, required=True)
@@ -63,14 +60,29 @@ def read_people(
     problems.raise_any()
     if absent := [name for name in covariates if not find_column(tables, name)]:
         log.warning(f"No column gives {listing(absent)}, so ability.regression gives no priors.")
+    granted = _accommodations(tables)
     if examinees is not None and not regression:
-        used = any(part is not None for part in (true_theta, speeds, means, deviations))
+        used = any(part is not None for part in (true_theta, speeds, means, deviations, granted))
         _point_out_spare_columns(tables[-1], pool, used)
     sessions = tables[0].text("SESSION") if scores is not None and "SESSION" in tables[0] else None
     speeds = None if speeds is None else speeds[:, 0]
     own_priors = priors if any(priors) else None
-    complete = answered.complete if answered else None
-    return People(ids, true_theta, own_priors, scores, speeds, sessions, complete)
+    people = People(ids, true_theta, own_priors, None, speeds, sessions, accommodations=granted)
+    if answered is None:
+        return people
+    is_export = answered.complete is not None and "REASON" in answered.about
+    reasons = answered.about.text("REASON") if is_export else None
+    responses = answered.scores + answered.marks
+    return replace(people, responses=responses, complete=answered.complete, reasons=reasons)
+
+
+def _accommodations(tables: list[Table]) -> list[tuple[str, ...]] | None:
+    """Each examinee's, from the last table that has the column."""
+    for table in reversed(tables):
+        if key := table.find("ACCOMMODATIONS", "ACCOMMODATION"):
+            names = (map(str.strip, re.split("[;,|]", cell)) for cell in table.text(key))
+            return [tuple(name for name in each if name not in MISSING) for each in names]
+    return None
 
 
 def read_roster(
@@ -85,7 +97,7 @@ def read_roster(
         roster = Roster(answered.examinees, answered.scores, [answered.about])
     if examinees is None:
         return roster
-    expected = {*EXAMINEE_KEYS, *map(column_key, [*_STEMS, *covariates])}
+    expected = {*EXAMINEE_KEYS, "ACCOMMODATIONS", *map(column_key, [*_STEMS, *covariates])}
     table = read_table(examinees, expected, "examinees")
     _check_header(table, pool, problems)
     key = _examinee_key(table, covariates)

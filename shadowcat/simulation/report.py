@@ -6,10 +6,16 @@ from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
 from shadowcat.report.page import Page, Part
-from shadowcat.simulation.figures import exposure_figure, path_figure
+from shadowcat.simulation.figures import exposure_figure, path_figure, precision_figure
 from shadowcat.simulation.result import Simulation
-from shadowcat.simulation.scores_report import precision_facts, precision_part, unbounded_notes
-from shadowcat.simulation.tables import free_items_over_cap
+from shadowcat.simulation.scores_report import (
+    precision_facts,
+    precision_part,
+    reported_parts,
+    result_notes,
+    unbounded_notes,
+)
+from shadowcat.simulation.tables import free_items_over_cap, scales
 
 _OVERLAP_SAMPLE = 300
 _CEILING = "An item may be seen by the cap's share of the examinees so far, and {} more."
@@ -41,6 +47,8 @@ def page(result: Simulation) -> Page:
     segments = result.segments if result.design.settings.exposure.segments else None
     parts = [
         precision_part(result.examinees),
+        *_technical(result),
+        *reported_parts(result.examinees),
         *_endings(result),
         Part("Exposure", ceiling, [exposure], segments),
         rules,
@@ -48,7 +56,7 @@ def page(result: Simulation) -> Page:
     if result.design.settings.time.limit:
         facts["Tests out of time, not audited"] = f"{summary['stop_reasons'].get(TIME_OUT, 0):,}"
     if "classified_correctly" in summary:
-        facts["Complete tests classified correctly"] = f"{summary['classified_correctly']:.1%}"
+        facts["Results classified correctly"] = f"{summary['classified_correctly']:.1%}"
     if result.design.field_test:
         text = "They are not scored. Those without parameters were answered as a Rasch item at 0."
         parts.append(Part("Field-test items", text, table=result.field_items))
@@ -65,6 +73,7 @@ def _notes(result: Simulation) -> list[str]:
     summary = result.summary
     notes = [
         *unbounded_notes(summary),
+        *result_notes(result.examinees[result.examinees["reason"] != TIME_OUT]),
         *result.design.blueprint.notes,
         *result.design.settings.idle(result.design.blueprint),
     ]
@@ -80,9 +89,11 @@ def _notes(result: Simulation) -> list[str]:
             " cap. shadowcat check names the content that is scarce."
         )
     if late := summary["stop_reasons"].get(TIME_OUT):
+        policy = result.design.settings.scoring.incomplete
+        scored = "no result" if policy == "no-result" else "a result by scoring.incomplete"
         notes.append(
-            f"{counted(late, 'test')} ran out of time. Each has the reason {TIME_OUT} and no"
-            " category, and the audit leaves it out. Pacing can only choose quicker"
+            f"{counted(late, 'test')} ran out of time. Each has the reason {TIME_OUT} and"
+            f" {scored}, and the audit leaves it out. Pacing can only choose quicker"
             " items where the rules and the cap leave some: raise time.limit, or shorten the test."
         )
     for rule in result.rules.query("weight > 0 and tests_outside > 0").head(10).itertuples():
@@ -96,6 +107,30 @@ def _notes(result: Simulation) -> list[str]:
             " with a valid shadow test that was not proven within the gap."
         )
     return notes
+
+
+def _technical(result: Simulation) -> list[Part]:
+    known = result.people.true_theta is not None
+    parts = []
+    if known and result.design.scoring.classified:
+        text = (
+            "Shares of all final results. A false pass is put above the level of the true ability,"
+            " and a false fail below it. Consistency is the chance that two sittings agree."
+        )
+        parts.append(Part("Classification", text, table=result.classification))
+    if result.at_stated and len(table := result.conditional):
+        text = "Further examinees were tested at each ability. They count in no other figure."
+        drawn = [
+            precision_figure(
+                table[table["score"] == scale[1:]] if "score" in table else table, scale
+            )
+            for scale in scales(result.examinees)
+        ]
+        parts.append(Part("Error at stated abilities", text, drawn, table))
+    elif known:
+        text = "Few examinees lie in the tails. To test more there, use --at."
+        parts.append(Part("Error by true ability", text, table=result.conditional))
+    return parts
 
 
 def _endings(result: Simulation) -> list[Part]:

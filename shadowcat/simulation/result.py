@@ -14,9 +14,10 @@ from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.exposure.ceiling import SPARE
 from shadowcat.adaptive.exposure.sympson_hetter import probability_table
 from shadowcat.blueprint.audit import Audit
+from shadowcat.errors import InputError
 from shadowcat.files.output import to_csv
 from shadowcat.report.saving import Result
-from shadowcat.simulation import tables
+from shadowcat.simulation import tables, technical
 from shadowcat.simulation.people import People
 from shadowcat.simulation.raw_results import RawResults
 
@@ -31,6 +32,8 @@ class Simulation(Result):
     raw: RawResults
     seed: int
     seconds: float
+    at_stated: "Simulation | None" = None
+    """Of the further examinees at stated abilities, if there were any."""
 
     kind = "simulation"
     report = "shadowcat.simulation.report"
@@ -46,7 +49,7 @@ class Simulation(Result):
     @cached_property
     def examinees(self) -> pd.DataFrame:
         design = self.design
-        table = tables.examinee_table(design.pool, design.settings, self.people, self._tests)
+        table = tables.examinee_table(design.scoring, self.people, self._tests)
         table.insert(list(table).index("complete"), "reason", self._tests["reason"])
         timed = ["true_speed", "seconds"] if design.timing else []
         return table.assign(**{name: self._tests[name] for name in [*timed, "broken_rules"]})
@@ -61,6 +64,8 @@ class Simulation(Result):
         ids = np.array(design.columns.ids, dtype=object)
         extra = ["scored"] if design.field_test else []
         extra = ["seconds", "scored", "complete"] if design.timing else extra
+        if self._has_blanks:
+            extra = list(dict.fromkeys([*extra, "scored", "complete", "status", "reason"]))
         for rows, steps in self.raw.steps():
             counts = self._tests["steps"][rows]
             starts = np.repeat(counts.cumsum() - counts, counts)
@@ -70,13 +75,24 @@ class Simulation(Result):
                 "item": ids[steps["item"]],
                 "score": steps["score"].astype(int),
                 "complete": np.repeat(self._tests["complete"][rows], counts),
+                "reason": np.repeat(self._tests["reason"][rows], counts),
             }
-            yield tables.step_table(design, steps, extra)
+            owners = np.repeat(np.arange(len(counts)), counts)
+            table = tables.step_table(design, steps, extra)
+            yield tables.with_unreached(table, owners, self._tests["unreached"][rows])
+
+    @property
+    def _has_blanks(self) -> bool:
+        """Whether some step has no score."""
+        recorded = self.people.responses
+        marked = recorded is not None and recorded.data.min(initial=0) < 0
+        return bool(marked or any(self._tests["unreached"]))
 
     def first_steps(self, examinees: int) -> pd.DataFrame:
         """The scored steps of the first so many examinees."""
         pieces = islice(self.step_pieces(), -(-examinees // len(self.raw.examinees[0]["steps"])))
-        steps = pd.concat(pieces).head(self._tests["steps"][:examinees].sum())
+        steps = pd.concat(pieces).dropna(subset=self.design.pool.columns("theta"))
+        steps = steps.head(self._tests["steps"][:examinees].sum())
         return steps[steps["scored"]] if "scored" in steps else steps
 
     @cached_property
@@ -129,11 +145,29 @@ class Simulation(Result):
     def rules(self) -> pd.DataFrame:
         return self.audit.table()
 
+    @cached_property
+    def conditional(self) -> pd.DataFrame:
+        """Bias and error at the stated abilities if there are any, and else in bands."""
+        source = self.at_stated or self
+        _require_truth(source.people)
+        return technical.conditional(source.examinees, self.design.scoring, source is not self)
+
+    @cached_property
+    def classification(self) -> pd.DataFrame:
+        """For each cut score: accuracy, consistency, and the rates of false passes and fails."""
+        _require_truth(self.people)
+        if not self.design.scoring.classified:
+            raise InputError("the model has no cut scores", "set scale.cuts or stop.cuts")
+        return technical.classification(self.examinees, self.design.scoring)
+
     @property
     def tables(self) -> dict[str, pd.DataFrame | Iterable[pd.DataFrame]]:
         names = ["examinees", "items", "rules"]
         names += ["field_items"] if self.design.field_test else []
         names += ["segments"] if self.design.settings.exposure.segments else []
+        known = self.people.true_theta is not None
+        names += ["conditional"] if known or self.at_stated else []
+        names += ["classification"] if known and self.design.scoring.classified else []
         return {name: getattr(self, name) for name in names} | {"steps": self.step_pieces()}
 
     @property
@@ -154,7 +188,9 @@ class Simulation(Result):
             "examinees": len(self.people),
             "mean_length": float(examinees["length"].mean()),
             **tables.precision(examinees),
+            **technical.reliability(examinees, self.design.scorer.final),
             **self._accuracy(),
+            "results": dict(Counter(examinees["result"])),
             "unbounded_estimates": int(examinees["unbounded"].sum()),
             "tests_breaking_rules": self.audit.failures,
             "tests_not_audited": self.audit.left_out,
@@ -171,11 +207,15 @@ class Simulation(Result):
         }
 
     def _accuracy(self) -> dict[str, float]:
-        cuts = self.design.settings.stop.cuts
+        overall = self.design.scoring.overall
         truth = self.people.true_theta
-        complete = self._tests["complete"]
-        if not cuts or truth is None or not complete.any():
+        final = self._tests["result"] == "final"
+        if not overall or truth is None or not final.any():
             return {}
-        true = np.searchsorted(cuts, truth @ self.design.direction, side="right")
-        right = true == self._tests["category"]
-        return {"classified_correctly": float(right[complete].mean())}
+        true = list(map(overall.scale.category, (truth @ overall.weights).tolist()))
+        return {"classified_correctly": float((true == self._tests["category"])[final].mean())}
+
+
+def _require_truth(people: People) -> None:
+    if people.true_theta is None:
+        raise InputError("the true abilities are not known", "give the examinees a true_theta")

@@ -3,16 +3,17 @@
 The simulator, the scoring of responses and the service all feed these, and may add columns.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.adaptive.scoring import Outcome, Scoring
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.audit import Audit
+from shadowcat.irt.marks import ANSWERED, NOT_REACHED, STATUSES
 from shadowcat.irt.pool import Pool
 from shadowcat.simulation.people import People
 
@@ -31,6 +32,31 @@ def estimate_columns(pool: Pool, estimates: Sequence[tuple[Any, Any, bool]]) -> 
     }
 
 
+def outcome_row(outcome: Outcome) -> dict[str, Any]:
+    """One test's entries in what `examinee_table` takes."""
+    theta, covariance, unbounded = outcome.estimate
+    return {
+        "theta": theta,
+        "covariance": covariance,
+        "unbounded": unbounded,
+        "length": outcome.length,
+        "complete": outcome.complete,
+        "result": outcome.status,
+        "category": outcome.category or 0,
+        "reported": outcome.reported() or None,
+    }
+
+
+def as_columns(rows: Sequence[Mapping[str, Any]]) -> Columns:
+    """Numbers and arrays are stacked, and anything else is kept as it is."""
+    columns = {}
+    for name, first in rows[0].items():
+        values = [row[name] for row in rows]
+        numeric = isinstance(first, int | float | np.ndarray | np.generic)
+        columns[name] = np.array(values) if numeric else np.fromiter(values, object)
+    return columns
+
+
 def _ability_columns(
     pool: Pool, thetas: Floats, covariances: Floats | None, weights: Floats | None, prefix: str = ""
 ) -> dict[str, Floats]:
@@ -46,14 +72,12 @@ def _ability_columns(
     return columns
 
 
-def examinee_table(
-    pool: Pool, settings: AdaptiveSettings, people: People, tests: Columns
-) -> pd.DataFrame:
-    """`tests` has the `estimate_columns`, `length`, `complete`, and with cut scores `category`.
+def examinee_table(scoring: Scoring, people: People, tests: Columns) -> pd.DataFrame:
+    """`tests` has the columns of `outcome_row`.
 
-    Someone with no scored answer has no ability, and only a complete test has a category.
+    Someone with no scored answer has no ability, and only a final result has a category.
     """
-    weights = settings.selection.composite(pool)
+    pool, weights = scoring.pool, scoring.weights
     answered = np.greater(tests["length"], 0)
     thetas = np.where(answered[:, None], tests["theta"], np.nan)
     covariances = np.where(answered[:, None, None], tests["covariance"], np.nan)
@@ -65,17 +89,61 @@ def examinee_table(
         columns["session"] = people.sessions
     columns["length"] = tests["length"]
     columns["unbounded"] = tests["unbounded"] & answered
-    columns["complete"] = complete = np.asarray(tests["complete"], dtype=bool)
-    if settings.stop.cuts:
-        columns["category"] = pd.Series(tests["category"], dtype="Int64").where(complete)
+    columns["complete"] = np.asarray(tests["complete"], dtype=bool)
+    columns["result"] = results = pd.Series(tests["result"], dtype=str)
+    if scoring.overall:
+        columns["category"] = pd.Series(tests["category"], dtype="Int64").where(results == "final")
+    for name, values in scoring.columns([each or {} for each in tests["reported"]]).items():
+        columns[name] = pd.Series(values, dtype=_kind(name, values))
+    if people.accommodations:
+        columns["accommodations"] = list(map("; ".join, people.accommodations))
     return pd.DataFrame(columns)
 
 
-def step_table(design: Design, steps: Columns, extra: Iterable[str]) -> pd.DataFrame:
-    """A row for each answer, with the estimate after it, and then the `extra` columns."""
+def _kind(name: str, values: Sequence[Any]) -> Any:
+    """Scores on a scale of whole numbers are written without a decimal point."""
+    if name.startswith("level"):
+        return "string"
+    return "Int64" if any(isinstance(value, int) for value in values) else float
+
+
+def step_table(design: Design, steps: Columns, extra: Sequence[str]) -> pd.DataFrame:
+    """A row for each answer, with the estimate after it, and then the `extra` columns.
+
+    Among those, `status` says why a score is blank. Without it, every answer must have one.
+    """
     columns = {name: steps[name] for name in ("examinee", "position", "item", "score")}
+    if "status" in extra:
+        codes = np.asarray(steps["score"], dtype=int)
+        columns["score"] = pd.Series(codes, dtype="Int64").where(codes >= 0)
+        words = np.array([ANSWERED, *(STATUSES[-at] for at in range(1, len(STATUSES) + 1))], object)
+        steps = steps | {"status": words[(-codes).clip(0)]}
     columns |= _ability_columns(design.pool, steps["theta"], steps["covariance"], design.weights)
     return pd.DataFrame(columns | {name: steps[name] for name in extra})
+
+
+def with_unreached(
+    steps: pd.DataFrame, tests: Ints, items: Sequence[Sequence[str]]
+) -> pd.DataFrame:
+    """With a row after each test's answers for every one of its `items` that was not reached.
+
+    `tests` numbers the test of each row, from 0 and in rising order.
+    """
+    counts = np.array(list(map(len, items)), dtype=np.intp)
+    if not counts.any():
+        return steps
+    owners = np.repeat(np.arange(len(counts)), counts)
+    added = steps.iloc[tests.searchsorted(owners, "right") - 1].copy()
+    added[added.filter(regex="^(theta|se|seconds|answered)(_|$)").columns] = np.nan
+    added = added.assign(
+        position=added["position"] + np.concatenate([np.arange(n) + 1 for n in counts]),
+        item=[item for each in items for item in each],
+        score=pd.Series(None, added.index, "Int64"),
+        scored=True,
+        status=STATUSES[NOT_REACHED],
+    )
+    order = np.append(tests, owners).argsort(kind="stable")
+    return pd.concat([steps, added[steps.columns]]).iloc[order].reset_index(drop=True)
 
 
 def item_table(design: Design, counts: Floats | Ints, examinees: Floats | float) -> pd.DataFrame:

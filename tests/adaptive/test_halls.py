@@ -24,18 +24,30 @@ class Library:
     def state(self, number):
         session = self.sessions[number]
         theta = session.estimate.theta
-        names = ("item", "done", "complete", "missed_rules")
+        names = ("items", "done", "reason", "complete", "missed_rules")
         fields = {name: getattr(session, name) for name in names}
+        result = session.result
+        fields |= {
+            "result": result.status,
+            "scale_score": result.scale_score,
+            "level": result.level,
+        }
         return fields | {"session": number, "theta": None if math.isnan(theta) else theta}
 
-    def start(self, names):
+    def start(self, names, granted):
         first = len(self.sessions)
-        self.sessions += [self.model.start(seed=at % 7) for at in range(first, first + len(names))]
+        self.sessions += [
+            self.model.start(at % 7, accommodations=own) for at, own in enumerate(granted, first)
+        ]
         return [self.state(at) for at in range(first, len(self.sessions))]
 
-    def answer(self, states, scores):
-        for state, score in zip(states, scores, strict=True):
-            self.sessions[state["session"]].answer(state["item"], score)
+    def correct(self, state, item, score):
+        self.sessions[state["session"]].correct(item, score)
+        return self.state(state["session"])
+
+    def answer(self, states, lists):
+        for state, answers in zip(states, lists, strict=True):
+            self.sessions[state["session"]].answer_all(answers)
         return [self.state(state["session"]) for state in states]
 
     def end(self, state):
@@ -55,7 +67,7 @@ def test_every_guarantee_holds_after_every_event(seed):
     day = Day(seed, Library)
     day.run(120)
     ledger = day.centre.model.ledger
-    assert day.seen["at the ceiling"] > 20 and day.seen["met"] > 20
+    assert day.seen["at the ceiling"] > 20 and day.seen["met"] > 20 and day.seen["corrections"] > 5
     assert not (ledger.reserved.any() or ledger.waiting.any() or ledger.reservations)
     assert dict(zip(day.centre.model.design.columns.ids, ledger.given, strict=True)) == {
         unit: day.given[unit] for unit in day.centre.model.design.columns.ids

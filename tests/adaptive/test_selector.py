@@ -36,6 +36,9 @@ class FixedForm:
     def select(self, log, field_items_left):
         return Selection([Choice(item) for item in PAGES[self.given // 3]])
 
+    def make_way(self, log):
+        pass
+
     def give(self, choice):
         self.given += 1
 

@@ -16,6 +16,7 @@ from shadowcat import Count, InputError, Model
 from shadowcat.adaptive.field_test.items import FieldTestTable
 from shadowcat.errors import Problems
 from shadowcat.files.output import to_csv
+from shadowcat.files.pool import PoolTables, build_pool
 from shadowcat.files.reading import read_table
 from shadowcat.files.responses import read_responses
 from shadowcat.files.workbook import to_workbook
@@ -56,7 +57,8 @@ def outcome(key=None, source=None):
     pool = model.pool
     responses = sources[key if key == "long responses" else "responses"]
     prior = model.settings.ability.prior(1)
-    people = read_people(pool, prior, sources["examinees"], responses, (), model.regression)
+    answered = read_responses(responses, pool, model.regression.names if model.regression else ())
+    people = read_people(pool, prior, sources["examinees"], answered, model.regression)
     found = [pool.ids, pool.bank.slopes, pool.bank.intercepts, pool.bank.lower, prior.state()]
     found += [(c.origin.name, c.weight, c.bounds, list(c.rows())) for c in model.blueprint.clauses]
     found += [people.ids, people.true_theta, people.responses.toarray()]
@@ -64,10 +66,11 @@ def outcome(key=None, source=None):
     if key == "pool.standard_errors":
         found.append(pool.bank.error_covariance.round(5))
     if key == "field_test.items":
-        trial = FieldTestTable(
-            model.sources.tables[key], pool, model.settings.field_test_pool, Problems()
-        )
-        found.append(vars(trial.field_items(model.blueprint)))
+        given = model.sources.tables[key]
+        items = build_pool(PoolTables([given]), model.settings.field_test_pool, Problems())
+        trial = FieldTestTable(given, items, pool, Problems())
+        field = trial.field_items(model.blueprint)
+        found.append(vars(field) | {"attributes": field.attributes["LEVEL"].numbers})
     if key in ("responses", "long responses"):  # as a calibration reads them
         new = read_responses(responses, pool, ["note"], new_items=True)
         found += [new.examinees, new.items, new.scores.toarray()]

@@ -44,7 +44,7 @@ def test_a_delivery_key_delivers_and_sees_no_more(server):
         assert forbidden == (tags != ["delivery"] and path != "/health"), path
     state = server.begin(headers=key)
     assert {name for name, value in state.items() if value is not None} == {
-        "session", "position", "item", "done", "complete", "theta", "se",
+        "session", "position", "item", "items", "done", "complete", "result", "theta", "se",
     }  # fmt: skip
     assert re.fullmatch("[0-9a-f]{32}", state["session"])
 

@@ -12,7 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import shadowcat
-from shadowcat.service import results
+from shadowcat.service import cohort
 from shadowcat.service.store.database import Database
 from tests.support.processes import KEY, need
 from tests.support.served import check_replay, publish, small_files, table, write_model
@@ -21,7 +21,7 @@ from tests.support.served import check_replay, publish, small_files, table, writ
 def test_an_export_has_the_simulators_columns_and_scores_alike(
     database, serve, small, run, monkeypatch
 ):
-    monkeypatch.setattr(results, "SESSIONS_IN_MEMORY", 2)  # for the command, and not the server
+    monkeypatch.setattr(cohort, "SESSIONS_IN_MEMORY", 2)  # for the command, and not the server
     server, model = serve(database, small), shadowcat.load(small)
     run("export", "--database", database, "--out", "empty")
     assert pd.read_csv("empty/examinees.csv").empty

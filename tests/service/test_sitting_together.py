@@ -53,13 +53,18 @@ class Servers:
     def publish(self, files):
         publish(self.next(), "small", files)
 
-    def start(self, names):
-        return together(*(partial(self.next().begin, name) for name in names))
+    def start(self, names, granted):
+        pairs = zip(names, granted, strict=True)
+        return together(
+            *(partial(self.next().begin, name, accommodations=own) for name, own in pairs)
+        )
 
-    def answer(self, states, scores):
-        pairs = zip(states, scores.tolist(), strict=True)
-        calls = [partial(self.next().answer, *pair) for pair in pairs]
+    def answer(self, states, lists):
+        calls = [partial(self.next().send, *pair) for pair in zip(states, lists, strict=True)]
         return together(*calls) if calls else []
+
+    def correct(self, state, item, score):
+        return self.next().put_score(state, item, score)
 
     def end(self, state):
         """By an operator, or by a sweep that finds it idle."""
@@ -91,6 +96,7 @@ def test_every_guarantee_holds_after_every_event(seed, database, serve):
         i: day.given[i] for i in items["item"]
     }
     assert not items["over_cap"].any()
+    assert len(table(server, "corrections")) == day.seen["corrections"]
     check_replay(database)
     assert not any("Traceback" in each.log for each in day.centre.servers)
 

@@ -74,7 +74,11 @@ def test_a_stored_database_goes_on(serve, tmp_path):
 def state_today(said):
     """The first release gave a class to tests that were cut short, and an ability to no-shows."""
     complete = said["done"] and said["reason"] not in CUT_SHORT
-    state = {"complete": complete, "missed_rules": None} | said
+    result = "final" if complete else "none" if said["done"] else "open"
+    items = [] if said["done"] else [said["item"]]
+    unused = ["missed_rules", "scale_score", "scale_se", "level", "subscores", "unrated"]
+    state = dict.fromkeys([*unused, "accommodations", "excluded_given"]) | said
+    state |= {"complete": complete, "result": result, "items": items}
     state |= {} if complete else {"category": None}
     return state | ({"theta": None, "se": None} if said["position"] == 0 else {})
 

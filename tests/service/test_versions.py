@@ -159,7 +159,8 @@ def test_an_operator_ends_a_session(server):
     assert found[-1]["session"] == state["session"]
     for _ in range(2):
         ended = server.call("POST", f"/v1/admin/sessions/{state['session']}/end")
-        assert ended == state | {"item": None, "done": True, "position": 1, "reason": "operator"}
+        over = {"item": None, "items": [], "done": True, "result": "none"}
+        assert ended == state | over | {"position": 1, "reason": "operator"}
     assert server.answer(state, status=409)["error"] == "session_over"
 
 

@@ -1,7 +1,7 @@
 """A random day in a test centre, checked after every event by counts that are kept here.
 
-A `centre` gives the tests: it has `start`, `answer`, `end`, `withdraw`, `restart` and, if it can,
-`publish`. Its states are dictionaries with the fields of the service's.
+A `centre` gives the tests: it has `start`, `answer`, `correct`, `end`, `withdraw`, `restart` and,
+if it can, `publish`. Its states are dictionaries with the fields of the service's.
 """
 
 from collections import Counter
@@ -10,6 +10,8 @@ from itertools import groupby
 
 import numpy as np
 import pandas as pd
+import pytest
+from scipy.special import expit
 
 HEADER = "CONSTRAINT_ID,TYPE,WHAT,CONDITION,LB,UB"
 LENGTH, SIZE, SPARE = 6, 120, 2
@@ -24,12 +26,16 @@ class Exam:
         at = np.arange(count)
         self.items = pd.DataFrame(
             {"a": rng.lognormal(0.1, 0.4, count), "b": rng.normal(size=count), "area": at % 3,
-             "form": at // 3 % 2, "grp": at // 2, "foe": at // 5},
+             "form": at // 3 % 2, "grp": at // 2, "foe": at // 5,
+             "braille": at // 6 % 5 > 0},
             pd.Index([f"Q{each}" for each in at], name="id"),
         ).round(3)  # fmt: skip
         if "passages" in kind:
             self.items["stid"] = [f"P{each // 3}" for each in at]
         self.kind, self.refresh = kind, rng.choice(['"always"', '"always"', '"never"', "3"])
+        self.together = rng.random() < 0.6
+        self.skipped = rng.choice(["wrong", "ignore"])
+        self.incomplete = rng.choice(["no-result", "wrong", "as-is"])
 
     def rules(self, ids):
         """Each rule's row, and a function that says whether a test's rows keep it."""
@@ -55,6 +61,12 @@ class Exam:
         rows = [f"{name},{row}" for name, (row, _) in self.rules(ids).items()]
         model = f'length = {LENGTH}\nblueprint = "rules.csv"\npool.items = "items.csv"\n'
         model += f"exposure.max_rate = {self.cap}\nselection.refresh = {self.refresh}\n"
+        model += f"delivery.together = {str(self.together).lower()}\n"
+        model += f"scoring = {{skipped = '{self.skipped}', incomplete = '{self.incomplete}',"
+        model += " subscores = 'area'}\naccommodations.braille.where = 'BRAILLE'\n"
+        model += (
+            "scale = {slope = 10, intercept = 50, step = 1, cuts = [50], levels = ['no', 'yes']}"
+        )
         tables = {
             "items.csv": self.items.loc[ids].to_csv(),
             "rules.csv": "\n".join([HEADER, *rows]),
@@ -64,6 +76,18 @@ class Exam:
     def units(self, ids):
         """These items, and their passages."""
         return {*ids, *(self.items["stid"][list(ids)] if "stid" in self.items else ())}
+
+    def ability(self, scores):
+        """The posterior mean, or None if there is nothing to go by."""
+        skip = 0 if self.skipped == "wrong" else "pending"
+        scores = {item: skip if score is None else score for item, score in scores.items()}
+        scores = {item: score for item, score in scores.items() if score != "pending"}
+        axis = np.linspace(-8, 8, 401)
+        density = np.exp(-(axis**2) / 2)
+        for item, score in scores.items():
+            slope, place = self.items.at[item, "a"], self.items.at[item, "b"]
+            density *= expit((2 * score - 1) * slope * (axis - place))
+        return density @ axis / density.sum() if scores else None
 
     def broken(self, test, ids):
         rows = self.items.loc[test]
@@ -80,7 +104,9 @@ def counts(column):
 class Seat:
     state: dict
     pool: list
+    braille: bool
     shown: list = field(default_factory=list)
+    scores: dict = field(default_factory=dict)
     sat: bool = False
 
 
@@ -94,14 +120,18 @@ class Day:
         self.given, self.examinees, self.seen = Counter(), Counter(), Counter()
 
     def run(self, events):
-        kinds = [self.start, self.answer, self.end, self.withdraw, self.restart, self.publish]
-        odds = np.array([22, 68, 4, 2.5, 1.5, 2 * hasattr(self.centre, "publish")])
+        kinds = [self.start, self.answer, self.correct, self.end, self.withdraw, self.restart]
+        kinds.append(self.publish)
+        odds = np.array([22, 62, 8, 4, 2.5, 1.5, 2 * hasattr(self.centre, "publish")])
         for at in self.rng.choice(len(kinds), events, p=odds / odds.sum()):
             kinds[at]()
             self.check_cap()
         while self.open_seats():
             self.answer()
             self.check_cap()
+        for seat in self.seats[::2]:
+            for item in [item for item, score in seat.scores.items() if score == "pending"]:
+                self.give_score(seat, item)
 
     def open_seats(self):
         return [seat for seat in self.seats if not seat.state["done"]]
@@ -112,13 +142,23 @@ class Day:
 
     def start(self):
         names = [f"generated-{len(self.seats) + at}" for at in range(self.rng.integers(1, 4))]
-        for state in self.centre.start(names):
-            self.seats.append(Seat(state, self.pool))
+        granted = [["braille"] * (self.rng.random() < 0.2) for _ in names]
+        for state, own in zip(self.centre.start(names, granted), granted, strict=True):
+            self.seats.append(Seat(state, self.pool, bool(own)))
             self.take(self.seats[-1], state)
 
     def answer(self):
-        seats = self.some(6)
-        states = self.centre.answer([s.state for s in seats], self.rng.integers(2, size=len(seats)))
+        """Each answers one of their items, or several in any order, and may repeat an answer."""
+        seats, lists = self.some(6), []
+        for seat in seats:
+            items = self.rng.permutation(seat.state["items"]).tolist()
+            scores = [0, 0, 0, 0, 1, 1, 1, 1, None, "pending"]
+            answers = {i: scores[self.rng.integers(10)] for i in items[: self.rng.integers(1, 5)]}
+            repeats = list(seat.scores.items())[: self.rng.random() < 0.2]
+            lists.append([*answers.items(), *repeats])
+            seat.scores |= answers
+            self.seen["lists"] += len(answers) > 1
+        states = self.centre.answer([seat.state for seat in seats], lists)
         for seat, state in zip(seats, states, strict=True):
             if not seat.sat:
                 seat.sat = True
@@ -126,26 +166,62 @@ class Day:
                 self.given.update(self.exam.units(seat.shown))
             self.take(seat, state)
 
+    def correct(self):
+        if seats := [seat for seat in self.seats if seat.scores]:
+            seat = seats[self.rng.integers(len(seats))]
+            self.give_score(seat, str(self.rng.choice(list(seat.scores))))
+
+    def give_score(self, seat, item):
+        before = seat.scores[item]
+        seat.scores[item] = int(self.rng.integers(2)) if before in (None, "pending") else 1 - before
+        state = self.centre.correct(seat.state, item, seat.scores[item])
+        assert state["items"] == seat.state["items"]
+        seat.state = state
+        self.check_result(seat)
+        self.seen["corrections"] += 1
+
     def take(self, seat, state):
         seat.state = state
+        self.check_result(seat)
         if state["done"]:
             broken = self.exam.broken(seat.shown, seat.pool)
-            assert state["complete"] and len(set(seat.shown)) == LENGTH
+            assert state["reason"] == "length" and len(set(seat.shown)) == LENGTH
             assert broken == set(state["missed_rules"] or ())
             assert self.withdrawn or not broken
             self.seen["missed" if broken else "met"] += 1
             return
-        assert state["item"] not in self.withdrawn and not state["complete"]
+        new = [item for item in state["items"] if item not in seat.shown]
+        assert self.withdrawn.isdisjoint(new) and not state["complete"]
+        assert not seat.braille or self.exam.items["braille"][new].all()
         if seat.sat:
-            self.given.update(self.exam.units([state["item"]]) - self.exam.units(seat.shown))
-        seat.shown.append(state["item"])
+            self.given.update(self.exam.units(new) - self.exam.units(seat.shown))
+        seat.shown += new
+        assert state["items"] == [item for item in seat.shown if item not in seat.scores]
+
+    def check_result(self, seat):
+        state, theta = seat.state, self.exam.ability(seat.scores)
+        if not state["done"]:
+            assert (state["result"], state["scale_score"]) == ("open", None)
+            assert state["theta"] == pytest.approx(theta or 0, abs=1e-6)
+            return
+        finished = state["reason"] == "length"
+        if seat.sat and not finished and self.exam.incomplete == "wrong":
+            assert theta is None or state["theta"] < theta
+            theta = state["theta"]
+        assert state["theta"] == pytest.approx(theta, abs=1e-6)
+        stands = theta is not None and (finished or self.exam.incomplete != "no-result")
+        result = "pending" if "pending" in seat.scores.values() else "final" if stands else "none"
+        assert (state["result"], state["complete"]) == (result, finished and result == "final")
+        score = round(50 + 10 * theta) if result == "final" else None
+        assert state["scale_score"] == score
+        assert state["level"] == (score and ("yes" if score >= 50 else "no"))
 
     def end(self):
         """Someone does not come, or leaves."""
         for seat in self.some(1):
             seat.state = self.centre.end(seat.state)
             assert seat.state["done"] and not seat.state["complete"]
-            assert (seat.state["theta"] is None) == (not seat.sat)
+            self.check_result(seat)
 
     def withdraw(self):
         """What is most used is what most sessions have planned."""

@@ -13,6 +13,7 @@ import tempfile
 import time
 from contextlib import chdir
 from pathlib import Path
+from urllib.parse import quote
 
 import httpx
 import pytest
@@ -106,6 +107,16 @@ class Server:
     def answer(self, state, score=1, status=200, **more):
         body = {"item": state["item"], "score": score, **more}
         return self.call("POST", f"/v1/sessions/{state['session']}/answers", body, status)
+
+    def send(self, state, answers, status=200):
+        """Pairs of item and score, as a list if there are several."""
+        bodies = [{"item": item, "score": score} for item, score in answers]
+        body = bodies[0] if len(bodies) == 1 else {"answers": bodies}
+        return self.call("POST", f"/v1/sessions/{state['session']}/answers", body, status)
+
+    def put_score(self, state, item, score, status=200, **options):
+        path = f"/v1/sessions/{state['session']}/scores/{quote(item, safe='')}"
+        return self.call("PUT", path, {"score": score}, status, **options)
 
     def state(self, state):
         return self.call("GET", f"/v1/sessions/{state['session']}")

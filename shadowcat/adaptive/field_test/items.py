@@ -13,8 +13,6 @@ from shadowcat.blueprint.clauses import Clause
 from shadowcat.blueprint.rules import Context, Enemies, Rule
 from shadowcat.errors import InputError, Problems, listing
 from shadowcat.files.item_models import HIGHEST_SCORE
-from shadowcat.files.pool import PoolTables, build_pool
-from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import stacked
 from shadowcat.irt.pool import Pool
@@ -33,10 +31,8 @@ class _Resolved(Rule):
 class FieldTestTable:
     """The field-test items beside a pool. Enemy rules see both as one table."""
 
-    def __init__(
-        self, table: Table, pool: Pool, settings: PoolSettings, problems: Problems
-    ) -> None:
-        self.items = build_pool(PoolTables([table]), settings, problems, "field_test")
+    def __init__(self, table: Table, items: Pool, pool: Pool, problems: Problems) -> None:
+        self.items = items
         self._table = table
         self._size = len(pool)
         if clashes := sorted(set(self.items.ids) & {*pool.ids, *pool.passages.ids}):
@@ -45,8 +41,9 @@ class FieldTestTable:
                 "give field-test items ids of their own, in a column id",
                 table.name,
             )
-        attributes = stacked([pool.attributes, self.items.attributes], [len(pool), len(self.items)])
-        both = replace(pool, ids=pool.ids + self.items.ids, attributes=attributes)
+        sizes = len(pool), len(self.items)
+        self._attributes = stacked([pool.attributes, self.items.attributes], sizes)
+        both = replace(pool, ids=pool.ids + self.items.ids, attributes=self._attributes)
         self._context = Context.of(both)
         self._pairs: set[tuple[int, int]] = set()
         """Enemies of which one or both are field-test items, which are numbered after the pool."""
@@ -100,6 +97,7 @@ class FieldTestTable:
             tuple(np.array(sorted(e for e in some if e < size), np.intp) for some in enemies),
             tuple(frozenset(e - size for e in some if e >= size) for some in enemies),
             self._top_scores(),
+            self._attributes,
             items.parameters,
         )
 

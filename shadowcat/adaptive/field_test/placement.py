@@ -1,5 +1,6 @@
 """Which field-test items each test gets, and where."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.columns import ColumnMap
 from shadowcat.errors import InputError, counted
+from shadowcat.irt.attributes import Attribute
 from shadowcat.irt.bank import Bank
 
 
@@ -26,6 +28,8 @@ class FieldItems:
     pool_enemies: tuple[Ints, ...]
     field_enemies: tuple[frozenset[int], ...]
     top_scores: Ints
+    attributes: Mapping[str, Attribute]
+    """Of the pool's items, and then of these."""
     bank: Bank | None = None
     """Parameters, if the table has any. Only the simulator uses them, to draw responses."""
 
@@ -66,9 +70,14 @@ class FieldTestPlacement:
     """Places one examinee's field-test items, at positions drawn when the test begins."""
 
     def __init__(
-        self, plan: FieldTestPlan, rng: np.random.Generator, exclusions: Exclusions | None
+        self,
+        plan: FieldTestPlan,
+        rng: np.random.Generator,
+        exclusions: Exclusions | None,
+        barred: frozenset[int],
     ) -> None:
         self._plan = plan
+        self._barred = barred
         self._items = plan.items
         self._excluded = np.zeros(len(plan.items.ids), dtype=bool)
         if exclusions:
@@ -135,6 +144,7 @@ class FieldTestPlacement:
         return len(block) <= self.left and not any(
             item in self._shown
             or self._excluded[item]
+            or self._plan.columns.of_field_item(item) in self._barred
             or self._plan.columns.of_field_item(item) in ledger.withdrawn
             or self._items.field_enemies[item].intersection(self._shown)
             or planned[self._items.pool_enemies[item]].any()

@@ -25,6 +25,8 @@ from shadowcat.solver.reshaping import with_fixed
 from shadowcat.solver.shadow.openings import Openings
 
 _SHARED_PATTERNS = 200
+_REFRESH_CHANGE = 0.1
+"""The default, in deviations of the prior."""
 
 
 class ShadowDesign:
@@ -65,8 +67,10 @@ class ShadowDesign:
         self.gives_best_item = each_time and self.candidates == 1 and areas is None
         """Whether all that is taken from a shadow test is its best free item."""
         self.paced = timing is not None and settings.time.pace
-        self.stops_for_pace = self.paced and not settings.stop.cuts
+        self.stops_for_pace = self.paced and not stopping.rewards_stalling
         """With cut scores it may not: whoever was ahead could keep their class by stalling."""
+        deviations = settings.ability.prior(len(blueprint.pool.dimensions)).deviations
+        self.refresh_change = settings.selection.refresh_change or _REFRESH_CHANGE * deviations
         self.formulation = Formulation(blueprint, timing.of_pool if timing and self.paced else None)
         self._started, x = self._with_start()
         self.forced = forced_columns(self._started, x)

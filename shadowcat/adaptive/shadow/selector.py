@@ -27,6 +27,7 @@ class ShadowSelector:
     def __init__(self, design: ShadowDesign, seed: int, theta: Floats, shared_start: bool) -> None:
         self._design = design
         self._seed = seed
+        self._together = design.settings.delivery.together
         self._test = ShadowTest(design, shared_start)
         self._refreshed_at = theta
         """The estimate at the last refresh."""
@@ -42,6 +43,11 @@ class ShadowSelector:
         return self._test.length
 
     @property
+    def _given(self) -> int:
+        """How many scored items have been shown, answered or not."""
+        return len(self._test.delivery.sequence)
+
+    @property
     def missed_rules(self) -> tuple[str, ...]:
         return self._test.missed_rules
 
@@ -53,7 +59,7 @@ class ShadowSelector:
         self, log: AnswerLog, penalties: Penalties | None, withdrawn: frozenset[int]
     ) -> bool:
         # A session reserves its shadow test from its first answer on, so before its second.
-        self._test.begin_step(penalties, reserved=len(log.steps) > 1)
+        self._test.begin_step(penalties, reserved=log.turns > 1)
         return self._test.withdraw(withdrawn, lambda: self._gains_at_refresh(log))
 
     def gap(self, log: AnswerLog, field_items_left: int) -> Gap | None:
@@ -63,52 +69,78 @@ class ShadowSelector:
         # A new shadow test might end the open passage here, and so make room for a field-test item.
         may_close = field_items_left and test.delivery.open >= 0
         unsettled = test.solution.x is None or test.is_in_the_way or may_close
-        if unsettled and log.scored != test.length:
+        if unsettled and self._given != test.length:
             self._refresh_if_due(log, field_items_left)
         return Gap(test.x, test.delivery.continues(test.x))
 
     def select(self, log: AnswerLog, field_items_left: int) -> Selection:
         design, test = self._design, self._test
         if test.first_items:
-            self._make_way(log)
+            self.make_way(log)
             return Selection([Choice(test.first_items[0])])
-        if log.scored != test.length:
+        given = self._given
+        if given != test.length:
             self._refresh_if_due(log, field_items_left)
         elif obstacle := test.lengthen(self._begin_refresh(log, field_items_left)):
             return Selection([], obstacle)
         pass_over = 0
         if design.candidates > 1:
-            rng = stream(self._seed, RANDOMESQUE, len(log.steps))
+            rng = stream(self._seed, RANDOMESQUE, len(log.steps) + given - log.scored)
             pass_over = int(rng.integers(design.candidates))
         item = test.next_item(pass_over)
-        may_grow = log.scored + 1 == test.length < design.lengths[1]
+        may_grow = given + 1 == test.length < design.lengths[1] and not self._together
         return Selection([Choice(item, not may_grow and test.delivery.is_last(item, test.x))])
+
+    def continues(self, log: AnswerLog, field_items_left: int) -> bool:
+        """To the end of the stage, and then to the end of the passage."""
+        test, given = self._test, self._given
+        if given == test.length:
+            return False
+        if self._design.settings.selection.has_stages and not self._ends_stage(log.scored, given):
+            return True
+        if test.delivery.open < 0:
+            return False
+        if test.first_items:
+            passage = self._design.blueprint.columns.passage_of.item(test.first_items[0])
+            return passage == test.delivery.open
+        self._refresh_if_due(log, field_items_left)  # a fixed start may have left it unplanned
+        return test.delivery.continues(test.x)
+
+    def _ends_stage(self, after: int, until: int) -> bool:
+        """Whether a refresh falls due after more than `after` items and at most `until`."""
+        match self._design.settings.selection.refresh:
+            case int(interval):
+                return until // interval > after // interval
+            case tuple(positions):
+                return any(after < position - 1 <= until for position in positions)
+        return False
 
     def _refresh_if_due(self, log: AnswerLog, field_items_left: int) -> None:
         design = self._design
         if not self._is_due(log):
-            self._make_way(log)
+            self.make_way(log)
             return
         self._test.assemble(self._begin_refresh(log, field_items_left))
         if design.stopping.varies and design.blueprint.has_passages:
-            self._test.fit_length(log.belief)
+            self._test.fit_length(log.belief, closing=self._together)
 
     def _is_due(self, log: AnswerLog) -> bool:
         """Whether `selection.refresh` asks for a new shadow test."""
-        selection = self._design.settings.selection
-        if selection.refresh == "always" or self._refreshed_after is None:
+        if self._refreshed_after is None:
             return True
-        match selection.refresh:
+        if self._together and self._given > log.scored:
+            return False
+        match self._design.settings.selection.refresh:
+            case "always":
+                return True
             case "change":
-                moved = np.abs(log.belief.theta - self._refreshed_at).max()
-                return bool(moved > selection.refresh_change)
+                moved = np.abs(log.belief.theta - self._refreshed_at)
+                return bool((moved > self._design.refresh_change).any())
             case "passage":
                 return self._test.delivery.open < 0
-            case int(interval):
-                return log.scored % interval == 0
-            case tuple(positions):
-                return log.scored + 1 in positions
-        return False
+        # A passage that is given whole can run past the position of a refresh.
+        last = self._refreshed_after if self._together else log.scored - 1
+        return self._ends_stage(last, log.scored)
 
     def _begin_refresh(self, log: AnswerLog, field_items_left: int) -> Floats:
         """Note the refresh, and budget the time that is left. Returns the gains to solve for."""
@@ -121,7 +153,7 @@ class ShadowSelector:
             self._test.search.pace(log.clock.allot(left, field_items_left, beyond))
         return design.gains(log.belief)
 
-    def _make_way(self, log: AnswerLog) -> None:
+    def make_way(self, log: AnswerLog) -> None:
         """Give up items that other sessions need, even between refreshes."""
         if self._test.is_in_the_way:
             self._test.assemble(self._gains_at_refresh(log))

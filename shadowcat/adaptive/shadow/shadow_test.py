@@ -199,10 +199,11 @@ class ShadowTest:
         self.assemble(gains)
         return None
 
-    def fit_length(self, belief: Belief) -> None:
+    def fit_length(self, belief: Belief, closing: bool) -> None:
         """Before a passage closes, plan the length that the target error needs.
 
-        A closed passage cannot grow, so afterwards a longer test would take a whole new one.
+        A closed passage cannot grow, so afterwards a longer test would take a whole new one. One
+        that is given whole is `closing` as it begins.
         """
         design, estimate = self._design, belief.estimate
 
@@ -212,8 +213,9 @@ class ShadowTest:
 
         passages = self._columns.passage_of[self.delivery.free(self.x)]
         in_last = self.length > design.lengths[0] and (passages == self.delivery.open).all()
-        if in_last or self.delivery.is_last(self.next_item(), self.x):
-            while not falls_short() and self.length > len(belief.items) + 1 and self._resize(-1):
+        if closing or in_last or self.delivery.is_last(self.next_item(), self.x):
+            given = len(self.delivery.sequence)
+            while not falls_short() and self.length > given + 1 and self._resize(-1):
                 pass
             while falls_short() and self._resize(1):
                 pass

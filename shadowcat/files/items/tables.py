@@ -185,6 +185,7 @@ class ItemTables:
             for given, scaling in zip(part.given, part.scalings, strict=True)
         ]
         items = [rows_read[at] for at in self.first_rows.tolist()] if rows_read else []
+        slopeless = [not given.slopes for part in self._parts or () for given in part.given]
         models = Counter(model.name for model, _ in items)
         return Reading(
             tuple(tables),
@@ -193,6 +194,7 @@ class ItemTables:
             self._settings.offsets,
             self.left_out,
             len(self.item_of_row) - len(self.first_rows),
+            tuple(slopeless[at] for at in self.first_rows.tolist()) if slopeless else (),
         )
 
 

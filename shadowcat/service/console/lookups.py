@@ -1,14 +1,20 @@
-"""What an operator looks up: the tests, and an examinee's sessions."""
+"""What an operator looks up: the tests, and an examinee's sessions, and one session's answers."""
 
-from sqlalchemy import select
+import json
+from collections.abc import Iterable
+from typing import Any
 
+from sqlalchemy import Row, select
+
+from shadowcat.irt.marks import decoded
 from shadowcat.service import calendar
 from shadowcat.service.catalogue import history, served_names
-from shadowcat.service.messages import Published, Sitting, Test
+from shadowcat.service.messages import Published, Sitting, Test, Transcript
 from shadowcat.service.store import withdrawals
+from shadowcat.service.store.answer_rows import CORRECTIONS
 from shadowcat.service.store.database import Database
-from shadowcat.service.store.schema import sessions
-from shadowcat.service.store.session_rows import SessionRow
+from shadowcat.service.store.schema import answers, corrections, sessions
+from shadowcat.service.store.session_rows import SessionRow, load
 
 
 def tests(database: Database) -> list[Test]:
@@ -29,4 +35,28 @@ def sittings(database: Database, examinee: str) -> list[Sitting]:
     query = select(sessions).where(sessions.c.examinee == examinee).order_by(sessions.c.started)
     with database.reading() as connection:
         found = [SessionRow.of(row) for row in connection.execute(query)]
-    return [Sitting.model_validate(each._asdict() | dict(each.reply())) for each in found]
+    return [Sitting.model_validate(_fields(each)) for each in found]
+
+
+def _fields(row: SessionRow) -> dict[str, Any]:
+    return row._asdict() | dict(row.reply())
+
+
+def transcript(database: Database, session_id: str) -> Transcript:
+    given = select(answers).filter_by(session_id=session_id).order_by(answers.c.position)
+    changed = CORRECTIONS.where(corrections.c.session_id == session_id)
+    with database.snapshot() as connection:
+        row = load(connection, session_id)
+        lists = {
+            "answers": _with_scores(connection.execute(given), "score"),
+            "corrections": _with_scores(
+                connection.execute(changed.order_by(corrections.c.revision)), "old", "new"
+            ),
+            "unreached": json.loads(row.estimate).get("unreached", []),
+        }
+    return Transcript.model_validate(_fields(row) | lists)
+
+
+def _with_scores(rows: Iterable[Row[Any]], *names: str) -> list[dict[str, Any]]:
+    """With the codes in these columns as the scores that requests give."""
+    return [row._asdict() | {name: decoded(getattr(row, name)) for name in names} for row in rows]

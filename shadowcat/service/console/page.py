@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection, func, select
 
+from shadowcat.adaptive.scoring import OPEN
 from shadowcat.errors import counted
 from shadowcat.report import figures
 from shadowcat.report.page import Page, Part, render
-from shadowcat.service import results
+from shadowcat.service import cohort, results
 from shadowcat.service.catalogue import Catalogue, served_names
 from shadowcat.service.console.report import Activity, notes_on, parts_on
 from shadowcat.service.store import ledgers, schema
@@ -55,15 +56,15 @@ def operations_page(catalogue: Catalogue, latencies: Sequence[float]) -> str:
 def _activity(catalogue: Catalogue, connection: Connection, test: str) -> Activity:
     ours = sessions.c.test == test
     query = select(sessions.c.reason, func.count()).where(ours).group_by(sessions.c.reason)
-    reasons = {reason or results.OPEN: count for reason, count in connection.execute(query)}
-    latest = results.SESSIONS.where(ours).order_by(sessions.c.started.desc()).limit(_LATEST)
-    rows = results.frame(connection, latest)
+    reasons = {reason or OPEN: count for reason, count in connection.execute(query)}
+    latest = cohort.SESSIONS.where(ours).order_by(sessions.c.started.desc()).limit(_LATEST)
+    rows = cohort.frame(connection, latest)
     examinees, items, field_items = [], [], []
     for version in map(catalogue.version, sorted(set(rows["version_id"].tolist()))):
         ledger = ledgers.read(connection, version).ledger
         own = rows[rows["version_id"] == version.id]
-        examinees.append(results.examinee_table(version, own).assign(**version.labels))
-        items.append(results.total_item_table(version, ledger).assign(**version.labels))
+        examinees.append(cohort.examinee_table(version, own).assign(**version.labels))
+        items.append(cohort.total_item_table(version, ledger).assign(**version.labels))
         field_items.append(field_item_table(version.design, ledger.given).assign(**version.labels))
     return Activity(
         test,
@@ -78,7 +79,7 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> Activi
 
 def _withdrawn(connection: Connection, test: str) -> pd.DataFrame:
     made = schema.withdrawals
-    table = results.frame(connection, select(made).where(made.c.test == test))
+    table = cohort.frame(connection, select(made).where(made.c.test == test))
     later = (
         select(answers.c.item, func.count())
         .select_from(sessions.join(answers))
@@ -89,6 +90,6 @@ def _withdrawn(connection: Connection, test: str) -> pd.DataFrame:
     )
     counts = dict(connection.execute(later).all()) if len(table) else {}
     return table[["item"]].assign(
-        withdrawn=results.moments(table["withdrawn"]),
+        withdrawn=cohort.moments(table["withdrawn"]),
         answers_since=[counts.get(item, 0) for item in table["item"]],
     )

@@ -15,7 +15,7 @@ from shadowcat.report import figures
 from shadowcat.report.page import Page, Part
 from shadowcat.service.results import Results
 from shadowcat.simulation.figures import exposure_figure
-from shadowcat.simulation.scores_report import precision_part
+from shadowcat.simulation.scores_report import precision_part, reported_parts, result_notes
 from shadowcat.simulation.tables import free_items_over_cap, precision, scales
 
 _LISTED = 10
@@ -50,6 +50,8 @@ def page(result: Results) -> Page:
     }
     if summary["tests_missing_rules"]:
         facts["Complete, missing one by a withdrawal"] = f"{summary['tests_missing_rules']:,}"
+    if summary["corrections"]:
+        facts["Scores given late or corrected"] = f"{summary['corrections']:,}"
     notes = notes_on(test)
     if result.replayed:
         facts["Scores that differ"] = f"{summary['scores_that_differ']:,}"
@@ -61,7 +63,7 @@ def page(result: Results) -> Page:
     if summary["finished"]:
         text = (
             f"The audit reads the answers of {counted(summary['finished'], 'complete test')}, and"
-            f" leaves out {summary['tests_not_audited']:,} that are open or were cut short."
+            f" leaves out {summary['tests_not_audited']:,} that are not complete."
         )
         parts.append(Part("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
     title = f"{'Replay' if result.replayed else 'Results'} of {test.name}"
@@ -79,9 +81,21 @@ def notes_on(test: Activity) -> list[str]:
             f"{test.name}: for want of withdrawn items, {counted(len(missing), 'test')} could not"
             f" meet {listing(rules, 12)}; complete so far: {missing['complete'].sum():,}."
         )
+    notes += [f"{test.name}: {note}" for note in result_notes(test.examinees)]
+    if repeated := len(_listing_any(test, "excluded_given")):
+        notes.append(
+            f"{test.name}: {counted(repeated, 'test')} needed an item that was to be avoided;"
+            " see excluded_given."
+        )
     if late := int(test.examinees["solver_timeouts"].sum()):
         notes.append(f"{test.name}: {counted(late, 'step')} reached solver.time_limit.")
     return notes
+
+
+def _listing_any(test: Activity, column: str) -> pd.DataFrame:
+    """The sessions that have something in this column."""
+    rows = test.examinees.reindex(columns=["examinee", "session", "reason", column])
+    return rows[rows[column].fillna("") != ""]
 
 
 def _missing(test: Activity) -> pd.DataFrame:
@@ -92,6 +106,13 @@ def parts_on(test: Activity) -> list[Part]:
     parts = []
     if len(test.examinees):
         parts += [_volume(test), *_exposure(test), *_precision(test.examinees)]
+        parts += reported_parts(test.examinees)
+    if len(waiting := _listing_any(test, "unrated")):
+        text = "Each has no final result until these items have their scores."
+        parts.append(Part("Pending scores", text, table=waiting))
+    if len(repeated := _listing_any(test, "excluded_given")):
+        text = "They were seen before or named in exclude, and the blueprint needed them."
+        parts.append(Part("Excluded items that were given", text, table=repeated))
     if len(test.field_items):
         text = "How often each has been shown. Their answers are in steps.csv, for calibration."
         parts.append(Part("Field-test items", text, table=test.field_items))

@@ -9,7 +9,7 @@ from collections import deque
 
 from starlette.types import Scope
 
-from shadowcat.service.messages import Role
+from shadowcat.service.messages import Key
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.store import keys
@@ -34,17 +34,17 @@ class Authentication:
     def __init__(self, database: Database, metrics: Metrics) -> None:
         self._database = database
         self._metrics = metrics
-        self._roles: dict[str, Role] = {}
+        self._keys: dict[str, Key] = {}
         self._read_at = self._forgotten_at = self._logged_at = -math.inf
         self._reading: asyncio.Future[None] | None = None
         self._wrong_at: deque[float] = deque(maxlen=_MOST_DELAYS)
         self._wrong_keys = 0
 
-    async def role(self, scope: Scope) -> Role:
-        """That of the request's key. Refuses a key that does not reach the request's path."""
+    async def key(self, scope: Scope) -> Key:
+        """That of the request. Refuses a key that does not reach the request's path."""
         key = _presented(scope)
-        role = await self._look_up(digest(key)) if key else None
-        if role is None:
+        known = await self._look_up(digest(key)) if key else None
+        if known is None:
             if key:
                 await self._delay_wrong_key((scope.get("client") or ["an unknown host"])[0])
             raise Refusal(
@@ -52,32 +52,32 @@ class Authentication:
                 "the key is missing, unknown or revoked",
                 "send the header Authorization: Bearer KEY",
             )
-        if role != "operator" and not scope["path"].startswith(DELIVERY_PATHS):
+        if known.role != "operator" and not scope["path"].startswith(DELIVERY_PATHS):
             raise Refusal(
                 Code.FORBIDDEN,
                 "a delivery key reaches only /v1/tests/ and /v1/sessions/",
                 "check the path, or use an operator key",
             )
-        return role
+        return known
 
     def forget(self) -> None:
         """Read the keys again before the next is trusted."""
         self._forgotten_at = time.perf_counter()
 
-    async def _look_up(self, key_digest: str) -> Role | None:
+    async def _look_up(self, key_digest: str) -> Key | None:
         """A key is refused only by a query that began after it came, so a new one works at once."""
         came = time.perf_counter()
         while True:
-            oldest = came - _TRUSTED if key_digest in self._roles else came
+            oldest = came - _TRUSTED if key_digest in self._keys else came
             if self._read_at >= max(oldest, self._forgotten_at):
-                return self._roles.get(key_digest)
+                return self._keys.get(key_digest)
             if self._reading is None or self._reading.done():
                 self._reading = asyncio.ensure_future(self._read())
             await asyncio.shield(self._reading)
 
     async def _read(self) -> None:
         began = time.perf_counter()
-        self._roles = await asyncio.to_thread(keys.roles, self._database)
+        self._keys = await asyncio.to_thread(keys.valid, self._database)
         self._read_at = began
 
     async def _delay_wrong_key(self, host: str) -> None:

@@ -21,7 +21,7 @@ from shadowcat.errors import (
     suggest,
 )
 from shadowcat.service.http.authentication import PAGE
-from shadowcat.service.messages import LONGEST_NAME, Window
+from shadowcat.service.messages import LONGEST_NAME, Answer, Answers, Window
 from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.store.database import log
 
@@ -31,7 +31,10 @@ EXPECTED = {
     **dict.fromkeys(["item", "name", "session", "site", "test"], _NAME),
     "examinee": f"your id for the person: {_NAME}, not all blank",
     **dict.fromkeys(["start", "end", "since", "until"], _MOMENT),
-    "score": "a whole number from 0 to the item's top score, without quotes",
+    "score": "a whole number from 0 to the item's top score, without quotes; null for a skip; or"
+    ' "pending"',
+    "answers": 'a list of one or more answers, as in [{"item": "A1", "score": 1}]',
+    "accommodations": 'a list of names, as in ["braille"]',
     "seconds": "a number from 0 to a billion, without quotes, or leave it out",
     "covariates": 'one number, text, true, false or null for each name, as in {"grade": 5}',
     "exclude": 'a list of item ids, as in ["A1", "A2"]',
@@ -41,9 +44,15 @@ EXPECTED = {
     "version": "the number of a version, from 1",
     "key": "an id from the list of keys",
     "role": "delivery or operator",
-    "table": "one of examinees, steps, items, field_items and rules",
+    "table": "one of examinees, steps, items, field_items, rules and corrections",
 }
 """What each field or parameter takes."""
+_KINDS_OF_ANSWER = {kind.__name__: kind for kind in (Answer, Answers)}
+_LISTS: dict[str, tuple[str, type[BaseModel]]] = {
+    "windows": ("the calendar", Window),
+    "answers": ("the answers", Answer),
+}
+"""The fields that list messages, each with what a problem in one is placed in."""
 _SEND_JSON = "send a JSON object, with the header Content-Type: application/json"
 _SEE = "see /openapi.json for the requests"
 _FRAMEWORK_REFUSALS = {
@@ -92,14 +101,17 @@ def _explained(errors: Sequence[Mapping[str, Any]], body: type[BaseModel]) -> In
 def _problem(error: Mapping[str, Any], message: type[BaseModel]) -> Problem:
     path = error["loc"][1:]
     value = error["input"]
+    if path and path[0] in _KINDS_OF_ANSWER and not isinstance(message, type):
+        message = _KINDS_OF_ANSWER[path[0]]
+        path = path[1:]
     if error["type"] == "json_invalid":
         return Problem(f"the body is not valid JSON at character {path[0] + 1}", _SEND_JSON)
     if not path:
         return Problem("the body is not a JSON object", _SEND_JSON)
     place: tuple[Any, ...] = ()
-    if path[0] == "windows" and len(path) > 2:
-        place = "the calendar", path[1] + 1
-        message = Window
+    if path[0] in _LISTS and len(path) > 2:
+        name, message = _LISTS[path[0]]
+        place = name, path[1] + 1
         path = path[2:]
     field, *inside = path
     if error["type"] == "extra_forbidden":

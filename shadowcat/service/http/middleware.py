@@ -9,8 +9,8 @@ from shadowcat.service.http.errors import error_reply
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import Code, Refusal
 
-ROLE = "shadowcat.role"
-"""Where a request's scope holds the role of its key."""
+KEY = "shadowcat.key"
+"""Where a request's scope holds what is known of its key."""
 LARGEST_BODY = 256_000
 LARGEST_OPERATOR_BODY = 64_000_000
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
@@ -39,7 +39,7 @@ class Middleware:
             return held.pop() if held else await receive()
 
         try:
-            scope[ROLE] = await self._authentication.role(scope)
+            scope[KEY] = await self._authentication.key(scope)
             held = [await _whole_body(scope, receive)]
         except Refusal as refusal:
             await error_reply(refusal, scope["path"])(scope, receive, sending)

@@ -14,7 +14,7 @@ from shadowcat.service.console import lookups
 from shadowcat.service.console.page import operations_page
 from shadowcat.service.core import Service
 from shadowcat.service.http.authentication import PAGE, Authentication
-from shadowcat.service.http.middleware import ROLE
+from shadowcat.service.http.middleware import KEY
 from shadowcat.service.store import keys, session_rows
 
 _NAME: dict[str, Any] = {"max_length": m.LONGEST_NAME, "pattern": m.PRINTABLE}
@@ -41,16 +41,19 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
         yield from iter(partial(file.read, 2**20), b"")
 
 
-def _router(tag: str, prefix: str = "", without: int | None = None) -> APIRouter:
-    """A router whose requests may be refused with any status but `without`."""
-    errors: dict[int | str, dict[str, Any]] = {
+def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {
         status: {
-            "description": meaning,
+            "description": _MEANINGS[status],
             "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
         }
-        for status, meaning in _MEANINGS.items()
-        if status != without
+        for status in statuses
     }
+
+
+def _router(tag: str, prefix: str = "", without: int | None = None) -> APIRouter:
+    """A router whose requests may be refused with any status but `without`."""
+    errors = _errors(*(status for status in _MEANINGS if status != without))
     return APIRouter(prefix=prefix, tags=[tag], responses=errors)
 
 
@@ -59,9 +62,21 @@ def delivery(service: Service) -> APIRouter:
     sessions = service.sessions
 
     @router.post("/sessions/{session}/answers")
-    async def answer(session: Name, body: m.Answer) -> m.State:
-        """Store the answer to the pending item. The same item and score again change nothing."""
-        return (await sessions.answer(session, body)).reply()
+    async def answer(session: Name, body: m.AnswerOrList) -> m.State:
+        """Store the answer to a pending item, or a list of answers: all of them or none.
+
+        The same item and score again change nothing.
+        """
+        answers = body.answers if isinstance(body, m.Answers) else [body]
+        return (await sessions.answer(session, *answers)).reply()
+
+    @router.put("/sessions/{session}/scores/{item:path}", responses=_errors(403))
+    async def put_score(request: Request, session: Name, item: Name, body: m.NewScore) -> m.State:
+        """Give a pending score. An operator key can correct any, and the old value is kept.
+
+        The session is scored again, whether it is open or over.
+        """
+        return (await sessions.correct(session, item, body.score, request.scope[KEY])).reply()
 
     @router.post("/tests/{name}/sessions", status_code=201)
     async def start(
@@ -74,7 +89,8 @@ def delivery(service: Service) -> APIRouter:
 
         The same Idempotency-Key and body always give the same session.
         """
-        return (await sessions.start(name, body, idempotency_key, request.scope[ROLE])).reply()
+        role = request.scope[KEY].role
+        return (await sessions.start(name, body, idempotency_key, role)).reply()
 
     @router.get("/sessions/{session}")
     async def state(session: Name) -> m.State:
@@ -152,6 +168,11 @@ def operations(service: Service) -> APIRouter:
         """An examinee's sessions, oldest first."""
         return lookups.sittings(service.database, examinee)
 
+    @router.get("/v1/admin/sessions/{session}")
+    def get_session(session: Name) -> m.Transcript:
+        """One session, with its answers and the corrections of their scores."""
+        return lookups.transcript(service.database, session)
+
     @router.post("/v1/admin/sessions/{session}/end")
     async def end_session(session: Name) -> m.State:
         """End a session where it stands, with the score of its answers so far."""
@@ -160,7 +181,7 @@ def operations(service: Service) -> APIRouter:
     @router.get("/v1/admin/tests/{name}/results/{table}.csv", response_class=CsvResponse)
     async def export(
         name: Name,
-        table: Literal["examinees", "steps", "items", "field_items", "rules"],
+        table: Literal["examinees", "steps", "items", "field_items", "rules", "corrections"],
         since: AwareDatetime | None = None,
         until: AwareDatetime | None = None,
     ) -> Response:

@@ -21,7 +21,7 @@ from sqlalchemy import Connection, bindparam, exc, select
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.session import Session
 from shadowcat.service.refusals import Unavailable
-from shadowcat.service.store import ledgers, session_rows, withdrawals
+from shadowcat.service.store import answer_rows, ledgers, session_rows, withdrawals
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.schema import FORMAT, answers, sessions
 from shadowcat.service.store.session_rows import SessionRow
@@ -54,14 +54,25 @@ class LoadedSession(NamedTuple):
 
 
 class SessionUpdate:
-    """A session's next revision, its new answer if any, and what it did to the counts."""
+    """A session's next revision, any new answers, and what it did to the counts."""
 
-    def __init__(self, loaded: LoadedSession, before: Ledger, answered: bool) -> None:
-        """The session has moved on from `loaded.row`, planning from the counts `before`."""
+    def __init__(
+        self, loaded: LoadedSession, before: Ledger, answered: int, corrected_by: int | None
+    ) -> None:
+        """The session has moved on from `loaded.row`, planning from the counts `before`.
+
+        It has `answered` so many items, or had a score corrected by the key with that id.
+        """
         last, self.version, session, _ = loaded
         self.row = last.after(session, time.time())
         self.loaded = loaded._replace(row=self.row)
-        self.answer = self.row.answer_row(session.steps) if answered else None
+        steps = session.steps[len(session.steps) - answered :]
+        self.answers = [answer_rows.answer_row(self.row, step) for step in steps]
+        self.correction = None
+        if corrected_by is not None:
+            change = session.corrections[-1]
+            self.correction = answer_rows.correction_row(self.row, change, corrected_by)
+        self.ends = self.row.reason is not None and last.reason is None
         self.new_timeouts = max(self.row.timeouts - last.timeouts, 0)
         self.tally = self.version.exposure.tally(before, session.ledger)
         self._before = before
@@ -243,7 +254,10 @@ def _store(connection: Connection, updates: Sequence[SessionUpdate]) -> None:
     for statement, values in [
         (_INSERT, [row._asdict() for row in rows if row.is_new]),
         (_UPDATE, changed),
-        (_ANSWER, [update.answer for update in updates if update.answer]),
+        (_ANSWER, [answer for update in updates for answer in update.answers]),
     ]:
         if values:
             connection.execute(statement, values)
+    for update in updates:
+        if update.correction:
+            answer_rows.store_correction(connection, update.correction)

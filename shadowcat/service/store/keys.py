@@ -49,11 +49,11 @@ def revoke(database: Database, number: int) -> Key:
     return Key(**row._mapping)
 
 
-def roles(database: Database) -> dict[str, Role]:
-    """The role of each valid key, by its digest."""
+def valid(database: Database) -> dict[str, Key]:
+    """Each key that is not revoked, by its digest."""
     with database.reading() as connection:
-        rows = connection.execute(select(keys.c.digest, keys.c.role).where(_active))
-        return dict(rows.all())
+        rows = connection.execute(select(keys).where(_active))
+        return {row.digest: Key(**row._mapping) for row in rows}
 
 
 def ensure_first(database: Database, given: str | None) -> str | None:

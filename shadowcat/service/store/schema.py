@@ -118,7 +118,7 @@ sessions = sa.Table(
     sa.Column("updated", sa.Double, nullable=False),
     sa.Column("revision", sa.Integer, nullable=False),
     sa.Column("position", sa.Integer, nullable=False),
-    # The last item shown, while it has no answer. It stays if the session is cut short.
+    # The first item that is shown and has no answer. It stays if the session is cut short.
     sa.Column("item", sa.Text),
     sa.Column("reason", sa.Text),
     sa.Column("format", sa.Integer, nullable=False),
@@ -126,6 +126,8 @@ sessions = sa.Table(
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("complete", sa.Boolean, nullable=False),
     sa.Column("timeouts", sa.Integer, nullable=False),
+    # Any further such items, as a list.
+    sa.Column("other_items", sa.Text),
     sa.UniqueConstraint("idempotency_key", name="sessions_idempotency_key"),
     sa.Index("sessions_examinee", "examinee"),
     sa.Index("sessions_started", "test", "started"),
@@ -150,10 +152,24 @@ answers = sa.Table(
     sa.Column("session_id", sa.ForeignKey("sessions.id"), primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("item", sa.Text, nullable=False),
+    # As it was given or last corrected; -1 for a skip, and -2 while it is pending.
     sa.Column("score", sa.Integer, nullable=False),
     sa.Column("seconds", sa.Double),
     sa.Column("scored", sa.Boolean, nullable=False),
     sa.Column("answered", sa.Double, nullable=False),
     sa.Column("estimate", sa.Text, nullable=False),
     sqlite_with_rowid=False,
+)
+
+# Every score that was given late or changed, with the revision of the session that did it.
+corrections = sa.Table(
+    "corrections",
+    metadata,
+    sa.Column("session_id", sa.ForeignKey("sessions.id"), primary_key=True),
+    sa.Column("revision", sa.Integer, primary_key=True),
+    sa.Column("item", sa.Text, nullable=False),
+    sa.Column("old", sa.Integer, nullable=False),
+    sa.Column("new", sa.Integer, nullable=False),
+    sa.Column("key_id", sa.ForeignKey("access_keys.id"), nullable=False),
+    sa.Column("corrected", sa.Double, nullable=False),
 )

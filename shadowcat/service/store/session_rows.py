@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, null, select
 
-from shadowcat.adaptive.answers import Step
+from shadowcat.adaptive.scoring import OPEN, Outcome
 from shadowcat.adaptive.session import Session
 from shadowcat.irt.estimate import Estimate
 from shadowcat.service.messages import State
@@ -19,6 +19,11 @@ from shadowcat.service.store.schema import FORMAT, answers, check_format, rejoin
 EXPIRED, ENDED = "expired", "operator"
 """The reasons of sessions that the service cut short."""
 
+_AS_STORED = (
+    *("dimensions", "scale_score", "scale_se", "level", "subscores"),
+    *("missed_rules", "unrated", "accommodations", "excluded_given"),
+)
+"""The fields of a reply that are copied from the column `estimate`."""
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("wanted"))
 _BY_KEY = select(sessions).where(sessions.c.idempotency_key == bindparam("wanted"))
 _REJOINED = select(rejoins).where(rejoins.c.idempotency_key == bindparam("wanted"))
@@ -51,6 +56,7 @@ class SessionRow(NamedTuple):
     state: str = ""
     complete: bool = False
     timeouts: int = 0
+    other_items: str | None = None
 
     @classmethod
     def of(cls, row: Sequence[Any]) -> SessionRow:
@@ -68,54 +74,59 @@ class SessionRow(NamedTuple):
         """Whether the session is open and has no answer."""
         return self.reason is None and self.position == 1
 
+    @property
+    def items(self) -> list[str]:
+        """Those that are pending."""
+        return [] if self.reason else unanswered(self.item, self.other_items)
+
     def after(self, session: Session, now: float) -> SessionRow:
         """The next revision, holding the session as it now stands."""
-        estimate = session.estimate
+        outcome = session.result
+        items = session.unanswered
         return self._replace(
             updated=now,
             revision=self.revision + 1,
             position=session.position,
-            item=self.item if session.reason in (EXPIRED, ENDED) else session.item,
+            item=items[0] if items else None,
+            other_items=dumps(items[1:]) if len(items) > 1 else None,
             reason=session.reason,
             format=FORMAT,
-            estimate=dumps(estimate_data(estimate) | _extras(session, estimate)),
+            estimate=dumps(estimate_data(outcome.estimate) | _extras(session, outcome)),
             state=dumps(session.state()),
-            complete=session.complete,
+            complete=outcome.complete,
             timeouts=session.timeouts,
         )
-
-    def answer_row(self, steps: Sequence[Step]) -> dict[str, Any]:
-        """The row of `answers` for the last of the session's steps."""
-        step = steps[-1]
-        return {
-            "session_id": self.id,
-            "position": len(steps),
-            "item": step.item,
-            "score": step.score,
-            "seconds": step.seconds,
-            "scored": step.scored,
-            "answered": self.updated,
-            "estimate": dumps(estimate_data(step.estimate)),
-        }
 
     def reply(self) -> State:
         score = json.loads(self.estimate)
         errors = [abs(row[at]) ** 0.5 for at, row in enumerate(score["covariance"])]
         scored = self.reason is None or score["length"] > 0
+        result = result_of(score, self.reason, self.complete)
         return State(
             session=self.id,
             position=self.position,
             item=None if self.reason else self.item,
+            items=self.items,
+            result=result,
             done=self.reason is not None,
             complete=self.complete,
             theta=_shaped(score["theta"]) if scored else None,
             se=_shaped(errors) if scored else None,
             reason=self.reason,
-            category=score.get("category") if self.complete else None,
-            dimensions=score.get("dimensions"),
+            category=score.get("category") if result == "final" else None,
             composite=score.get("composite") if scored else None,
-            missed_rules=score.get("missed_rules"),
+            **{name: score[name] for name in _AS_STORED if name in score},
         )
+
+
+def unanswered(item: str | None, other_items: str | None) -> list[str]:
+    """The items of those two columns."""
+    return [] if item is None else [item, *(json.loads(other_items) if other_items else ())]
+
+
+def result_of(score: Mapping[str, Any], reason: str | None, complete: bool) -> Any:
+    """The status of a stored result. Rows from before it was stored had one only if complete."""
+    return OPEN if reason is None else score.get("result", "final" if complete else "none")
 
 
 def _shaped(values: list[Any]) -> Any:
@@ -128,19 +139,21 @@ def dumps(data: Any) -> str:
     return to_json(data).decode()
 
 
-def _extras(session: Session, estimate: Estimate) -> dict[str, Any]:
+def _extras(session: Session, outcome: Outcome) -> dict[str, Any]:
     """The rest of a result, kept so that a reply needs no compiled model."""
     design = session.design
-    extras: dict[str, Any] = {"length": sum(step.scored for step in session.steps)}
-    if design.settings.stop.cuts:
-        extras["category"] = session.category
-    if missed := session.missed_rules:
-        extras["missed_rules"] = missed
+    estimate = outcome.estimate
+    extras: dict[str, Any] = {"length": outcome.length}
+    for name in ("missed_rules", "unrated", "accommodations", "excluded_given", "unreached"):
+        if names := getattr(session, name):
+            extras[name] = names
     if len(estimate.vector) > 1:
         extras["dimensions"] = design.pool.dimensions
     if design.weights is not None:
         theta, se = estimate.composite(design.weights)
         extras["composite"] = {"theta": theta, "se": se}
+    if session.done:
+        extras |= {"result": outcome.status, "category": outcome.category} | outcome.reported()
     return extras
 
 
@@ -199,24 +212,18 @@ def open_sessions(connection: Connection, examinees: Iterable[str]) -> dict[tupl
     return {(row.test, row.examinee): row.id for row in rows if row.reason is None}
 
 
-def score_given(connection: Connection, session_id: str, item: str) -> int | None:
-    wanted = (answers.c.session_id == session_id) & (answers.c.item == item)
-    score: int | None = connection.scalar(select(answers.c.score).where(wanted))
-    return score
-
-
 _THEIRS = (sessions.c.examinee == bindparam("examinee")) & (
     (sessions.c.test == bindparam("test")) | (sessions.c.version_id == bindparam("version_id"))
 )
 _SEEN = (
-    select(answers.c.item)
+    select(answers.c.item, null())
     .join(sessions)
     .where(_THEIRS)
-    .union(select(sessions.c.item).where(_THEIRS, sessions.c.item.is_not(None)))
+    .union(select(sessions.c.item, sessions.c.other_items).where(_THEIRS))
 )
 
 
 def seen_before(connection: Connection, examinee: str, test: str, version_id: int) -> set[str]:
     """The items that an examinee has been shown in earlier sessions, answered or not."""
     values = {"examinee": examinee, "test": test, "version_id": version_id}
-    return set(connection.scalars(_SEEN, values))
+    return {item for row in connection.execute(_SEEN, values) for item in unanswered(*row)}
