@@ -48,6 +48,8 @@ class Design:
         self.scorer = self.scoring.scorer
         self.together = settings.delivery.together
         """Whether the items of a passage or a stage are shown at once."""
+        self.counts_from_start = self.together and settings.selection.refresh == "never"
+        """A test that is shown whole is exposed before its first answer, and is counted so."""
         self.weights = settings.selection.composite(pool)
         """Those of the composite score, if there is one."""
         self.direction = settings.selection.direction(pool)

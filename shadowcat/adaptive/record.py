@@ -268,7 +268,8 @@ class SessionRecord:
         if later:
             raise InputError("a later release of shadowcat wrote this state", "use that release")
         if not self.done:
-            self._entry.rejoin(ledger, self._selector.plan.x, sat=bool(self.steps))
+            sat = bool(self.steps) or design.counts_from_start
+            self._entry.rejoin(ledger, self._selector.plan.x, sat)
         return self
 
     def _replay(self, state: dict[str, Any]) -> None:

@@ -52,6 +52,8 @@ class Session(SessionRecord):
         ledger.open()
         if design.exposure.active:
             self._eligibility.draw(ledger, stream(self.seed, LOTTERY))
+        if design.counts_from_start:
+            self._entry.sit(ledger)
         self._advance()
         if self.done:
             raise InfeasibleError(
@@ -101,7 +103,7 @@ class Session(SessionRecord):
 
     def _take(self, answers: list[_Checked]) -> None:
         columns, log = self.design.columns, self._log
-        if not self.steps:
+        if self.reservation.waiting:
             self._entry.sit(self.ledger)
         log.turns += 1
         for column, score, seconds in answers:

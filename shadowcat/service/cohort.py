@@ -109,10 +109,11 @@ class _Usage(NamedTuple):
 
 
 def _usage(connection: Connection, version: Version, wanted: ColumnElement[bool]) -> _Usage:
-    """An item counts once it is shown, answered or not, in a session that has an answer."""
+    """An item counts once it is shown, answered or not, in a session that counts as an examinee."""
     query = select(answers.c.item, func.count()).join(sessions).where(wanted)
     answered = Counter(dict(connection.execute(query.group_by(answers.c.item)).all()))
-    shown = select(sessions.c.item, sessions.c.other_items).where(wanted, HAS_ANSWER)
+    shown = select(sessions.c.item, sessions.c.other_items).where(wanted)
+    shown = shown if version.design.counts_from_start else shown.where(HAS_ANSWER)
     sat = connection.execute(shown).all()
     pending = Counter(item for row in sat for item in session_rows.unanswered(*row))
     counts = np.zeros(len(version.column_names))

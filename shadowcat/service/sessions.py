@@ -206,6 +206,8 @@ class SessionManager:
         if not row.is_waiting:
             return row
         version = self._catalogue.version(row.version_id)
+        if version.design.counts_from_start:  # its examinee may be far into the test
+            return row
         with self._database.reading() as connection:
             withdrawn = version.withdrawn_columns(withdrawals.in_force(connection), row.test)
         if withdrawn.isdisjoint(version.column_of[item] for item in row.items):

@@ -145,7 +145,15 @@ class Day:
         granted = [["braille"] * (self.rng.random() < 0.2) for _ in names]
         for state, own in zip(self.centre.start(names, granted), granted, strict=True):
             self.seats.append(Seat(state, self.pool, bool(own)))
+            if self.exam.together and self.exam.refresh == '"never"':
+                self.count(self.seats[-1])
             self.take(self.seats[-1], state)
+
+    def count(self, seat):
+        if not seat.sat:
+            seat.sat = True
+            self.examinees.update(self.exam.units(seat.pool))
+            self.given.update(self.exam.units(seat.shown))
 
     def answer(self):
         """Each answers one of their items, or several in any order, and may repeat an answer."""
@@ -160,10 +168,7 @@ class Day:
             self.seen["lists"] += len(answers) > 1
         states = self.centre.answer([seat.state for seat in seats], lists)
         for seat, state in zip(seats, states, strict=True):
-            if not seat.sat:
-                seat.sat = True
-                self.examinees.update(self.exam.units(seat.pool))
-                self.given.update(self.exam.units(seat.shown))
+            self.count(seat)
             self.take(seat, state)
 
     def correct(self):
@@ -205,7 +210,7 @@ class Day:
             assert state["theta"] == pytest.approx(theta or 0, abs=1e-6)
             return
         finished = state["reason"] == "length"
-        if seat.sat and not finished and self.exam.incomplete == "wrong":
+        if seat.scores and not finished and self.exam.incomplete == "wrong":
             assert theta is None or state["theta"] < theta
             theta = state["theta"]
         assert state["theta"] == pytest.approx(theta, abs=1e-6)

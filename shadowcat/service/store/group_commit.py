@@ -76,6 +76,7 @@ class SessionUpdate:
         self.new_timeouts = max(self.row.timeouts - last.timeouts, 0)
         self.tally = self.version.exposure.tally(before, session.ledger)
         self._before = before
+        self._waiting = session.reservation.waiting
         self._taken = (self.tally.counts.sum(axis=0) > 0).nonzero()[0]
 
     def fits(self, ledger: Ledger, withdrawn: Withdrawals) -> bool:
@@ -101,7 +102,7 @@ class SessionUpdate:
         """How full the columns that this step newly takes are, at these counts."""
         if self.tally.examinees:
             ledger = replace(ledger, examinees=ledger.examinees + self.tally.examinees)
-        return self.version.exposure.ceiling.levels(ledger, self.row.is_waiting, self._taken)
+        return self.version.exposure.ceiling.levels(ledger, self._waiting, self._taken)
 
 
 class GroupCommit:
