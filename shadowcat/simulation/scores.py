@@ -88,7 +88,9 @@ def _outcome(
     unreached = []
     if answers and not finished and scoring.counts_unreached(reason):
         unreached = items[~reached].tolist()
-        unreached = unreached or _not_reached(scoring, answers, prior, lengths[1], named)
+        if not unreached or len(items) < lengths[0]:
+            known = [*answers, *((item, 0) for item in unreached)]
+            unreached += _not_reached(scoring, known, prior, lengths[1], named)
     return scoring.outcome(answers, prior, finished, unreached)
 
 

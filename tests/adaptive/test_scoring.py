@@ -114,6 +114,9 @@ def test_score_counts_the_blanks_of_a_form_as_not_reached():
     table = model(incomplete="wrong").score(answers).examinees
     assert table["theta"][0] == pytest.approx(table["theta"][1])
     assert table["complete"].tolist() == [False, True] and set(table["result"]) == {"final"}
+    marked = answers.astype(object)
+    marked.iloc[0, 5] = "not reached"
+    pd.testing.assert_frame_equal(model(incomplete="wrong").score(marked).examinees, table)
     adaptive = model(incomplete="wrong", lowest_score=0).score(answers.iloc[:1, :3]).examinees
     assert adaptive["theta"][0] < model(incomplete="as-is").score(answers).examinees["theta"][0]
 

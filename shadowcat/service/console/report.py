@@ -132,7 +132,7 @@ def _volume(test: Activity) -> Part:
     shown = ["_composite"] if "_composite" in shown else shown[:2]
     scores = [f"{name}{scale}" for scale in shown for name in ("theta", "se")]
     latest = examinees.sort_values("started", ascending=False).head(_LISTED)
-    latest = latest[["examinee", "started", "reason", "complete", "length", *scores]]
+    latest = latest[["examinee", "started", "reason", "complete", "result", "length", *scores]]
     return Part(
         "Volume",
         f"When {counted(len(examinees), 'session')} began, and how the last few stand.",
