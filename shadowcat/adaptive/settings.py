@@ -99,6 +99,7 @@ class ExposureSettings(Section):
         "eligibility",
     )
     max_rate: Rate = 0.25
+    max_overlap: Annotated[float, Field(gt=0, lt=1)] | None = None
     rate_column: str | None = None
     position_rates: Annotated[tuple[Rate, ...], Listed, Rising] = ()
     segments: Annotated[Numbers, Rising] = ()
@@ -113,6 +114,11 @@ class ExposureSettings(Section):
     def cap(self) -> float | None:
         """The cap in force: `max_rate`, unless exposure is not controlled."""
         return None if "none" in self.method else self.max_rate
+
+    @property
+    def overlap_target(self) -> float | None:
+        """The same for `max_overlap`."""
+        return None if "none" in self.method else self.max_overlap
 
 
 class StopSettings(Section):
@@ -209,7 +215,10 @@ class AdaptiveSettings(Section):
             ),
             "time: pace speed_sd risk": (self.time.limit, "time.limit"),
             "field_test: count positions": (self.field_test.items, "field_test.items"),
-            "exposure: segments position_rates rate_column": (methods != "none", "a method"),
+            "exposure: segments position_rates rate_column max_overlap": (
+                methods != "none",
+                "a method",
+            ),
             "exposure: parameters": ("sympson" in methods, "the method sympson-hetter"),
             "exposure: candidates": ("randomesque" in methods, "the method randomesque"),
             "exposure: strata": ("stratified" in methods, "the method a-stratified"),

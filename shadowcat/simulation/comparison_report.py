@@ -45,6 +45,7 @@ def page(result: Comparison) -> Page:
     )
     parts = [
         Part("Side by side", text, [_dots(designs, errors)], shown),
+        *_trade_off(designs, errors[-1]),
         Part("Along the scale, and across the pool", figures=[_curves(result, error)]),
     ]
     reading = side_by_side(
@@ -75,6 +76,23 @@ def _dots(designs: pd.DataFrame, errors: list[str]) -> Figure:
         plot.set_yticks(rows, names, size=9)
         plot.set(xlabel=figures.label(titles[name]), ylim=(len(rows) - 0.5, -0.5))
     return figure
+
+
+def _trade_off(designs: pd.DataFrame, error: str) -> list[Part]:
+    """Each design is numbered as it stands in the legend, which leaves room for long names."""
+    if designs["overlap"].isna().any():
+        return []
+    figure, [plot] = figures.panels(1, height=3.6 + 0.11 * len(designs))
+    for number, row in enumerate(designs.to_dict("records"), 1):
+        point = row["overlap"], row[error]
+        label = f"{number}. {figures.label(row['design'], 60)}"
+        plot.errorbar(*point, yerr=2 * row[f"{error}_mc"], fmt="o", lw=0.7, label=label)
+        plot.annotate(str(number), point, xytext=(6, 3), textcoords="offset points")
+    name = error.replace("_", " ").replace("rmse", "RMSE").replace("mean se", "mean SE")
+    plot.set(xlabel="test overlap", ylabel=figures.label(name))
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    text = "A design is better than one that lies both above it and to its right."
+    return [Part("Precision against overlap", text, [figure])]
 
 
 def _curves(result: Comparison, error: str) -> Figure:

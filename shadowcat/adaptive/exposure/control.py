@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from shadowcat.adaptive.exposure.ceiling import SPARE, Ceiling
-from shadowcat.adaptive.exposure.ledger import ROWS, Ledger, Tally
+from shadowcat.adaptive.exposure.ledger import ROWS, Earlier, Ledger, Tally
 from shadowcat.adaptive.settings import ExposureSettings
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
@@ -218,8 +218,10 @@ class ExposureControl:
         offsets = np.arange(len(room)) * 0.6180339887 % 1
         edges = np.floor(np.cumsum([0, *sizes])[:, None] / sum(sizes) * room + offsets)
         spare = 1 - self._slack(ledger) * (1 - 1 / len(sizes))
+        # If each group made up for all the excess overlap so far, together they would overshoot.
+        earlier = Earlier(ledger.given.copy(), ledger.examinees, weight=1 / len(sizes))
         return [
-            replace(ledger.copy(), allowance=ledger.given + part, spare=spare)
+            replace(ledger.copy(), allowance=ledger.given + part, spare=spare, earlier=earlier)
             for part in np.diff(edges, axis=0)
         ]
 

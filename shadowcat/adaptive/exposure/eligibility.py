@@ -8,6 +8,7 @@ import numpy as np
 from shadowcat.adaptive.exposure.control import Contexts, ExposureControl
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.exposure.ledger_entry import LedgerEntry
+from shadowcat.adaptive.exposure.prices import prices
 from shadowcat.arrays import Bools, Floats
 from shadowcat.irt.belief import Belief
 
@@ -35,6 +36,8 @@ class Penalties(NamedTuple):
     """The least weight of what is at the ceiling, or was seen before."""
     provisional: bool
     """Whether they hold only until the first answer, to spread waiting sessions' first items."""
+    prices: Floats | None = None
+    """Of each item's use, if overlap is limited. These are weighed against the gains."""
 
 
 class Eligibility:
@@ -111,7 +114,9 @@ class Eligibility:
             weights[self._exclusions.items] += ceiling_weight * _SEEN_OVER_CEILING
         operational[self._entry.shown_at > 0] = 0
         provisional = reservation.waiting and bool(crowding)
-        return Penalties(operational, kept_weight, ceiling_weight, provisional)
+        target = exposure.settings.overlap_target
+        charges = prices(ledger, reservation, exposure.columns.items, target) if target else None
+        return Penalties(operational, kept_weight, ceiling_weight, provisional, charges)
 
     def learn(self, ledger: Ledger, belief: Belief) -> None:
         """Let later examinees' lotteries learn from this test, if it was sat."""

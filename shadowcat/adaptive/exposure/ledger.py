@@ -33,6 +33,15 @@ class Tally(NamedTuple):
     """If that moved: the factor by which what had been learned faded, and what was added."""
 
 
+class Earlier(NamedTuple):
+    """A part of a ledger's counts that weighs less, or nothing, in the overlap that it steers."""
+
+    use: Floats
+    """Showings and reservations."""
+    examinees: int
+    weight: float
+
+
 @dataclass(eq=False)
 class Ledger:
     """Counts for each of a design's columns: the items, the passages, then any field-test items.
@@ -59,6 +68,8 @@ class Ledger:
     """In a share of a parallel batch, the count that each may reach."""
     spare: Floats | None = field(default=None, repr=False)
     """In such a share, how far over its cap each may seem to be in each context."""
+    earlier: Earlier | None = field(default=None, repr=False)
+    """What all the shares of a batch start from, or what other versions have used."""
 
     @property
     def given(self) -> Floats:

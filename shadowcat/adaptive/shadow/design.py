@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from shadowcat.adaptive.criteria import Criterion
+from shadowcat.adaptive.exposure.prices import NetGains
 from shadowcat.adaptive.exposure.progressive import progressive
 from shadowcat.adaptive.exposure.stratified import Stratified
 from shadowcat.adaptive.settings import AdaptiveSettings
@@ -18,6 +19,7 @@ from shadowcat.blueprint.delivery import start_bounds
 from shadowcat.diagnosis.feasibility import any_test
 from shadowcat.diagnosis.feasibility_checks import any_solution
 from shadowcat.diagnosis.forced_items import forced_columns
+from shadowcat.diagnosis.lowest_overlap import lowest_overlap
 from shadowcat.errors import InfeasibleError, listing
 from shadowcat.irt.belief import Belief
 from shadowcat.solver.programme import Programme
@@ -78,6 +80,10 @@ class ShadowDesign:
         self.programme = self.formulation.at_length(self._started, first)
         self.lengths = first, blueprint.lengths[1] if stopping.varies else first
         self.fallbacks = Fallbacks(self.formulation, self.lengths, self.first_items)
+        if target := exposure.overlap_target:
+            self._check_overlap(target)
+            prior = settings.ability.prior(len(blueprint.pool.dimensions))
+            self._net_gains = NetGains(blueprint.pool.bank, prior, self.lengths[1])
         self.openings = Openings(self._shared_steps())
 
     def _with_start(self) -> tuple[Programme, Floats]:
@@ -108,18 +114,33 @@ class ShadowDesign:
                     break
         return length
 
+    def _check_overlap(self, target: float) -> None:
+        """Refuse a target that neither the shortest tests nor the longest can reach."""
+        lengths = {self.lengths[0], self.feasible_length(shortest=False)}
+        ends = [
+            lowest_overlap(self.formulation.at_length(self._started, n), target) for n in lengths
+        ]
+        if min(end.bound for end in ends) > target + 1e-9:
+            lowest = math.ceil(1000 * min(end.found for end in ends) - 1e-6) / 1000
+            raise InfeasibleError(
+                f"exposure.max_overlap = {target:g} is out of reach: under this blueprint, even"
+                f" tests that use the pool as evenly as it allows overlap by about {lowest:g}",
+                f"set it well above {lowest:g}, since near that tests cannot adapt; or add items"
+                " of the content that shadowcat check calls scarce",
+            )
+
     def _shared_steps(self) -> int:
         """For how many steps so few patterns of answers are possible that examinees share them."""
         selection = self.settings.selection
         by_chance = self.candidates > 1 or "random" in (selection.criterion, selection.start)
-        if by_chance or self._adjustments or self.paced:
+        if by_chance or self._adjustments or self.paced or self.settings.exposure.overlap_target:
             return 0
         scores = float(self.blueprint.pool.bank.top_scores.mean()) + 1
         return max(1 + int(math.log(_SHARED_PATTERNS, scores)) - len(self.first_items), 0)
 
-    def gains(self, belief: Belief) -> Floats:
+    def gains(self, belief: Belief, prices: Floats | None) -> Floats:
         """Each item's coefficient in the objective of the next shadow test."""
         gains = self._criterion(self.blueprint.pool, belief)
         for adjust in self._adjustments:
             gains = adjust(gains, belief, min(len(belief.items) / self.lengths[0], 1.0))
-        return gains
+        return gains if prices is None else self._net_gains(gains, prices, belief)

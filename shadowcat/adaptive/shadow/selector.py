@@ -29,6 +29,7 @@ class ShadowSelector:
         self._seed = seed
         self._together = design.settings.delivery.together
         self._test = ShadowTest(design, shared_start)
+        self._prices: Floats | None = None
         self._refreshed_at = theta
         """The estimate at the last refresh."""
         self._refreshed_after: int | None = None
@@ -58,6 +59,7 @@ class ShadowSelector:
     def update(
         self, log: AnswerLog, penalties: Penalties | None, withdrawn: frozenset[int]
     ) -> bool:
+        self._prices = penalties.prices if penalties else self._prices
         # A session reserves its shadow test from its first answer on, so before its second.
         self._test.begin_step(penalties, reserved=log.turns > 1)
         return self._test.withdraw(withdrawn, lambda: self._gains_at_refresh(log))
@@ -151,7 +153,7 @@ class ShadowSelector:
             left = max(self._test.length - log.scored, 1)
             beyond = 0 if design.stops_for_pace else design.lengths[1] - log.scored - left
             self._test.search.pace(log.clock.allot(left, field_items_left, beyond))
-        return design.gains(log.belief)
+        return design.gains(log.belief, self._prices)
 
     def make_way(self, log: AnswerLog) -> None:
         """Give up items that other sessions need, even between refreshes."""
@@ -160,7 +162,7 @@ class ShadowSelector:
 
     def _gains_at_refresh(self, log: AnswerLog) -> Floats:
         """With these, a shadow test made between refreshes adapts no more than it may."""
-        return self._design.gains(log.belief_after(self._refreshed_after))
+        return self._design.gains(log.belief_after(self._refreshed_after), self._prices)
 
     def give(self, choice: Choice) -> None:
         self._test.give(*choice)

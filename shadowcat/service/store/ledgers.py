@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sqlalchemy import Connection, Row, bindparam, select
 
-from shadowcat.adaptive.exposure.ledger import Ledger
+from shadowcat.adaptive.exposure.ledger import GIVEN, RESERVED, Earlier, Ledger
 from shadowcat.arrays import Floats, Ints
 from shadowcat.service.store.schema import (
     FORMAT,
@@ -95,6 +95,8 @@ def read(connection: Connection, version: Version) -> StoredCounts:
     others, their_examinees = total[:-1], total[-1]
     learned = np.frombuffer(row.learned, "<f8").reshape(version.exposure.learned_shape)
     ledger = Ledger(_unpacked(row) + others, learned, their_examinees, row.examinees)
+    # Each version meets its own limit on overlap, and does not make up for those before it.
+    ledger.earlier = Earlier(others[GIVEN] + others[RESERVED], examinees=0, weight=0.0)
     return StoredCounts(ledger, others)
 
 
