@@ -45,7 +45,7 @@ def page(result: Comparison) -> Page:
     )
     parts = [
         Part("Side by side", text, [_dots(designs, errors)], shown),
-        *_trade_off(designs, errors[-1]),
+        *_trade_off(designs),
         Part("Along the scale, and across the pool", figures=[_curves(result, error)]),
     ]
     reading = side_by_side(
@@ -78,8 +78,11 @@ def _dots(designs: pd.DataFrame, errors: list[str]) -> Figure:
     return figure
 
 
-def _trade_off(designs: pd.DataFrame, error: str) -> list[Part]:
-    """Each design is numbered as it stands in the legend, which leaves room for long names."""
+def _trade_off(designs: pd.DataFrame) -> list[Part]:
+    """By the mean standard error, whose Monte Carlo error is far smaller than that of the RMSE."""
+    *_, error = (
+        name for name in designs.columns if name.startswith("mean_se") and name[-3:] != "_mc"
+    )
     if designs["overlap"].isna().any():
         return []
     figure, [plot] = figures.panels(1, height=3.6 + 0.11 * len(designs))
@@ -88,7 +91,7 @@ def _trade_off(designs: pd.DataFrame, error: str) -> list[Part]:
         label = f"{number}. {figures.label(row['design'], 60)}"
         plot.errorbar(*point, yerr=2 * row[f"{error}_mc"], fmt="o", lw=0.7, label=label)
         plot.annotate(str(number), point, xytext=(6, 3), textcoords="offset points")
-    name = error.replace("_", " ").replace("rmse", "RMSE").replace("mean se", "mean SE")
+    name = error.replace("mean_se", "mean standard error").replace("_", ", ", 1)
     plot.set(xlabel="test overlap", ylabel=figures.label(name))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     text = "A design is better than one that lies both above it and to its right."

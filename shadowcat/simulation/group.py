@@ -47,10 +47,10 @@ def simulate_group(
     rows, tests, steps = [], [], []
     for row in range(len(people)):
         counts = ledger.copy() if after else ledger
-        session, speed = _take_test(
+        session, extra = _take_test(
             design, counts, people, row, [seed, 1, (after or 0) + first + row]
         )
-        rows.append(_outcome(session) | {"true_speed": speed})
+        rows.append(_outcome(session) | extra)
         if session.complete:
             tests.append([design.pool.position[step.item] for step in session.steps if step.scored])
         steps += session.steps
@@ -84,8 +84,8 @@ def _step_columns(design: Design, steps: list[Step]) -> tables.Columns:
 
 def _take_test(
     design: Design, ledger: Ledger, people: People, row: int, seed: list[int]
-) -> tuple[Session, float]:
-    """One whole test, and the examinee's true speed.
+) -> tuple[Session, dict[str, float]]:
+    """One whole test, with the examinee's true speed and the gaps of its shadow tests.
 
     Recorded responses are used where there are any, and the other items are avoided.
     """
@@ -111,11 +111,15 @@ def _take_test(
         scores[design.columns.field_items] = _field_scores(design.field_test.items, ability, rng)
     granted = people.accommodations[row] if people.accommodations else ()
     session = Session(design, ledger, own_seed, people.prior(row), exclude, False, granted)
-    _answer_to_the_end(session, scores, seconds, people.ids[row])
-    return session, speed
+    gaps = _answer_to_the_end(session, scores, seconds, people.ids[row])
+    proofs = {"solves": len(gaps), "total_gap": sum(gaps), "worst_gap": max(gaps, default=0.0)}
+    return session, {"true_speed": speed, **proofs}
 
 
-def _answer_to_the_end(session: Session, scores: Ints, seconds: Floats | None, who: object) -> None:
+def _answer_to_the_end(
+    session: Session, scores: Ints, seconds: Floats | None, who: object
+) -> list[float]:
+    """Returns the gap that was proven for each shadow test."""
     design = session.design
     lowest = design.settings.scoring.lowest_score
 
@@ -130,11 +134,16 @@ def _answer_to_the_end(session: Session, scores: Ints, seconds: Floats | None, w
         spent = 0.0 if seconds is None else seconds.item(min(column, len(design.pool)))
         return item, decoded(code, lowest), spent
 
+    gaps = []
+    last = None
     while items := session.items:
+        if session.shadow is not last and (last := session.shadow).x is not None:
+            gaps.append(last.gap)
         if len(items) > 1:
             session.answer_all(map(answer, items))
         else:
             session.answer(*answer(items[0]))
+    return gaps
 
 
 def _field_scores(items: FieldItems, theta: Floats, rng: np.random.Generator) -> Ints:

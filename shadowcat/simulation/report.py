@@ -1,5 +1,8 @@
 """The report of a simulation."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from shadowcat.adaptive.session import TIME_OUT
@@ -17,6 +20,8 @@ from shadowcat.simulation.scores_report import (
 )
 from shadowcat.simulation.tables import free_items_over_cap, scales
 
+_OVERLAP_TOLERANCE = 0.005
+_SETTLED = 300
 _OVERLAP_SAMPLE = 300
 _CEILING = "An item may be seen by the cap's share of the examinees so far, and {} more."
 
@@ -34,6 +39,7 @@ def page(result: Simulation) -> Page:
         "Exposure cap": cap,
         "Items never used": f"{summary['unused_items']:,} of {len(result.items):,}",
         "Test overlap": "n/a" if len(result.people) < 2 else f"{summary['overlap']:.1%}",
+        "Proven gap, mean and worst": _gaps(summary),
         "Seed": str(result.seed),
     }
     exposure = exposure_figure(result.items, summary["max_rate"])
@@ -69,11 +75,32 @@ def page(result: Simulation) -> Page:
     )
 
 
+def _gaps(summary: Mapping[str, Any]) -> str:
+    if summary["worst_gap"] is None:
+        return "not proven"
+    return f"{summary['mean_gap']:.2%} and {summary['worst_gap']:.2%}"
+
+
+def _overlap_notes(summary: Mapping[str, Any]) -> list[str]:
+    limit = summary["max_overlap"]
+    if not (limit and summary["overlap"] > limit + _OVERLAP_TOLERANCE):
+        return []
+    why = (
+        "It takes a few hundred examinees to settle."
+        if summary["examinees"] < _SETTLED
+        else "Other settings, or the lengths that tests reach, leave too little choice: raise it."
+    )
+    return [
+        f"The overlap is {summary['overlap']:.3f}, above exposure.max_overlap = {limit:g}. {why}"
+    ]
+
+
 def _notes(result: Simulation) -> list[str]:
     summary = result.summary
     notes = [
         *unbounded_notes(summary),
         *result_notes(result.examinees[result.examinees["reason"] != TIME_OUT]),
+        *_overlap_notes(summary),
         *result.design.blueprint.notes,
         *result.design.settings.idle(result.design.blueprint),
     ]

@@ -201,10 +201,19 @@ class Simulation(Result):
             "items_over_cap": items["item"][items["over_cap"]].tolist(),
             "unused_items": int((items["count"] == 0).sum()),
             "overlap": tables.overlap(items["count"].to_numpy(float), len(self.people)),
+            "max_overlap": self.design.settings.exposure.overlap_target,
             "solver_gap": self.design.settings.solver.wide_gap(to_come=1.0),
+            **self._gaps(),
             "solver_timeouts": int(self._tests["timeouts"].sum()),
             "seconds": self.seconds,
         }
+
+    def _gaps(self) -> dict[str, float | None]:
+        """None if some step ran out of time before it had any bound."""
+        tests = self._tests
+        mean = tests["total_gap"].sum() / max(tests["solves"].sum(), 1)
+        gaps = {"mean_gap": mean, "worst_gap": tests["worst_gap"].max()}
+        return {name: float(gap) if np.isfinite(gap) else None for name, gap in gaps.items()}
 
     def _accuracy(self) -> dict[str, float]:
         overall = self.design.scoring.overall

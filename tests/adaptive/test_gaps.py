@@ -71,3 +71,13 @@ def test_a_whole_passage_is_given_best_item_first_with_no_solve_between():
         assert item == rest[gains[rest].argmax()]
         assert (shadow is last) == (len(rest) < 4)
         last = shadow
+
+
+def test_the_summary_gives_the_mean_and_the_worst_gap():
+    model = problems.generated("counts", 150)
+    default, exact = (
+        model.with_settings(settings).simulate(10, seed=1).summary
+        for settings in ({}, {"solver.gap": 0})
+    )
+    assert 0 < default["mean_gap"] < 0.01 < default["worst_gap"] <= default["solver_gap"] == 0.05
+    assert exact["mean_gap"] <= exact["worst_gap"] < 1e-8

@@ -56,7 +56,7 @@ def test_the_overlap_meets_its_limit_beside_other_controls(settings):
 @pytest.mark.parametrize(("name", "limit"), [("reading", 0.12), ("abilities", 0.14)])
 def test_it_holds_with_passages_and_in_several_dimensions(name, limit):
     model = sc.load(MODELS / name, {"exposure.max_overlap": limit})
-    assert simulated(model, 150)[1] == pytest.approx(limit, abs=0.007)
+    assert simulated(model, 400)[1] == pytest.approx(limit, abs=0.005)
 
 
 def test_it_is_more_precise_than_a_lower_cap_with_no_less_overlap():
@@ -95,3 +95,10 @@ def test_a_limit_out_of_reach_is_refused_with_the_lowest_which_can_be_met():
     with pytest.raises(sc.InfeasibleError, match=r"0\.25 is out of reach.* about 0\.26"):
         model.with_settings({"exposure.max_overlap": 0.25}).check()
     assert simulated(model.with_settings({"exposure.max_overlap": 0.265}), 300)[1] < 0.27
+
+
+def test_the_reports_draw_the_trade_off_and_say_when_the_limit_was_missed(tmp_path):
+    sc.save(small().compare({"exposure.max_overlap": [0.1, 0.2]}, 20, seed=1), tmp_path / "both")
+    assert "Precision against overlap" in (tmp_path / "both/report.html").read_text()
+    sc.save(small(**{"exposure.max_overlap": 0.068}).simulate(200, seed=1), tmp_path / "few")
+    assert "above exposure.max_overlap = 0.068" in (tmp_path / "few/report.html").read_text()
