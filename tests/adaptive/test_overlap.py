@@ -72,8 +72,10 @@ def test_a_limit_that_is_met_anyway_costs_nothing():
     assert loose.summary["mean_se"] == pytest.approx(plain.summary["mean_se"], rel=0.01)
 
 
-def test_it_holds_in_a_hall_whose_sessions_are_resumed_at_every_answer():
-    model, rng = small(**{"exposure.max_overlap": 0.12}), np.random.default_rng(1)
+@pytest.mark.parametrize("cap", [0.25, 1])
+def test_it_holds_in_a_hall_whose_sessions_are_resumed_at_every_answer(cap):
+    model = small(exposure={"max_overlap": 0.12, "max_rate": cap})
+    rng = np.random.default_rng(1)
     hall = [model.start(seed) for seed in range(200)]
     scores = model.pool.bank.draw_scores(rng.normal(size=(200, 1)), rng.random((200, 150)))
     for _ in range(10):
@@ -82,7 +84,7 @@ def test_it_holds_in_a_hall_whose_sessions_are_resumed_at_every_answer():
             hall[at] = session = sc.Session.resume(model.design, model.ledger, state)
             session.answer(session.item, scores[at, model.pool.position[session.item]])
     assert overlap_of(take(session, 0, rng) for session in hall) == pytest.approx(0.12, abs=0.007)
-    assert model.ledger.given.max() <= 0.25 * 200 + 2
+    assert model.ledger.given.max() <= cap * 200 + 2
 
 
 def test_a_limit_out_of_reach_is_refused_with_the_lowest_which_can_be_met():

@@ -27,4 +27,4 @@ def test_a_new_version_meets_its_limit_whatever_the_last_one_overlapped(serve, t
     publish(server, "small", small_files(settings=limited))
     sit_together(second := range(30, 130))
     assert overlap(first) > 0.3
-    assert overlap(second) == pytest.approx(0.18, abs=0.015)
+    assert overlap(second) == pytest.approx(0.18, abs=0.007)

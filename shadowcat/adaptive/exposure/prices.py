@@ -51,6 +51,9 @@ def prices(ledger: Ledger, own: Reservation, items: slice, target: float) -> Flo
     if not own.waiting:
         counts[own.columns] -= 1
     rates = counts[items] / (tests + 1 / target)
+    # A hall is opened before anyone has answered, and must not all begin with one item.
+    waiting = ledger.waiting[items]
+    rates += waiting / (tests + waiting.sum() + 1 / target)
     return _USUAL_PRICE * math.exp(steering) / target * rates
 
 
