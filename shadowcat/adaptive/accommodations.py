@@ -60,7 +60,7 @@ class Accommodations:
 
     def grant(self, names: str | Iterable[str]) -> Granted:
         """Several filters together are proven when they are first asked for."""
-        key = tuple(sorted({self._known(name) for name in as_names(names)}))
+        key = tuple(sorted(set(map(self._known, as_names(names)))))
         if key not in self._together:
             parts = [self.each[name] for name in key]
             barred = frozenset[int]().union(*(part.barred for part in parts))

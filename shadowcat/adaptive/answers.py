@@ -58,6 +58,8 @@ class AnswerLog:
         self.steps: list[Step] = []
         self.answers: list[tuple[int, int]] = []
         """The column and the coded score of each step that is `scored`."""
+        self.scored = 0
+        """How many those are. They count toward the test's length: skips and pending scores too."""
         self.turns = 0
         """How many times answers have come, singly or as a list."""
         self.late = 0
@@ -66,14 +68,11 @@ class AnswerLog:
         """From the answers that have a score to count. It steers selection."""
         self._reporting: Belief | None = None
 
-    @property
-    def scored(self) -> int:
-        """How many answers count toward the test's length: skips and pending scores too."""
-        return len(self.answers)
-
     def checked_score(self, item: str, top_score: int, score: object) -> Score:
         """Refuse a score that cannot be right. `top_score` counts from 0."""
         lowest, highest = self._lowest, self._lowest + top_score
+        if type(score) is int and lowest <= score <= highest:
+            return score
         if isinstance(score, _NUMBER) and score in range(lowest, highest + 1):
             return int(float(score))
         if score is None:
@@ -105,9 +104,10 @@ class AnswerLog:
         self.clock.record(column, seconds)
         late = self.clock.overrun
         self.late += late
+        scored = False
         if column is not None and not late:
             self._count(column, score)
-        scored = column is not None and not late
+            scored = True
         self.steps.append(Step(item, score, self.belief.estimate, seconds, scored, position))
 
     def replay(self, step: Step, column: int | None, late: bool) -> None:
@@ -122,7 +122,8 @@ class AnswerLog:
     def _count(self, column: int, score: Score) -> None:
         code = coded(score, self._lowest)
         self.answers.append((column, code))
-        if (value := self._scoring.value(code)) is not None:
+        self.scored += 1
+        if (value := code if code >= 0 else self._scoring.value(code)) is not None:
             self.belief.add(column, value)
 
     def correct(self, at: int, column: int, score: Score) -> None:

@@ -113,7 +113,9 @@ class SessionRecord:
     @property
     def item(self) -> str | None:
         """The first of them; None when the test is over."""
-        return None if self.done else self.design.columns.ids[next(iter(self._pending))]
+        if self.reason is not None:
+            return None
+        return self.design.columns.ids[next(iter(self._pending))]
 
     @property
     def position(self) -> int:
@@ -124,6 +126,11 @@ class SessionRecord:
     def shown(self) -> list[str]:
         """Every item that has been shown, in order."""
         return self._ids(choice.column for choice in self._shown)
+
+    @property
+    def scored_columns(self) -> list[int]:
+        """The places in the pool of the items that count toward the test, as they were answered."""
+        return [column for column, _ in self._log.answers]
 
     @property
     def unanswered(self) -> list[str]:

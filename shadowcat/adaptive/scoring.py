@@ -82,7 +82,8 @@ class Outcome:
 
     def reported(self) -> dict[str, Any]:
         """The scale scores and subscores that it has, as data fit for JSON."""
-        data = {name: value for name in _ON_SCALE if (value := self._shaped(name)) is not None}
+        names = _ON_SCALE if self.dimensions else ()
+        data = {name: value for name in names if (value := self._shaped(name)) is not None}
         if self.composite:
             data["composite"] = self.composite._asdict()
         if self.subscores:
@@ -208,13 +209,16 @@ class Scoring:
 
         The `unreached` items count as wrong. `estimate` is that of the answers, if it is at hand.
         """
-        scores = {item: value for item, code in answers if (value := self.value(code)) is not None}
+        scores = dict(answers)
+        codes = set(scores.values())
+        if SKIPPED in codes or PENDING in codes:
+            scores = {item: v for item, code in answers if (v := self.value(code)) is not None}
         scores |= dict.fromkeys(unreached, 0)
         if estimate is None or unreached:
             estimate = self._estimate(scores, prior)
         if not scores:
             estimate = Estimate(estimate.vector * np.nan, estimate.covariance * np.nan)
-        if any(code == PENDING for _, code in answers):
+        if PENDING in codes:
             return Outcome("pending", estimate, len(answers))
         stands = finished or unreached or self.settings.incomplete == "as-is"
         if not (stands and scores and self.has_enough(answers)):

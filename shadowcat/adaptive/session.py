@@ -92,7 +92,7 @@ class Session(SessionRecord):
         return scores + [change.old for change in self.corrections if change.item == item]
 
     def _checked(self, item: object, score: object, seconds: object = None) -> _Checked:
-        if self.done:
+        if self.reason is not None:
             raise InputError("the test is over", "check session.done before answering")
         name, log = str(item), self._log
         for column in self._pending:
@@ -103,7 +103,7 @@ class Session(SessionRecord):
 
     def _take(self, answers: list[_Checked]) -> None:
         columns, log = self.design.columns, self._log
-        if self.reservation.waiting:
+        if not self.steps and self.reservation.waiting:
             self._entry.sit(self.ledger)
         log.turns += 1
         for column, score, seconds in answers:
@@ -141,18 +141,18 @@ class Session(SessionRecord):
         """Tell the selector of others' use and of withdrawals. False if it can no longer finish."""
         if self._stop_reason:
             return True
-        penalties = self._eligibility.new_penalties(self.ledger, self.belief)
+        penalties = self._eligibility.new_penalties(self.ledger, self._log.belief)
         withdrawn, barred = self.ledger.withdrawn, self._granted.barred
         unusable = withdrawn | barred if withdrawn and barred else withdrawn or barred
         return self._selector.update(self._log, penalties, unusable)
 
     def _test_for_stopping(self) -> None:
-        if self._is_whole and not self._stop_reason:
+        if not self._stop_reason and self._is_whole:
             self._stop_reason = self.design.stopping.reason(self, self._log, self.design.lengths[1])
 
     def _choose(self) -> None:
         """Show the next item, and all that come together with it."""
-        choices = self._field_test_items() or self._scored_items()
+        choices = (self._field_test and self._field_test_items()) or self._scored_items()
         while choices:
             for choice in choices:
                 self._show(choice)
@@ -215,7 +215,7 @@ class Session(SessionRecord):
         wrong = self.design.settings.scoring.lowest_score
         while not copy.done:
             copy._take([(column, wrong, 0.0) for column in copy._pending])
-        return [column for column, _ in copy._log.answers[self._log.scored :]]
+        return copy.scored_columns[self._log.scored :]
 
     def restarted(self) -> Session:
         """A new session for the same person, in place of this one, which has no answer yet.

@@ -35,13 +35,16 @@ class Delivery:
     def queue(self, x: Floats, gains: Floats) -> Ints:
         """The shadow test's items that may come next, the one that should first."""
         free = self.free(x)
-        inside = free[self._columns.passage_of[free] == self.open] if self.open >= 0 else free[:0]
-        free = inside if len(inside) else free
+        inside = False
+        if self.open >= 0:
+            rest = free[self._columns.passage_of[free] == self.open]
+            inside = len(rest) > 0
+            free = rest if inside else free
         if self._ordered and len(free):
             ranks = self._blueprint.ranks[free]
             free = free[ranks == ranks.item(ranks.argmin())]
-        if len(inside) or not self._blueprint.has_passages:
-            return free[(-gains[free]).argsort(kind="stable")]
+        if inside or not self._blueprint.has_passages:
+            return free.take((-gains.take(free)).argsort(kind="stable"))
         blocks = -self._block_gains(x[self._columns.items], gains, free)
         return free[np.lexsort([-gains[free], self._columns.passage_of[free], blocks])]
 

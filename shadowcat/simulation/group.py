@@ -51,8 +51,7 @@ def simulate_group(
             design, counts, people, row, [seed, 1, (after or 0) + first + row]
         )
         rows.append(_outcome(session) | extra)
-        if session.complete:
-            tests.append([design.pool.position[step.item] for step in session.steps if step.scored])
+        tests += [session.scored_columns] if session.complete else []
         steps += session.steps
         if progress:
             progress(first + row + 1)
@@ -76,7 +75,7 @@ def _step_columns(design: Design, steps: list[Step]) -> tables.Columns:
     items, scores, estimates, seconds, scored, _ = zip(*steps, strict=True)
     return {
         "item": np.fromiter(map(design.columns.of_item, items), np.int32),
-        "score": np.fromiter(map(coded, scores), np.int8),
+        "score": np.array([s if type(s) is int else coded(s) for s in scores], np.int8),
         "scored": np.array(scored),
         **tables.estimate_columns(design.pool, estimates),
     } | ({"seconds": np.array(seconds)} if design.timing else {})
@@ -122,27 +121,28 @@ def _answer_to_the_end(
     """Returns the gap that was proven for each shadow test."""
     design = session.design
     lowest = design.settings.scoring.lowest_score
+    column_of = design.columns.of_item
 
-    def answer(item: str) -> tuple[str, Score, float]:
-        column = design.columns.of_item(item)
+    def answer(item: str) -> tuple[str, Score, float | None]:
+        column = column_of(item)
         if (code := scores.item(column)) == NOT_REACHED:
             raise InputError(
                 f"the test of examinee {who} needs a response to {item}",
                 "give responses to more items, or a true_theta column to draw the others from",
             )
         # All field-test items share the time that follows those of the pool's items.
-        spent = 0.0 if seconds is None else seconds.item(min(column, len(design.pool)))
+        spent = None if seconds is None else seconds.item(min(column, len(design.pool)))
         return item, decoded(code, lowest), spent
 
     gaps = []
     last = None
-    while items := session.items:
+    while item := session.item:
         if session.shadow is not last and (last := session.shadow).x is not None:
             gaps.append(last.gap)
-        if len(items) > 1:
-            session.answer_all(map(answer, items))
+        if design.together:
+            session.answer_all(map(answer, session.items))
         else:
-            session.answer(*answer(items[0]))
+            session.answer(*answer(item))
     return gaps
 
 

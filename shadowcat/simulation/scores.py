@@ -76,18 +76,21 @@ def _outcome(
     scoring: Scoring, lengths: tuple[int, int], people: People, row: int, named: Ints
 ) -> Outcome:
     """A test has finished unless it is shorter than the blueprint allows, or marked otherwise."""
-    items, codes = people.answers(row)
-    reached = codes != NOT_REACHED
-    answers = list(zip(items[reached].tolist(), codes[reached].tolist(), strict=True))
+    items, codes = (each.tolist() for each in people.answers(row))
+    answers = list(zip(items, codes, strict=True))
+    listed = []
+    if NOT_REACHED in codes:
+        listed = [item for item, code in answers if code == NOT_REACHED]
+        answers = [answer for answer in answers if answer[1] != NOT_REACHED]
     prior = people.prior(row)
     reason = people.reasons[row] if people.reasons else None
     if reason == OPEN:
         return Outcome("open", scoring.outcome(answers, prior, False).estimate, len(answers))
     marked = people.complete is None or people.complete[row] or reason in OWN_ENDS
-    finished = bool(marked and reached.all() and len(answers) >= lengths[0])
+    finished = bool(marked and not listed and len(answers) >= lengths[0])
     unreached = []
     if answers and not finished and scoring.counts_unreached(reason):
-        unreached = items[~reached].tolist()
+        unreached = listed
         if not unreached or len(items) < lengths[0]:
             known = [*answers, *((item, 0) for item in unreached)]
             unreached += _not_reached(scoring, known, prior, lengths[1], named)

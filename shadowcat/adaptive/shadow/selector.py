@@ -80,7 +80,7 @@ class ShadowSelector:
         if test.first_items:
             self.make_way(log)
             return Selection([Choice(test.first_items[0])])
-        given = self._given
+        given = len(test.delivery.sequence)
         if given != test.length:
             self._refresh_if_due(log, field_items_left)
         elif obstacle := test.lengthen(self._begin_refresh(log, field_items_left)):
@@ -90,6 +90,8 @@ class ShadowSelector:
             rng = stream(self._seed, RANDOMESQUE, len(log.steps) + given - log.scored)
             pass_over = int(rng.integers(design.candidates))
         item = test.next_item(pass_over)
+        if not design.blueprint.has_passages:
+            return Selection([Choice(item)])
         may_grow = given + 1 == test.length < design.lengths[1] and not self._together
         return Selection([Choice(item, not may_grow and test.delivery.is_last(item, test.x))])
 

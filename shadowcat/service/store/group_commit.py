@@ -35,10 +35,10 @@ _LONGEST_LINGER = 0.025
 _FRESH = 2.0
 """Seconds for which the counts of the last commit are good enough to plan from."""
 _CHANGING = SessionRow._fields[SessionRow._fields.index("updated") :]
-_REVISIONS = select(sessions.c.id, sessions.c.revision).where(
-    sessions.c.id.in_(bindparam("ids", expanding=True)),
-    sessions.c.format <= FORMAT,  # A row that a later release has rewritten must not be updated.
-)
+# A row that a later release has rewritten must not be updated.
+_UPDATABLE = select(sessions.c.id, sessions.c.revision).where(sessions.c.format <= FORMAT)
+_REVISION = _UPDATABLE.where(sessions.c.id == bindparam("wanted"))
+_REVISIONS = _UPDATABLE.where(sessions.c.id.in_(bindparam("wanted", expanding=True)))
 _INSERT = sessions.insert()
 _UPDATE = sessions.update().where(sessions.c.id == bindparam("wanted"))
 _ANSWER = answers.insert()
@@ -166,7 +166,8 @@ class GroupCommit:
             if not self._waiting:
                 return
             # A commit costs as much as several steps. While those queue, gather a few more.
-            time.sleep(min(self._backlog() * _LINGER, _LONGEST_LINGER))
+            if backlog := self._backlog():
+                time.sleep(min(backlog * _LINGER, _LONGEST_LINGER))
             with self._lock:
                 batch = list(islice(self._waiting, LARGEST_BATCH))
             self._commit(batch)
@@ -230,7 +231,10 @@ class _Revisions:
     """The stored revision of each session in a batch, and who already has a test open."""
 
     def __init__(self, connection: Connection, rows: Sequence[SessionRow]) -> None:
-        self._stored = dict(connection.execute(_REVISIONS, {"ids": [row.id for row in rows]}).all())
+        ids = [row.id for row in rows]
+        # SQLAlchemy writes a query with a list anew each time, which costs more than running it.
+        query, wanted = (_REVISIONS, ids) if len(ids) > 1 else (_REVISION, ids[0])
+        self._stored = dict(connection.execute(query, {"wanted": wanted}).all())
         starting = [row.examinee for row in rows if row.is_new]
         self._open = set(session_rows.open_sessions(connection, starting) if starting else ())
 
