@@ -207,8 +207,12 @@ class Session(SessionRecord):
         copy = Session.resume(
             self.design, self.ledger.copy(), state | {"steps": in_time, "late": 0}
         )
-        # The copy takes over the search as it stands, and so makes the very choices that were due.
+        # The copy takes over the search and its penalties, so it makes the very choices that were
+        # due. Parts that are rebuilt from a state could choose otherwise, within the gap.
         copy._selector, self._selector = self._selector, copy._selector
+        copy._eligibility, self._eligibility = self._eligibility, copy._eligibility
+        copy._entry, self._entry = self._entry, copy._entry
+        copy.ledger.last_mover = self.ledger.last_mover
         copy.clock.lift_limit()
         if not copy._pending:
             copy._advance()

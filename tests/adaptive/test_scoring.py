@@ -108,6 +108,19 @@ def test_stalling_never_scores_better_than_answering_wrongly(seed):
     assert thetas[1] == pytest.approx(thetas[0], abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_stalling_meets_the_same_exposure_control_as_answering_would(seed):
+    thetas = []
+    for stalls in (False, True):
+        exam = model(9, incomplete="wrong").with_settings({"exposure.max_overlap": 0.12})
+        for earlier in range(8):
+            sat(exam, [earlier % 2] * 9, earlier)
+        session = sat(exam, [1, 1, 0] if stalls else [1, 1, *[0] * 7], seed)
+        session.end("left")
+        thetas.append(session.estimate.theta)
+    assert thetas[1] == pytest.approx(thetas[0], abs=1e-9)
+
+
 def test_score_counts_the_blanks_of_a_form_as_not_reached():
     form = ITEMS["id"][:6].tolist()
     answers = pd.DataFrame([[1, 1, 1, None, None, None], [1, 1, 1, 0, 0, 0]], columns=form)
