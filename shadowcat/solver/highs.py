@@ -21,8 +21,15 @@ _ERROR = int(_core.HighsStatus.kError)
 _LIMITS = (_MODEL.kTimeLimit, _MODEL.kSolutionLimit)
 _COLUMN_WISE, _ROW_WISE = 1, 2
 _MAXIMISE = -1
-_PRIMAL_IF_FEASIBLE, _DUAL = 0, 1
-_DEVEX, _HIGHS_CHOOSES = 1, -1
+_SIMPLEX_OPTIONS: dict[str, tuple[float, float]] = {
+    "simplex_strategy": (1, 0),  # dual; primal where the last basis is still feasible
+    "simplex_dual_edge_weight_strategy": (-1, 1),  # HiGHS's choice; Devex
+    "simplex_primal_edge_weight_strategy": (-1, 0),  # HiGHS's choice; Dantzig
+    "primal_simplex_bound_perturbation_multiplier": (1.0, 0.0),
+    "rebuild_refactor_solution_error_tolerance": (1e-8, 0.0),  # 0 spares a test of the factors
+    "simplex_iteration_limit": (2**31 - 1, 100_000),
+}
+"""HiGHS's own values, and those that are quickest for a few pivots at a time."""
 _INDICES = np.arange(1 << 19, dtype=np.int32)
 
 
@@ -89,22 +96,21 @@ class Entries(NamedTuple):
 class LinearProgramme:
     """A linear programme that is changed in place and solved again from its last basis.
 
-    The dual simplex method is quickest on few rows, where most moves only flip a bound. With
-    `many_rows`, the primal one is used after a change of costs, and cheaper edge weights.
+    `few_pivots` suits solves that each move few columns, and whose results the caller checks.
+    Otherwise the dual simplex method is quicker, as it flips many bounds in one pivot.
     """
 
     _spare: ClassVar[list[Any]] = []
     """HiGHS objects to use again: making one takes as long as a solve."""
 
-    def __init__(self, many_rows: bool = False) -> None:
+    def __init__(self, few_pivots: bool = False) -> None:
         try:
             self._highs = self._spare.pop()
             self._highs.clearModel()
         except IndexError:
             self._highs = _new(presolve="off", solver="simplex")
-        method, weights = (_PRIMAL_IF_FEASIBLE, _DEVEX) if many_rows else (_DUAL, _HIGHS_CHOOSES)
-        self._highs.setOptionValue("simplex_strategy", method)
-        self._highs.setOptionValue("simplex_dual_edge_weight_strategy", weights)
+        for name, values in _SIMPLEX_OPTIONS.items():
+            self._highs.setOptionValue(name, values[few_pivots])
         self._highs.changeObjectiveSense(_core.ObjSense.kMaximize)
 
     def __del__(self) -> None:

@@ -78,8 +78,7 @@ class Eligibility:
         if not (exposure.active or self._exclusions):
             return None
         if last is None or exposure.has_contexts:
-            ability = belief.estimate.composite(self._direction)
-            self._contexts = exposure.contexts(ability, len(belief.items) + 1)
+            self._contexts = exposure.contexts(self._ability(belief), len(belief.items) + 1)
         others_moved = exposure.has_ceiling and ledger.last_mover != self._entry.token
         assert self._contexts
         changed = others_moved or self._contexts != last
@@ -121,5 +120,8 @@ class Eligibility:
     def learn(self, ledger: Ledger, belief: Belief) -> None:
         """Let later examinees' lotteries learn from this test, if it was sat."""
         if self._exposure.active and not self._entry.reservation.waiting:
-            ability = belief.estimate.composite(self._direction)
-            self._exposure.learn(ledger, self._losers, self._entry.shown_at, ability)
+            self._exposure.learn(ledger, self._losers, self._entry.shown_at, self._ability(belief))
+
+    def _ability(self, belief: Belief) -> tuple[float, float]:
+        """The estimate and its error, which matter only where the scale is cut into segments."""
+        return belief.estimate.composite(self._direction) if self._exposure.segments > 1 else (0, 0)

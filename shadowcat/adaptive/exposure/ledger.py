@@ -112,12 +112,12 @@ class Ledger:
     def reserve(self, token: str, reservation: Reservation) -> None:
         """Replace a session's reservation."""
         self.release(token)
-        (self.waiting if reservation.waiting else self.reserved)[reservation.columns] += 1
+        self.counts[WAITING if reservation.waiting else RESERVED][reservation.columns] += 1
         self.reservations[token] = reservation
 
     def release(self, token: str) -> None:
         columns, waiting = self.reservations.pop(token, NOTHING)
-        (self.waiting if waiting else self.reserved)[columns] -= 1
+        self.counts[WAITING if waiting else RESERVED][columns] -= 1
         self.last_mover = token
 
     def add(self, tally: Tally) -> None:

@@ -18,12 +18,13 @@ from scipy import sparse
 
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.solver.highs import Entries, LinearProgramme
-from shadowcat.solver.programme import Programme
+from shadowcat.solver.programme import LENGTH, Programme
 from shadowcat.solver.shadow.structure import Structure
 
 _BATCH = 30
 """The most columns that pricing brings in at once."""
 _FEW_ROWS = 50
+_SHORT_TEST = 20
 _NONE: Ints = np.zeros(0, dtype=np.intp)
 _SLACK = 1e-6
 
@@ -57,7 +58,8 @@ class Relaxation:
 
     @cached_property
     def _highs(self) -> LinearProgramme:
-        return LinearProgramme(many_rows=self.structure.passages is not None)
+        short = self.row_upper(LENGTH) <= _SHORT_TEST
+        return LinearProgramme(few_pivots=short or self.structure.passages is not None)
 
     def drop_working_set(self) -> None:
         """Have the next solve choose a working set afresh."""
@@ -159,7 +161,8 @@ class Relaxation:
             return
         self._highs.set_costs(self.costs[self.columns] * self._scale)
         self._highs.set_bounds(self.lower[self.columns], self.upper[self.columns])
-        self.price_in(1e-12 * unit, _BATCH // 2 if passages else _BATCH)
+        if not self._holds_all:
+            self.price_in(1e-12 * unit, _BATCH // 2 if passages else _BATCH)
 
     def _load(self, x: Floats | None, size: int) -> None:
         width = self.width
@@ -169,6 +172,7 @@ class Relaxation:
         wanted = np.zeros(width, dtype=bool) if x is None else x > 0
         wanted[self.programme.columns.shortfalls] = True
         few = not passages and np.count_nonzero(self._can_enter) <= size + 50
+        self._holds_all = few
         wanted[self._best_outside(-np.inf, width if few else size)] = True
         if passages:
             owners = passages.passage_of[wanted]
