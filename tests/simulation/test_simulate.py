@@ -211,9 +211,9 @@ def test_an_option_that_needs_an_extra_names_it(run, monkeypatch, module, option
 
 
 @pytest.mark.parametrize("ceiling", [True, False])
-def test_the_report_promises_a_ceiling_only_where_there_is_one(ceiling):
+def test_the_report_promises_a_ceiling_only_where_there_is_one(ceiling, tmp_path):
     model = sc.load(SCIENCE, {"blueprint": "", "length": 5, "exposure.ceiling": ceiling})
-    page = sc.save(model.simulate(3, seed=1), "out").read_text()
+    page = sc.save(model.simulate(3, seed=1), tmp_path / "out").read_text()
     assert ("examinees so far, and 2 more" in page) == ceiling
 
 
