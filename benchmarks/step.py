@@ -38,7 +38,7 @@ class Effort(NamedTuple):
 EFFORT = {
     "science": Effort(500, 500, 8), "reading": Effort(200, 100, 5),
     "fatigue": Effort(1000, 1000, 100), "bayes": Effort(500, 500, 30),
-    "averages": Effort(200, 100, 2), "standards": Effort(50, 10, 1), "lengths": Effort(50, 5, 1),
+    "averages": Effort(200, 100, 2), "standards": Effort(50, 10, 3), "lengths": Effort(50, 5, 3),
     "testlets": Effort(100, 10), "exact": Effort(50, 2),
     "sums": Effort(60, 60, size=1500), "rasch": Effort(200, 200, size=1000),
     "nested": Effort(50, 50, size=1200), "enemies": Effort(50, 50, size=1000),

@@ -17,6 +17,8 @@ from shadowcat.solver.programme import Programme
 from shadowcat.solver.reshaping import picking
 from shadowcat.solver.solution import Solution
 
+_LEAST_SHARE = 0.01
+
 
 class Reduction:
     """A smaller `programme` with the same solutions, and the way there and back.
@@ -34,10 +36,11 @@ class Reduction:
 
     @staticmethod
     def of(programme: Programme) -> Reduction | None:
-        """None if no columns are tied."""
+        """None if too few columns are tied to repay the way there and back."""
         if programme not in _KNOWN:
             count, labels = _tied_columns(programme)
-            _KNOWN[programme] = Reduction(programme, labels) if count < programme.width else None
+            repays = count < (1 - _LEAST_SHARE) * programme.width
+            _KNOWN[programme] = Reduction(programme, labels) if repays else None
         return _KNOWN[programme]
 
     def totals(self, values: Floats) -> Floats:

@@ -18,7 +18,7 @@ from shadowcat.solver.solution import ANY_GAP, NO_SOLUTION, Solution, Status
 NODE_BUDGET = 300
 _USUAL_SIZE = 800
 """Working columns and rows. Once there is a solution, a smaller relaxation gets more nodes."""
-_EASY_NODES = 12
+_EASY_NODES = 8
 """Most solves need no more than these to prove the narrow gap. The others may take the wide one."""
 _BRANCH_NEAR = 0.7
 """Setting a column to 1 rules out much, so dives do that, to a column that leans that way."""

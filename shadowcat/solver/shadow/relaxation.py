@@ -24,7 +24,7 @@ from shadowcat.solver.shadow.structure import Structure
 _BATCH = 30
 """The most columns that pricing brings in at once."""
 _FEW_ROWS = 50
-_SHORT_TEST = 20
+_SHORT_TEST = 30
 _NONE: Ints = np.zeros(0, dtype=np.intp)
 _SLACK = 1e-6
 
@@ -155,7 +155,7 @@ class Relaxation:
         self._scale = 1 / unit
         passages = self.structure.passages
         # Each item of a passage brings a row with it, so a smaller working set is quicker there.
-        size, growth = (2 * items_left + 20, 1.4) if passages else (5 * items_left // 2 + 25, 2.6)
+        size, growth = (2 * items_left + 20, 1.4) if passages else (2 * items_left + 15, 2.2)
         if not self._loaded or x is None or len(self.columns) > growth * size + 10:
             self._load(x, 2 * size if x is None and not passages else size)
             return
