@@ -47,6 +47,7 @@ class Accommodations:
         self._blueprint = blueprint
         self._lost_rules = lost_rules
         self.each: dict[str, Granted] = {}
+        scope = replace(scope, strict=True)
         numbers = np.delete(np.arange(len(columns)), columns.passages)
         problems = Problems()
         for name, asked in settings.items():

@@ -48,6 +48,8 @@ class Scope:
     attributes: Mapping[str, Attribute]
     partial: bool = False
     """Whether values may be named that only a larger pool has."""
+    strict: bool = False
+    """Whether %in% and grepl are missing for a blank, as == is, and not false as in R."""
     notes: list[str] = field(default_factory=list)
     categories: list[Attribute] = field(default_factory=list)
     """The attributes whose values have been used as categories."""
@@ -77,7 +79,8 @@ class Scope:
             truth = evaluation.truth(parse(condition))
         matched = np.broadcast_to(truth == 1, self.size)
         if evaluation.absent and not self.partial:
-            self._report_absent(evaluation.absent, all_or_nothing=matched.sum() in (0, self.size))
+            decided = self.size - np.isnan(truth).sum() * self.strict
+            self._report_absent(evaluation.absent, all_or_nothing=matched.sum() in (0, decided))
         return matched
 
     def positions(self, condition: str) -> Ints:
@@ -214,7 +217,12 @@ class _Evaluation:
         subject, choices = self.value(left), self.value(right)
         if isinstance(choices, Attribute) and isinstance(subject, str | float):
             subject, choices = choices, subject  # "algebra" %in% TAGS
-        return self._among(subject, _literals([choices]))
+        listed = _literals([choices])
+        found = self._among(subject, listed)
+        if not self.scope.strict:
+            return found
+        blank = _missing(subject)
+        return np.where(blank, 1.0 if any(x != x for x in listed) else np.nan, found)
 
     def _among(self, subject: Value, choices: list[Literal]) -> Floats:
         if not isinstance(subject, Attribute):
@@ -283,18 +291,15 @@ class _Evaluation:
         match name.lower(), values:
             case "c", _:
                 return _literals(values)
-            case "is.na", [Attribute() as attribute]:
-                return attribute.missing.astype(float)
             case "is.na", [value]:
-                return np.isnan(numbers_of(value)).astype(float)
+                return _missing(value).astype(float)
             case "abs", [value]:
                 return _plain(np.abs(numbers_of(value)))
             case (("startswith" | "endswith") as method, [_, _]):
                 return self._on_text(getattr(str, method), *values)
             case "grepl", [str() as text, value] if not re.search(r"[][\\^$.*+?(){}]", text):
-                return np.nan_to_num(
-                    self._on_text(lambda a, b: any(x in a for x in b.split("|")), value, text)
-                )
+                found = self._on_text(lambda a, b: any(x in a for x in b.split("|")), value, text)
+                return found if self.scope.strict else np.nan_to_num(found)
         raise InputError(
             f"{shortened(name)}(...) with these arguments is not part of the condition language",
             'use c(...), is.na(X), abs(X), startsWith(X, "a"), endsWith(X, "a") or grepl("a|b", X)'
@@ -304,6 +309,10 @@ class _Evaluation:
 
 def _plain(numbers: Floats) -> Value:
     return float(numbers) if np.ndim(numbers) == 0 else numbers
+
+
+def _missing(value: Value) -> Bools:
+    return value.missing if isinstance(value, Attribute) else np.isnan(numbers_of(value))
 
 
 def _is_text(value: Value) -> bool:

@@ -93,3 +93,29 @@ def test_a_simulation_takes_them_from_the_table_of_examinees():
     assert [test <= BRAILLE for test in tests] == [True, False, False]
     with pytest.raises(sc.InputError, match=r"(?s)examinee c.*'brail'.*'braille'"):
         model().simulate(examinees=people.fillna("brail"))
+
+
+@pytest.mark.parametrize(
+    ("where", "passing"),
+    [
+        ("MEDIUM != 'image'", "T"),
+        ("!(MEDIUM %in% c('image'))", "T"),
+        ("!('image' %in% MEDIUM)", "T"),
+        ("(MEDIUM %in% 'image') == FALSE", "T"),
+        ("!grepl('ima', MEDIUM)", "T"),
+        ("!startsWith(MEDIUM, 'ima')", "T"),
+        ("!(PICTURES %in% 1:3)", "T"),
+        ("!(abs(PICTURES) %in% 1:3)", "T"),
+        ("!(MEDIUM %in% c('image', NA))", "T"),
+        ("MEDIUM %in% c('text', NA)", "TBF"),
+        ("is.na(MEDIUM) | !(MEDIUM %in% 'image')", "TBF"),
+        ("ID == 'B' | !(MEDIUM %in% 'image')", "TB"),
+    ],
+)
+def test_a_blank_cell_passes_a_filter_only_if_that_asks_for_blanks(where, passing):
+    cells = {"medium": ["text", "image", None], "pictures": [0, 2, None]}
+    items = pd.DataFrame({"id": list("TIB"), "b": 0, **cells})
+    field = {"items": pd.DataFrame({"id": ["F"]}), "count": 1}
+    exam = sc.Model(items, length=1, field_test=field, accommodations={"plain": {"where": where}})
+    barred = exam.design.accommodations.grant("plain").barred
+    assert set("TIBF") - {exam.design.columns.ids[at] for at in barred} == set(passing)
