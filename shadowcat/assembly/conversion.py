@@ -44,14 +44,15 @@ def classification_table(
     assert scoring.overall
     weights, scale = scoring.overall
     population = scoring.scorer.prior, scoring.scorer.settings.grid
+    cuts = scale.ability_cuts / weights.item()
     rows = []
     for items, (form, table) in zip(forms, conversion.groupby("form"), strict=True):
         bank = scoring.pool.bank.exact.take(items)
         categories = table["category"].ffill().fillna(0).to_numpy(int)
         sums = np.maximum.accumulate(categories).searchsorted(np.arange(len(scale.cuts)), "right")
         methods = {
-            "Lee": by_summed_score(bank, sums, *population),
-            "Rudner": by_information(bank, scale.ability_cuts / weights.item(), *population),
+            "Lee": by_summed_score(bank, sums, cuts, *population),
+            "Rudner": by_information(bank, cuts, *population),
         }
         raw_cuts = sums + table["raw_score"].min()
         for method, levels in methods.items():

@@ -64,9 +64,11 @@ def by_information(bank: Bank, cuts: Floats, prior: Prior, fixed: GridSetting | 
     return Levels(weights, cuts.searchsorted(points[:, 0], "right"), np.diff(below, axis=0))
 
 
-def by_summed_score(bank: Bank, cuts: Ints, prior: Prior, fixed: GridSetting | None) -> Levels:
-    """Lee's method, with `cuts` on the sum. The true level is that of the expected sum."""
+def by_summed_score(
+    bank: Bank, sums: Ints, cuts: Floats, prior: Prior, fixed: GridSetting | None
+) -> Levels:
+    """Lee's method: each level is given from one of the `sums`, and is true from its cut."""
     points, weights = _population(prior, fixed)
     chances = sum_distribution(bank, points)
-    true = cuts.searchsorted(np.arange(len(chances)) @ chances, "right")
-    return Levels(weights, true, np.array([part.sum(axis=0) for part in np.split(chances, cuts)]))
+    true = cuts.searchsorted(points[:, 0], "right")
+    return Levels(weights, true, np.array([part.sum(axis=0) for part in np.split(chances, sums)]))

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import norm
 
 import shadowcat as sc
+from shadowcat.irt.classification import by_summed_score
 from shadowcat.irt.summed_scores import sum_distribution
 from tests.support.cases import mixed_items
 
@@ -66,8 +67,16 @@ def peer_form(peer, row, **ability):
 
 def test_classification_matches_the_peers(peer):
     for row in pd.read_csv(peer / "operations/classification.csv").itertuples():
-        table = peer_form(peer, row, **GRID).assemble(seed=1).classification
+        model = peer_form(peer, row, **GRID)
+        form = model.assemble(seed=1)
+        table = form.classification
         found = table.set_index(["method", "cut"]).loc[row.method, "all"]
+        assert found.consistency == pytest.approx(row.consistency, abs=1e-6)
+        if row.method == "Lee":  # The peers' true cuts are the abilities that expect these sums.
+            sums = np.array(row.cuts.split(), int)
+            cuts = form.conversion["theta_inverse_tcc"].to_numpy()[sums]
+            prior = model.design.scorer.prior
+            found = by_summed_score(model.pool.bank, sums, cuts, prior, GRID["grid"]).rates()
         assert (found.accuracy, found.consistency) == pytest.approx(
             (row.accuracy, row.consistency), abs=1e-6
         )
@@ -84,6 +93,23 @@ def test_simulated_rates_agree_with_the_peers(peer, row, final):
     found = model.simulate(800, seed=1, workers=1).classification.iloc[-1]
     assert found.accuracy == pytest.approx(row.accuracy, abs=3 * found.accuracy_mc)
     assert found.consistency == pytest.approx(row.consistency, abs=4 * found.accuracy_mc)
+
+
+def test_lees_rates_are_about_the_cut_that_was_set():
+    scale = {"slope": 10, "intercept": 50, "step": 1, "cuts": [58]}
+    model = whole_form(mixed_items(6), ability={"final": "summed-eap"}, scale=scale)
+    form = model.assemble(seed=1)
+    bank, passing = model.pool.bank, form.conversion["scale_score"] >= 58
+    axis = np.arange(-7.995, 8, 0.01)
+    passes = sum(
+        np.exp(bank.log_probability(axis[:, None], np.array(pattern)).sum(axis=1))
+        for pattern in product(*(range(top + 1) for top in bank.top_scores))
+        if passing[sum(pattern)]
+    )
+    weights, should = norm.pdf(axis) * 0.01, axis >= 0.75
+    expected = weights @ (passes * ~should), weights @ ((1 - passes) * should)
+    lee = form.classification.set_index("method").loc["Lee"]
+    assert (lee.false_pass, lee.false_fail) == pytest.approx(expected, abs=1e-3)
 
 
 def test_promis_gives_t_scores_and_a_short_forms_table_from_a_model_file(peer, run, tmp_path):
