@@ -176,6 +176,8 @@ class Cohort:
         same: Any = np.isclose(table[names], stored[names], 0, _TOLERANCE, equal_nan=True).all(
             axis=1
         )
+        # Until an open test has a score to count, it shows only the ability that it started from.
+        same |= ((table["result"] == OPEN) & table[names].isna().all(axis=1)).to_numpy()
         reported = self.version.design.scoring.columns([])
         for name in table.columns.intersection(["length", "result", "category", *reported]):
             same &= _agree(table[name], stored[name])

@@ -128,6 +128,18 @@ def test_the_export_replay_and_score_agree_with_the_states(server, begin, run, t
     assert "Pending scores" in server.call("GET", "/operations")
 
 
+def test_replay_agrees_with_open_tests_that_have_no_score_to_count(serve, tmp_path, run):
+    settings = '[scoring]\nskipped = "ignore"\n[selection]\nstart = "random"'
+    server = serve(tmp_path / "a.db", write_model(tmp_path / "small", small_files(None, settings)))
+    for score in ("pending", None, 1):
+        server.answer(server.begin(), score)
+    run("replay", "--database", server.database, "--out", "out")
+    assert pd.read_csv("out/examinees.csv")["matches"].tolist() == [True] * 3
+    with closing(sqlite3.connect(server.database)) as connection, connection:
+        connection.execute("UPDATE answers SET score = 0")
+    run("replay", "--database", server.database, status=1)
+
+
 def test_replay_finds_a_scale_score_that_was_stored_wrongly(serve, tmp_path, run):
     server = serve(tmp_path / "a.db", write_model(tmp_path / "small", small_files(None, SETTINGS)))
     server.finish(server.begin())
