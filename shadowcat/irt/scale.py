@@ -128,6 +128,11 @@ class Scale:
         return low, math.inf if self.highest is None else self.highest
 
     @property
+    def _slack(self) -> float:
+        """How far short of a cut a score can be that is on it, for want of digits as in 1/3."""
+        return _NOISE * max(self.step, 1) if self.step else 0.0
+
+    @property
     def is_whole(self) -> bool:
         """Whether every score is a whole number."""
         numbers = (self.step or 0.5, self.lowest or 0, self.highest or 0)
@@ -144,7 +149,7 @@ class Scale:
 
     def category(self, theta: float) -> int:
         """How many cuts the score of this ability reaches."""
-        return bisect_right(self.cuts, self.score(theta))
+        return bisect_right(self.cuts, self.score(theta) + self._slack)
 
     def report(self, theta: float, se: float) -> Reported:
         level = self.levels[self.category(theta)] if self.levels else None
@@ -155,7 +160,7 @@ class Scale:
         """The least ability that reaches each cut. Rounding lets it lie half a step below."""
         cuts: Floats = np.array(self.cuts)
         if self.step:
-            cuts = (np.ceil(cuts / self.step - _NOISE) - 0.5) * self.step
+            cuts = (np.ceil((cuts - self._slack) / self.step) - 0.5) * self.step
         return (cuts - self.intercept) / self.slope
 
 

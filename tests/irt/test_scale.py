@@ -137,3 +137,12 @@ def test_defaults_in_units_of_ability_follow_the_prior(settings):
 def test_what_would_give_wrong_scores_is_refused(settings, message):
     with pytest.raises(sc.InputError, match=message):
         sc.Model(ITEMS, length=5, **settings).check()
+
+
+@pytest.mark.parametrize("step", [1 / 3, 1 / 7, 0.1, 100 / 3, 1e-3 / 3])
+def test_a_score_on_a_cut_reaches_it_whatever_digits_the_step_has(step):
+    for steps in range(-30, 30):
+        for cut in (steps * step, (steps - 1) * step + step, round(steps * step, 9)):
+            scale = Scale(step=step, cuts=(cut,))
+            assert [scale.category((steps + off) * step) for off in (-0.51, -0.49, 0)] == [0, 1, 1]
+            assert scale.ability_cuts == pytest.approx([(steps - 0.5) * step])
