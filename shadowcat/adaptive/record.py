@@ -43,7 +43,9 @@ class SessionRecord:
         self._exclude = exclude
         avoided = exclusions(design, exclude, seen)
         self._granted = granted = design.accommodations.grant(accommodations)
-        self.clock = Clock(design.timing, settings.time, granted.time)
+        # Waiting would bring quick items, which tell little, and so cost little when wrong.
+        adapts = settings.scoring.incomplete != "wrong"
+        self.clock = Clock(design.timing, settings.time, granted.time, adapts)
         random_start = settings.selection.start == "random"
         self._log = AnswerLog(design.scoring, self.clock, self.prior, self.seed, random_start)
         self.steps = self._log.steps
@@ -144,8 +146,8 @@ class SessionRecord:
 
     @property
     def unrated(self) -> list[str]:
-        """The items whose score is pending."""
-        return [step.item for step in self.steps if step.score == "pending"]
+        """The items whose pending score the result waits for."""
+        return [step.item for step in self.steps if step.scored and step.score == "pending"]
 
     @property
     def excluded_given(self) -> list[str]:

@@ -59,7 +59,7 @@ class Outcome:
     composite: Reported | None = None
     """Likewise."""
     subscores: Mapping[str, Reported] = field(default_factory=dict)
-    """For each value of `scoring.subscores` that has a scored item."""
+    """For each value of `scoring.subscores` that has a scored item and a finite estimate."""
 
     def _shaped(self, name: str) -> Any:
         values = [getattr(each, name) for each in self.dimensions]
@@ -239,7 +239,9 @@ class Scoring:
         scale = self._subscore_scale if self._areas else None
         for name, inside in self._areas.items():
             if own := {item: score for item, score in scores.items() if inside[item]}:
-                ability = self._estimate(own, prior).composite(self._direction)
+                if (estimate := self._estimate(own, prior)).unbounded:
+                    continue
+                ability = estimate.composite(self._direction)
                 subscores[name] = scale.report(*ability) if scale else Reported(*ability)
         return subscores
 

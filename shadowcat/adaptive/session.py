@@ -185,19 +185,25 @@ class Session(SessionRecord):
 
     def end(self, reason: str) -> None:
         """End the test where it stands, and free what it has reserved."""
+        if not (isinstance(reason, str) and reason):
+            raise InputError(f"{reason!r} is no reason to end a test", 'give one, such as "left"')
         if self.done:
             return
         left_off = self._log.scored and not self._stop_reason
         try:
             if left_off and self.design.scoring.counts_unreached(reason):
-                self._unreached = self._played_out()
+                played = self._played_out()
+                if played.reason == WITHDRAWN:
+                    reason = WITHDRAWN  # Answering on would not have led to a result either.
+                else:
+                    self._unreached = played.scored_columns[self._log.scored :]
         finally:
             self.reason = reason
             self._eligibility.learn(self.ledger, self.belief)
             self._entry.release(self.ledger)
 
-    def _played_out(self) -> list[int]:
-        """The items that would follow if all from here on were answered wrongly, and at once.
+    def _played_out(self) -> Session:
+        """This test as it would end if all from here on were answered wrongly, and at once.
 
         Counting the planned items as wrong would reward stalling: wrong answers lead to easier
         items, on which a wrong answer costs more. A copy plays, so nothing is counted as shown.
@@ -219,7 +225,7 @@ class Session(SessionRecord):
         wrong = self.design.settings.scoring.lowest_score
         while not copy.done:
             copy._take([(column, wrong, 0.0) for column in copy._pending])
-        return copy.scored_columns[self._log.scored :]
+        return copy
 
     def restarted(self) -> Session:
         """A new session for the same person, in place of this one, which has no answer yet.

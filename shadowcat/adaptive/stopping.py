@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from shadowcat.adaptive.answers import AnswerLog
-from shadowcat.adaptive.scoring import Measure, Scoring
+from shadowcat.adaptive.scoring import Answered, Measure, Scoring
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
@@ -15,6 +15,7 @@ from shadowcat.errors import InputError, counted
 from shadowcat.irt.belief import Belief
 from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.newton import inverse
+from shadowcat.irt.priors import Prior
 
 OWN_ENDS = frozenset(
     {"length", "precision", "classified", "plateau", "rule", "blueprint", "exposure", "pace"}
@@ -68,16 +69,29 @@ class Stopping:
     def reason(self, session: Any, log: AnswerLog, longest: int) -> str | None:
         """Why a test that now meets the blueprint may stop, if it may."""
         if self.varies and log.belief.items and self._scoring.has_enough(log.answers):
-            belief = log.reporting_belief()
-            if not belief.estimate.unbounded and self._precise(belief.estimate):
-                return "precision"
-            if self._classified and all(self._is_decided(m, belief) for m in self._classified):
-                return "classified"
+            if reason := self._reason_in(log.reporting_belief()):
+                return reason
             if self.settings.se_change and self._fall(log) < self.settings.se_change:
                 return "plateau"
             if self.settings.rule and self.settings.rule(session):
                 return "rule"
         return "length" if log.scored == longest else None
+
+    def is_met_by(self, answers: Answered, prior: Prior | None) -> bool:
+        """Whether a rule that needs no more than the answers, in any order, stops a test here."""
+        scoring = self._scoring
+        belief = scoring.scorer.final_belief(prior)
+        for item, code in answers:
+            if (value := scoring.value(code)) is not None:
+                belief.add(item, value)
+        return bool(belief.items and scoring.has_enough(answers) and self._reason_in(belief))
+
+    def _reason_in(self, belief: Belief) -> str | None:
+        if not belief.estimate.unbounded and self._precise(belief.estimate):
+            return "precision"
+        if self._classified and all(self._is_decided(m, belief) for m in self._classified):
+            return "classified"
+        return None
 
     def falls_short(self, estimate: Estimate, information: Floats) -> bool:
         """Whether no target for the error would be met even with this much more information."""

@@ -80,9 +80,15 @@ def _column(pool: Pool, key: str) -> Floats:
 class Clock:
     """One examinee's time used, and the posterior of their speed."""
 
-    def __init__(self, timing: Timing | None, settings: TimeSettings, factor: float = 1) -> None:
-        """`factor` multiplies the limit."""
+    def __init__(
+        self, timing: Timing | None, settings: TimeSettings, factor: float = 1, adapts: bool = True
+    ) -> None:
+        """`factor` multiplies the limit. Unless the pace `adapts`, it ignores the seconds spent."""
         self._timing = timing
+        self._adapts = adapts
+        self._speed_variance = settings.speed_sd**2
+        self._answered = 0
+        self._field_answered = 0
         self._limit = factor * (settings.limit or math.inf)
         self._end = self._limit
         self._precision = settings.speed_sd**-2
@@ -122,6 +128,8 @@ class Clock:
             return
         expected = timing.expected.item(-1 if item is None else item)
         self.elapsed += expected * math.exp(-self.speed) if seconds is None else seconds
+        self._answered += 1
+        self._field_answered += item is None
         self._booked += 0.0 if item is None else expected
         if seconds and item is not None:
             weight = timing.discrimination.item(item) ** 2
@@ -139,15 +147,22 @@ class Clock:
         """The most that a shadow test's expected seconds at speed 0 may add up to.
 
         The rest of the test must fit the time left at this examinee's speed, with a margin for
-        the chance in the times and the doubt about the speed. Time is kept for any
-        `items_beyond` the shadow test that may have to follow it.
+        the chance in the times and the doubt about the speed. If the pace does not adapt, the whole
+        test must fit the limit at a speed that stays unknown. Time is kept for any `items_beyond`
+        the shadow test that may have to follow it.
         """
         assert self._timing is not None
         timing = self._timing
         to_come = max(items_left + items_beyond + field_items_left, 1)
-        spread = math.sqrt(1 / self._precision + timing.variation / to_come)
-        room = (self._limit - self.elapsed) * math.exp(self.speed - timing.margin * spread)
-        room = max(room - field_items_left * timing.expected.item(-1), 0.0)
+        field_item = timing.expected.item(-1)
+        if self._adapts:
+            spread = math.sqrt(1 / self._precision + timing.variation / to_come)
+            room = (self._limit - self.elapsed) * math.exp(self.speed - timing.margin * spread)
+        else:
+            spread = math.sqrt(self._speed_variance + timing.variation / (self._answered + to_come))
+            room = self._limit * math.exp(-timing.margin * spread)
+            room -= self._booked + self._field_answered * field_item
+        room = max(room - field_items_left * field_item, 0.0)
         room *= items_left / (items_left + items_beyond)
         # The last budget is kept while it is safe and nearly as large, which spares a new solve.
         least = (1 - 2 * _LEEWAY) * room

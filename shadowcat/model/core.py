@@ -150,8 +150,8 @@ class Model(ResolvedModel):
         *,
         prior: Prior | None = None,
         covariates: Mapping[str, Any] | None = None,
-        exclude: Iterable[str] = (),
-        accommodations: Iterable[str] = (),
+        exclude: Iterable[str] | None = None,
+        accommodations: Iterable[str] | None = None,
     ) -> Session:
         """Begin one examinee's test. `exclude` names items they have seen before."""
         if covariates is not None and len(covariates) and self.regression is None:
@@ -162,6 +162,8 @@ class Model(ResolvedModel):
         seed = None if seed is None else checked_seed(seed)
         prior = prior or self.prior_for(covariates)
         design = self.fitted_design()
+        exclude = () if exclude is None else exclude
+        accommodations = () if accommodations is None else accommodations
         return Session(design, self.ledger, seed, prior, exclude, accommodations=accommodations)
 
     def withdraw(self, item: str) -> tuple[str, ...]:
@@ -194,7 +196,7 @@ class Model(ResolvedModel):
 
         seed = checked_seed(seed)
         people = self.people(n, seed, examinees, responses)
-        stated = people_at(at, replications, len(self.pool.dimensions))
+        stated = people_at(at, replications, self.design.scorer.prior)
         return simulate(self.name, self.fitted_design(), people, seed, workers, progress, stated)
 
     def people(
@@ -233,7 +235,10 @@ class Model(ResolvedModel):
         if (answered := self._read_responses(responses)) is None:
             raise InputError("there are no responses to score", "give a table, or its path")
         people = self._read_people(examinees, answered)
-        return score(self.name, self.blueprint, self.settings, people, answered.named, progress)
+        blueprint = self.blueprint
+        has_range = blueprint.has_length and blueprint.lengths[0] < blueprint.lengths[1]
+        design = self.design if has_range else None
+        return score(self.name, blueprint, self.settings, design, people, answered.named, progress)
 
     def check(self) -> Check:
         """Prove that the blueprint can be met, and find what it forces and what it runs short of.

@@ -15,6 +15,8 @@ from shadowcat.irt.priors import FARTHEST, Prior
 
 MOST_EXAMINEES = 10_000_000
 MOST_ABILITIES = 100
+_FARTHEST_STATED = 10
+"""In deviations of the prior. An ability beyond that was given in other units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,17 +74,24 @@ def draw_people(population: Prior, count: int, seed: int, people: People | None 
     return replace(people, true_theta=np.vstack(drawn))
 
 
-def people_at(abilities: Sequence[float], replications: int, dimensions: int) -> People | None:
+def people_at(abilities: Sequence[float], replications: int, population: Prior) -> People | None:
     """So many examinees at each ability, which is one number for all dimensions or one for each."""
     try:
         given = np.atleast_1d(np.asarray(abilities, dtype=float))
-        points = np.broadcast_to(np.c_[given], (len(given), dimensions))
+        points = np.broadcast_to(np.c_[given], (len(given), len(population.mean)))
     except (TypeError, ValueError):
         points = np.full((1, 1), np.nan)
     if not (len(points) <= MOST_ABILITIES and (np.abs(points) <= FARTHEST).all()):
         raise InputError(
             f"examinees cannot be tested at {str(abilities)[:60]}",
             f"give up to {MOST_ABILITIES} abilities, such as -3, 0 and 3",
+        )
+    distances = (np.abs(points - population.mean) / population.deviations).max(axis=1)
+    if (distances > _FARTHEST_STATED).any():
+        raise InputError(
+            f"the ability {given[distances.argmax()]} lies {distances.max():.0f} standard"
+            " deviations from the population's mean",
+            "give abilities and not scale scores: (score − scale.intercept) ÷ scale.slope",
         )
     most = MOST_EXAMINEES // max(len(points), 1)
     if not (isinstance(replications, Integral) and 1 <= replications <= most):

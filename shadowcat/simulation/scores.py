@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.scoring import OPEN, Answered, Outcome, Scoring
 from shadowcat.adaptive.settings import AdaptiveSettings
-from shadowcat.adaptive.stopping import OWN_ENDS
+from shadowcat.adaptive.stopping import OWN_ENDS, Stopping
 from shadowcat.arrays import Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.irt.marks import NOT_REACHED
@@ -57,44 +58,67 @@ def score(
     name: str,
     blueprint: Blueprint,
     settings: AdaptiveSettings,
+    design: Design | None,
     people: People,
     named: Ints,
     progress: Progress | None = None,
 ) -> Scores:
-    """`named` are the items that the table of responses names."""
+    """`named` are the items that the table of responses names.
+
+    The `design` is needed where the blueprint gives a range of lengths, to tell when a test ends.
+    """
     scoring = Scoring(blueprint, settings)
+    ending = _Ending(*blueprint.lengths)
+    if design:
+        longest = design.shadow.feasible_length(shortest=False)
+        ending = _Ending(design.lengths[0], longest, design.stopping)
     rows = []
     for row in range(len(people)):
-        rows.append(outcome_row(_outcome(scoring, blueprint.lengths, people, row, named)))
+        rows.append(outcome_row(_outcome(scoring, ending, people, row, named)))
         if progress:
             progress(row + 1, len(people))
     table = examinee_table(scoring, people, as_columns(rows))
     return Scores(name, scoring.scorer.final, table, blueprint.pool.reading.facts)
 
 
-def _outcome(
-    scoring: Scoring, lengths: tuple[int, int], people: People, row: int, named: Ints
-) -> Outcome:
-    """A test has finished unless it is shorter than the blueprint allows, or marked otherwise."""
+class _Ending(NamedTuple):
+    """The lengths that a session's test can have, and what ends it before the longest."""
+
+    shortest: int
+    longest: int
+    stopping: Stopping | None = None
+
+    def is_reached(self, answers: Answered, prior: Prior | None, vouched: bool) -> bool:
+        """Whether these make a whole test. If the table has `vouched` for that, length decides."""
+        if len(answers) < self.shortest:
+            return False
+        if vouched or self.stopping is None or len(answers) >= self.longest:
+            return True
+        return self.stopping.is_met_by(answers, prior)
+
+
+def _outcome(scoring: Scoring, ending: _Ending, people: People, row: int, named: Ints) -> Outcome:
+    """A test has finished if a session could have ended there, unless it is marked otherwise."""
     items, codes = (each.tolist() for each in people.answers(row))
     answers = list(zip(items, codes, strict=True))
-    listed = []
+    unreached = []
     if NOT_REACHED in codes:
-        listed = [item for item, code in answers if code == NOT_REACHED]
+        unreached = [item for item, code in answers if code == NOT_REACHED]
         answers = [answer for answer in answers if answer[1] != NOT_REACHED]
     prior = people.prior(row)
     reason = people.reasons[row] if people.reasons else None
     if reason == OPEN:
         return Outcome("open", scoring.outcome(answers, prior, False).estimate, len(answers))
-    marked = people.complete is None or people.complete[row] or reason in OWN_ENDS
-    finished = bool(marked and not listed and len(answers) >= lengths[0])
-    unreached = []
-    if answers and not finished and scoring.counts_unreached(reason):
-        unreached = listed
-        if not unreached or len(items) < lengths[0]:
-            known = [*answers, *((item, 0) for item in unreached)]
-            unreached += _not_reached(scoring, known, prior, lengths[1], named)
-    return scoring.outcome(answers, prior, finished, unreached)
+    is_marked = people.complete is not None
+    may_be_whole = people.complete is None or people.complete[row] or reason in OWN_ENDS
+    finished = bool(may_be_whole and not unreached and ending.is_reached(answers, prior, is_marked))
+    if finished or not (answers and scoring.counts_unreached(reason)):
+        return scoring.outcome(answers, prior, finished)
+    known = [*answers, *((item, 0) for item in unreached)]
+    # A table with reasons is one of sessions, which list all that they did not reach.
+    if not (unreached and ending.is_reached(known, prior, vouched=bool(reason))):
+        unreached += _not_reached(scoring, known, prior, ending.longest, named)
+    return scoring.outcome(answers, prior, False, unreached)
 
 
 def _not_reached(

@@ -121,6 +121,69 @@ def test_stalling_meets_the_same_exposure_control_as_answering_would(seed):
     assert thetas[1] == pytest.approx(thetas[0], abs=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_waiting_changes_neither_the_items_nor_the_score(seed):
+    rng = np.random.default_rng(seed)
+    scores = [*rng.choice([1, 1, 0, None], 5), *rng.choice([0, None], 2), *[0] * 9]
+    settings = {"time.limit": 900, "delivery.together": seed % 3 == 0, "selection.refresh": 2}
+    settings |= {"length": [8, 10], "stop.se": 0.45} if seed % 2 else {}
+    if seed % 4 < 2:
+        settings |= {"field_test.items": pd.DataFrame({"id": ["N"]}), "field_test.count": 1}
+
+    def sitting(seconds, leaves):
+        session = model(10, incomplete="wrong").with_settings(settings).start(seed)
+        for score, spent in zip(scores, seconds, strict=False):
+            if not session.done:
+                session.answer(session.item, score, spent)
+        assert session.done or leaves
+        session.end("expired")
+        items = [step.item for step in session.steps if step.scored] + session.unreached
+        return items, session.result.status, pytest.approx(session.estimate.theta)
+
+    prompt = sitting([5] * 16, leaves=False)
+    for at in (rng.integers(5), 5, 6):
+        waits = [5] * at + [850] + [5] * (6 - at)
+        assert sitting(waits, leaves=True) == prompt
+        assert sitting([*waits, 1000], leaves=False) == prompt
+        assert sitting(waits + [0] * 9, leaves=False) == prompt
+
+
+def test_pacing_by_expected_times_still_lets_nearly_all_finish():
+    uncapped = {"time.limit": 1000, "exposure.method": "none"}  # The cap comes before the pace.
+    timed = model(10, incomplete="wrong").with_settings(uncapped)
+    paced, rushed = (
+        (~exam.simulate(60, seed=1, workers=1).examinees["complete"]).sum()
+        for exam in (timed, timed.with_settings({"time.pace": False}))
+    )
+    assert paced <= 4 and rushed >= 12
+
+
+def test_a_test_that_withdrawals_keep_from_being_played_out_has_no_result():
+    exam = sc.Model(ITEMS[:12], length=10, scoring={"incomplete": "wrong"})
+    session = sat(exam, [1] * 4)
+    for item in sorted(set(exam.pool.ids) - set(session.shown))[:4]:
+        exam.withdraw(item)
+    session.end("expired")
+    assert (session.reason, session.result.status, session.unreached) == ("withdrawn", "none", [])
+
+
+def test_a_test_is_not_ended_without_a_reason():
+    session = model(incomplete="wrong").start(1, exclude=None, accommodations=None)
+    with pytest.raises(sc.InputError, match="no reason"):
+        session.end(None)
+    session.answer(session.item, 1)
+    assert session.ledger.examinees == 1
+
+
+def test_no_result_waits_for_the_rating_of_a_field_test_item():
+    field = {"field_test.items": pd.DataFrame({"id": ["N"]}), "field_test.count": 1}
+    session = sat(model().with_settings(field), ["pending"] * 7)
+    assert session.unrated == [item for item in session.shown if item != "N"]
+    for item in session.unrated:
+        session.correct(item, 1)
+    assert (session.result.status, session.unrated) == ("final", [])
+
+
 def test_score_counts_the_blanks_of_a_form_as_not_reached():
     form = ITEMS["id"][:6].tolist()
     answers = pd.DataFrame([[1, 1, 1, None, None, None], [1, 1, 1, 0, 0, 0]], columns=form)
@@ -197,3 +260,48 @@ def test_a_test_stops_at_the_first_answer_that_lowers_the_error_too_little(final
         mixed = steps["score"].expanding().std().shift()[2:] > 0
         slight = ((falls < 0.03) & (mixed | (final == "eap"))).tolist()
         assert slight[-1] and (final == "ml" or not any(slight[:-1]))
+
+
+@pytest.mark.parametrize("incomplete", ["no-result", "wrong"])
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [
+        (sc.Sum("SECONDS", upper=400), {}),
+        (sc.Count("AREA", 3, 4), {"length": [2, 40]}),
+        (sc.Count("AREA", 1, 3), {"length": [2, 40], "stop": {"se": 0.1}}),
+    ],
+)
+def test_score_takes_a_test_for_whole_only_where_a_session_would(rule, settings, incomplete):
+    scoring = {"incomplete": incomplete, "lowest_score": 0}
+    exam = sc.Model(ITEMS, [rule], scoring=scoring, **settings)
+    left, whole = sat(exam, [1] * 3), sat(exam, [1] * 3)
+    left.end("left")
+    while not whole.done:
+        whole.answer(whole.item, 0)
+    assert exam.score(as_table(whole)).examinees["complete"][0]
+    fragment = exam.score(as_table(left)).examinees.iloc[0]
+    assert (fragment.complete, fragment.result) == (False, left.result.status)
+    if incomplete == "wrong":
+        rest = as_table(whole).replace(0, "not-reached")
+        assert exam.score(rest).examinees["theta"][0] == pytest.approx(whole.estimate.theta)
+
+
+def test_score_does_not_reward_stopping_before_a_rule_is_met():
+    rests = [[0] * 5, [None] * 5, ["not-reached", *[None] * 4], [0, *[None] * 4]]
+    answers = pd.DataFrame([[1] * 5 + rest for rest in rests], columns=ITEMS["id"][:10])
+    exam = model([5, 10], incomplete="wrong")
+    table = exam.with_settings({"stop.se": 0.1}).score(answers).examinees
+    assert table["theta"].tolist() == pytest.approx([table["theta"][0]] * 4)
+    assert table["complete"].tolist() == [True, False, False, False]
+    met = exam.with_settings({"stop.se": 0.99}).score(answers).examinees
+    assert met["complete"].tolist() == [True, True, False, True]
+    assert met["theta"][1] > met["theta"][2] == pytest.approx(met["theta"][3])
+
+
+def test_an_unbounded_subscore_is_blank():
+    exam = model(subscores="AREA").with_settings({"ability.final": "ml"})
+    items = [ITEMS["id"][ITEMS["area"] == area][:3] for area in ("life", "earth")]
+    answers = pd.DataFrame([[0, 0, 0, 1, 0, 1]], columns=pd.concat(items))
+    row = exam.score(answers).examinees.iloc[0]
+    assert row.filter(regex="subscore.*life").isna().tolist() == [True] * 4
+    assert row.filter(regex="subscore.*earth").notna().tolist() == [True] * 4

@@ -53,3 +53,12 @@ def test_examinees_at_stated_abilities_change_no_other_figure(run, tmp_path):
     assert "Error at stated abilities" in (tmp_path / "out/report.html").read_text()
     run("simulate", "mine", "--at", "low", status=2)
     run("simulate", "mine", "--at", "nan", status=2)
+
+
+def test_scale_scores_are_not_taken_for_stated_abilities():
+    model = sc.Model(ITEMS, length=6, scale={"slope": 10, "intercept": 50})
+    with pytest.raises(sc.InputError, match=r"55\.0 lies 55 standard deviations"):
+        model.simulate(2, at=[45, 55])
+    items = pd.DataFrame({"a": 0.1, "b": range(40, 60)})
+    wide = sc.Model(items, length=3, ability={"prior_mean": 50, "prior_covariance": 100})
+    assert wide.simulate(2, at=[45, 55], replications=2).conditional["theta"].tolist() == [45, 55]
