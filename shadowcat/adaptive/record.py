@@ -15,7 +15,7 @@ from shadowcat.adaptive.exposure.ledger import Ledger, Reservation
 from shadowcat.adaptive.exposure.ledger_entry import LedgerEntry
 from shadowcat.adaptive.field_test.placement import FieldTestPlacement
 from shadowcat.adaptive.retakes import exclusions
-from shadowcat.adaptive.scoring import Outcome
+from shadowcat.adaptive.scoring import SessionResult
 from shadowcat.adaptive.selector import Choice
 from shadowcat.adaptive.stored_state import FORMAT, upgraded
 from shadowcat.adaptive.streams import FIELD_TEST, stream
@@ -61,7 +61,7 @@ class SessionRecord:
         """Why the test ended, once it has."""
         self._stop_reason: str | None = None
         """Why it needs no more scored items, once it does not. Field-test items may still come."""
-        self._outcome: Outcome | None = None
+        self._outcome: SessionResult | None = None
         self._selector = design.new_selector(self.seed, self.prior)
         self._entry = LedgerEntry(design.exposure, token)
         self._eligibility = Eligibility(design.exposure, self._entry, design.direction, avoided)
@@ -165,11 +165,11 @@ class SessionRecord:
         return self._log.belief
 
     @property
-    def result(self) -> Outcome:
+    def result(self) -> SessionResult:
         """What to report, once its `status` is final."""
         log = self._log
         if not self.done:
-            return Outcome("open", log.reporting_belief().estimate, log.scored)
+            return SessionResult("open", log.reporting_belief().estimate, log.scored)
         if self._outcome is None:
             finished = self._stop_reason is not None
             self._outcome = self.design.scoring.outcome(

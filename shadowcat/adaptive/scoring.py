@@ -44,7 +44,7 @@ class Measure(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class SessionResult:
     """What a test comes to. Only a `final` one has anything beyond its estimate."""
 
     status: Status
@@ -204,7 +204,7 @@ class Scoring:
         finished: bool,
         unreached: Sequence[int] = (),
         estimate: Estimate | None = None,
-    ) -> Outcome:
+    ) -> SessionResult:
         """Of a test that is over, and that has `finished` if it ran to its own end.
 
         The `unreached` items count as wrong. `estimate` is that of the answers, if it is at hand.
@@ -219,17 +219,19 @@ class Scoring:
         if not scores:
             estimate = Estimate(estimate.vector * np.nan, estimate.covariance * np.nan)
         if PENDING in codes:
-            return Outcome("pending", estimate, len(answers))
+            return SessionResult("pending", estimate, len(answers))
         stands = finished or unreached or self.settings.incomplete == "as-is"
         if not (stands and scores and self.has_enough(answers)):
-            return Outcome("none", estimate, len(answers))
+            return SessionResult("none", estimate, len(answers))
         reported = {
             name: scale.report(*estimate.composite(weights))
             for name, (weights, scale) in self.scaled.items()
         }
         composite = reported.pop(COMPOSITE, None)
         final = finished, self.category(estimate), tuple(reported.values()), composite
-        return Outcome("final", estimate, len(answers), *final, self._subscores(scores, prior))
+        return SessionResult(
+            "final", estimate, len(answers), *final, self._subscores(scores, prior)
+        )
 
     def _estimate(self, scores: Mapping[int, int], prior: Prior | None) -> Estimate:
         return self.scorer.score(list(scores), list(scores.values()), prior)
@@ -246,7 +248,7 @@ class Scoring:
         return subscores
 
     def columns(self, reported: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-        """The columns of a table with a row for each `Outcome.reported`. None is a blank."""
+        """The columns of a table with a row for each `SessionResult.reported`. None is a blank."""
         columns = {}
         for at, (suffix, measure) in enumerate(self.scaled.items()):
             for name in _ON_SCALE if measure.scale.levels else _ON_SCALE[:2]:

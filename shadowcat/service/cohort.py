@@ -14,7 +14,7 @@ import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from shadowcat.adaptive.exposure.ledger import Ledger
-from shadowcat.adaptive.scoring import OPEN, Outcome
+from shadowcat.adaptive.scoring import OPEN, SessionResult
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.audit import joined_spread
 from shadowcat.irt.marks import STATUSES, Score, decoded
@@ -57,7 +57,7 @@ def _as_stored(version: Version, rows: pd.DataFrame, stored: list[Any]) -> table
 
 
 def examinee_table(
-    version: Version, rows: pd.DataFrame, outcomes: Sequence[Outcome] = ()
+    version: Version, rows: pd.DataFrame, outcomes: Sequence[SessionResult] = ()
 ) -> pd.DataFrame:
     """For rows of `sessions`, by default as they were scored."""
     for number in rows["format"].unique():
@@ -183,13 +183,13 @@ class Cohort:
             same &= _agree(table[name], stored[name])
         return table.join(stored[names].add_prefix("stored_")).assign(matches=same)
 
-    def _outcome(self, row: Mapping[Any, Any], test: _StoredTest) -> Outcome:
+    def _outcome(self, row: Mapping[Any, Any], test: _StoredTest) -> SessionResult:
         stored = json.loads(row["estimate"])
         covariates = None if pd.isna(row["covariates"]) else json.loads(row["covariates"])
         unreached = stored.get("unreached", [])
         outcome = self.version.outcome(test.scores, covariates, bool(row["complete"]), unreached)
         if pd.isna(row["reason"]):
-            return Outcome(OPEN, outcome.estimate, outcome.length)
+            return SessionResult(OPEN, outcome.estimate, outcome.length)
         # Release 0.1 could give a category by the ratio test, and its tests keep that.
         return outcome if "result" in stored else replace(outcome, category=stored.get("category"))
 

@@ -89,16 +89,16 @@ class Answer(Request):
     seconds: Annotated[float, Field(ge=0, le=1e9), BeforeValidator(_number)] | None = None
 
 
-class Answers(Request):
+class AnswerList(Request):
     answers: list[Answer] = Field(min_length=1, description="In any order.")
 
 
 def _kind_of_answer(body: Any) -> str:
-    return "Answers" if isinstance(body, dict) and "answers" in body else "Answer"
+    return "AnswerList" if isinstance(body, dict) and "answers" in body else "Answer"
 
 
 AnswerOrList = Annotated[
-    Annotated[Answer, Tag("Answer")] | Annotated[Answers, Tag("Answers")],
+    Annotated[Answer, Tag("Answer")] | Annotated[AnswerList, Tag("AnswerList")],
     Discriminator(_kind_of_answer),
 ]
 
@@ -148,7 +148,7 @@ class State(BaseModel):
     missed_rules: list[str] | None = Field(
         None, description="Any rules that the test cannot meet for want of withdrawn items."
     )
-    unrated: list[str] | None = Field(None, description="Any items whose score is pending.")
+    unrated: list[str] | None = Field(None, description="Any pending scores that the result needs.")
     accommodations: list[str] | None = None
     excluded_given: list[str] | None = Field(
         None, description="Any items that were to be avoided, and that the blueprint needed."
@@ -247,7 +247,7 @@ class StoredAnswer(BaseModel):
     answered: datetime
 
 
-class Correction(BaseModel):
+class CorrectedScore(BaseModel):
     item: str
     old: Score
     new: Score
@@ -258,5 +258,5 @@ class Correction(BaseModel):
 
 class Transcript(Sitting):
     answers: list[StoredAnswer]
-    corrections: list[Correction]
+    corrections: list[CorrectedScore]
     unreached: list[str] = Field(description="The items that count as wrong for not being reached.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from shadowcat.adaptive.exposure.ledger import Ledger
-from shadowcat.adaptive.scoring import Outcome
+from shadowcat.adaptive.scoring import SessionResult
 from shadowcat.adaptive.session import Session
 from shadowcat.errors import listing
 from shadowcat.irt.marks import Score, coded
@@ -58,7 +58,7 @@ class Version:
         covariates: Covariates,
         finished: bool,
         unreached: list[str],
-    ) -> Outcome:
+    ) -> SessionResult:
         """Of a test that is over, from the scores as they were given."""
         lowest = self.design.settings.scoring.lowest_score
         answers = [(self.column_of[item], coded(score, lowest)) for item, score in scores.items()]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.scoring import OPEN, Answered, Outcome, Scoring
+from shadowcat.adaptive.scoring import OPEN, Answered, Scoring, SessionResult
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.adaptive.stopping import OWN_ENDS, Stopping
 from shadowcat.arrays import Ints
@@ -97,7 +97,9 @@ class _Ending(NamedTuple):
         return self.stopping.is_met_by(answers, prior)
 
 
-def _outcome(scoring: Scoring, ending: _Ending, people: People, row: int, named: Ints) -> Outcome:
+def _outcome(
+    scoring: Scoring, ending: _Ending, people: People, row: int, named: Ints
+) -> SessionResult:
     """A test has finished if a session could have ended there, unless it is marked otherwise."""
     items, codes = (each.tolist() for each in people.answers(row))
     answers = list(zip(items, codes, strict=True))
@@ -108,7 +110,7 @@ def _outcome(scoring: Scoring, ending: _Ending, people: People, row: int, named:
     prior = people.prior(row)
     reason = people.reasons[row] if people.reasons else None
     if reason == OPEN:
-        return Outcome("open", scoring.outcome(answers, prior, False).estimate, len(answers))
+        return SessionResult("open", scoring.outcome(answers, prior, False).estimate, len(answers))
     is_marked = people.complete is not None
     may_be_whole = people.complete is None or people.complete[row] or reason in OWN_ENDS
     finished = bool(may_be_whole and not unreached and ending.is_reached(answers, prior, is_marked))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.scoring import Outcome, Scoring
+from shadowcat.adaptive.scoring import Scoring, SessionResult
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.audit import Audit
 from shadowcat.irt.marks import ANSWERED, NOT_REACHED, STATUSES
@@ -32,7 +32,7 @@ def estimate_columns(pool: Pool, estimates: Sequence[tuple[Any, Any, bool]]) -> 
     }
 
 
-def outcome_row(outcome: Outcome) -> dict[str, Any]:
+def outcome_row(outcome: SessionResult) -> dict[str, Any]:
     """One test's entries in what `examinee_table` takes."""
     theta, covariance, unbounded = outcome.estimate
     return {

@@ -21,7 +21,7 @@ from shadowcat.errors import (
     suggest,
 )
 from shadowcat.service.http.authentication import PAGE
-from shadowcat.service.messages import LONGEST_NAME, Answer, Answers, Window
+from shadowcat.service.messages import LONGEST_NAME, Answer, AnswerList, Window
 from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.store.database import log
 
@@ -47,7 +47,7 @@ EXPECTED = {
     "table": "one of examinees, steps, items, field_items, rules and corrections",
 }
 """What each field or parameter takes."""
-_KINDS_OF_ANSWER = {kind.__name__: kind for kind in (Answer, Answers)}
+_KINDS_OF_ANSWER = {kind.__name__: kind for kind in (Answer, AnswerList)}
 _LISTS: dict[str, tuple[str, type[BaseModel]]] = {
     "windows": ("the calendar", Window),
     "answers": ("the answers", Answer),

@@ -67,7 +67,7 @@ def delivery(service: Service) -> APIRouter:
 
         The same item and score again change nothing.
         """
-        answers = body.answers if isinstance(body, m.Answers) else [body]
+        answers = body.answers if isinstance(body, m.AnswerList) else [body]
         return (await sessions.answer(session, *answers)).reply()
 
     @router.put("/sessions/{session}/scores/{item:path}", responses=_errors(403))

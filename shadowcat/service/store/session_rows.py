@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, null, select
 
-from shadowcat.adaptive.scoring import OPEN, Outcome
+from shadowcat.adaptive.scoring import OPEN, SessionResult
 from shadowcat.adaptive.session import Session
 from shadowcat.irt.estimate import Estimate
 from shadowcat.service.messages import State
@@ -139,7 +139,7 @@ def dumps(data: Any) -> str:
     return to_json(data).decode()
 
 
-def _extras(session: Session, outcome: Outcome) -> dict[str, Any]:
+def _extras(session: Session, outcome: SessionResult) -> dict[str, Any]:
     """The rest of a result, kept so that a reply needs no compiled model."""
     design = session.design
     estimate = outcome.estimate
