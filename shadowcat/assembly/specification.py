@@ -66,7 +66,10 @@ class Specification:
             )
         if self.pool.parameters is None:
             return "none"
-        return "a-optimal" if len(self.pool.dimensions) > 1 else "information"
+        if len(self.pool.dimensions) > 1:
+            return "a-optimal"
+        has_aim = settings.theta or settings.weights
+        return "parallel" if settings.forms > 1 and not has_aim else "information"
 
     @property
     def gap(self) -> float:

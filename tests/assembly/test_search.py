@@ -82,9 +82,9 @@ def test_swaps_come_close_to_a_target_and_a_seed_repeats_them():
     assert result.forms.equals(model.assemble(seed=3).forms)
 
 
-def test_six_parallel_forms_match_across_the_range():
+def test_six_forms_match_across_the_range_by_default():
     """This pool has an item with a spike at −1, which a form must evict to get within the gap."""
-    model = shadowcat.load(MODELS / "science", {"assembly": {"forms": 6, "objective": "parallel"}})
+    model = shadowcat.load(MODELS / "science", {"assembly.forms": 6})
     result = model.assemble(seed=2)
     theta = np.linspace(-2, 2, 17)
     information, scores = (
