@@ -1,7 +1,8 @@
-"""A batch: several forms of one blueprint, and the limits on use and overlap between them."""
+"""A batch: sets of forms or of a panel's modules, and the limits on use and overlap among them."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,14 +11,14 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.assembly.layout import Layout, Plan
 from shadowcat.assembly.objectives import Objective
+from shadowcat.assembly.part import Part, Path, PathRules
 from shadowcat.assembly.specification import Specification, named_items
 from shadowcat.blueprint.blueprint import Blueprint
-from shadowcat.blueprint.clauses import Origin, count_of
+from shadowcat.blueprint.clauses import Clause, Origin, count_of
 from shadowcat.errors import InputError
-from shadowcat.solver.programme import Programme, compile_programme
-from shadowcat.solver.reduction import Reduction
-from shadowcat.solver.reshaping import picking
+from shadowcat.solver.programme import compile_programme
 
 MOST_CELLS = 20_000_000
 """Forms × items."""
@@ -25,57 +26,99 @@ MOST_CELLS = 20_000_000
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The assembly problem. A solution is a table of forms × columns (items, then passages)."""
+    """The assembly problem. A solution is a table of forms × columns (items, then passages).
 
-    blueprint: Blueprint
-    programme: Programme
-    objective: Objective
-    forms: int
+    Its rows come in sets, each with a form of every part. With `paths`, a set is a panel and its
+    forms are modules, no two of which share a column. The limits on use and overlap count *tests*:
+    panels if there are any, and otherwise forms.
+    """
+
+    parts: tuple[Part, ...]
+    sets: int
     item_use: int
     passage_use: int
     exempt: Bools
     """The columns that no limit on use or overlap counts: anchors, and what comes with them."""
     max_overlap: int | None = None
     use_every_item: bool = False
+    paths: tuple[Path, ...] = ()
 
     @classmethod
-    def of(cls, blueprint: Blueprint, spec: Specification) -> Batch:
-        settings = spec.settings
-        objective = spec.objective()
-        if settings.forms * len(blueprint.columns) > MOST_CELLS:
+    def of(cls, layout: Layout) -> Batch:
+        settings = layout.spec.settings
+        parts = [_part(plan, is_module=bool(layout.stages)) for plan in layout.plans]
+        forms = settings.forms * len(parts)
+        if forms * len(parts[0].columns) > MOST_CELLS:
             raise InputError(
-                f"{settings.forms} forms from {len(blueprint.pool):,} items are too many at once",
+                f"{forms} forms from {len(layout.spec.pool):,} items are too many at once",
                 f"keep forms × items under {MOST_CELLS:,}",
             )
-        objective.add_cuts(objective.features.mean(axis=0)[None] * blueprint.lengths[1])
-        anchors = named_items(blueprint.pool, settings.anchors, "assembly.anchors")
-        blueprint = with_count(blueprint, "assembly.anchors", "anchor items", anchors, len(anchors))
-        programme = compile_programme(blueprint)
-        group_of = linked_groups(blueprint)
-        exempt = np.isin(group_of, group_of[programme.lower[blueprint.columns.operational] > 0])
-        if spec.goal == "reference":
-            taken = np.flatnonzero(blueprint.columns.chosen([spec.reference])[:, 0] & ~exempt)
-            subject = "items and passages of the reference form"
-            blueprint = with_count(blueprint, "assembly.reference", subject, taken, 0)
-            programme = compile_programme(blueprint)
+        paths = _paths(layout)
+        required = [part.is_required for part in parts]
+        required += [path.rules.is_required for path in paths[:1]]
+        group_of = linked_groups(parts[0].blueprint.with_clauses(*_clauses(parts[1:])))
+        free = [np.isin(group_of, group_of[columns]) for columns in required]
+        exempt = np.any(free, axis=0)
+        parts = [
+            _without_others(part, layout, exempt, exempt if paths else own)
+            for part, own in zip(parts, free, strict=False)
+        ]
         # A limit on overlap alone would mean nothing if each item could be used only once.
         unlimited = settings.max_overlap and "max_item_use" not in settings.model_fields_set
-        use = settings.forms if unlimited else settings.max_item_use
+        use = (settings.forms if paths else forms) if unlimited else settings.max_item_use
         return cls(
-            blueprint,
-            programme,
-            objective,
+            tuple(parts),
             settings.forms,
             item_use=1 if settings.max_overlap == 0 else use,
             passage_use=settings.max_stimulus_use or use,
             exempt=exempt,
             max_overlap=settings.max_overlap if use > 1 and settings.max_overlap else None,
             use_every_item=settings.use_every_item,
+            paths=paths,
         )
 
-    @cached_property
+    @property
+    def blueprint(self) -> Blueprint:
+        """The first part's. All have the same pool and columns."""
+        return self.parts[0].blueprint
+
+    @property
+    def objective(self) -> Objective:
+        """The first part's. When they are searched, all parts' losses have the same units."""
+        return self.parts[0].objective
+
+    @property
+    def forms(self) -> int:
+        return self.sets * len(self.parts)
+
+    @property
+    def forms_in_a_test(self) -> int:
+        return len(self.parts) if self.paths else 1
+
+    @property
+    def tests(self) -> int:
+        return self.forms // self.forms_in_a_test
+
+    def part_of(self, form: int) -> Part:
+        return self.parts[form % len(self.parts)]
+
+    def by_test(self, forms: Bools) -> Bools:
+        """Tests × columns, from the forms of whole sets."""
+        if not self.paths:
+            return forms
+        return np.asarray(forms.reshape(-1, len(self.parts), forms.shape[1]).any(axis=1))
+
+    def paths_through(self, forms: Sequence[int]) -> Iterator[tuple[PathRules, Ints]]:
+        """The rules and the modules of each path, in any panel, that has one of these modules."""
+        size = len(self.parts)
+        for first in sorted({form - form % size for form in forms}):
+            for path in self.paths:
+                if any(form - first in path.modules for form in forms):
+                    yield path.rules, np.add(path.modules, first)
+
+    @property
     def columns(self) -> Ints:
-        return np.arange(len(self.blueprint.columns))
+        return self.parts[0].columns
 
     @property
     def no_forms(self) -> Bools:
@@ -86,15 +129,13 @@ class Batch:
         return self.columns < self.blueprint.columns.items.stop
 
     @cached_property
-    def is_required(self) -> Bools:
-        """The columns that a rule puts in every form."""
-        return self.programme.lower[self.columns] > 0
-
-    @cached_property
     def max_use(self) -> Floats:
-        """In how many forms each column may be."""
-        limits = np.where(self.is_item, self.item_use, self.passage_use).clip(max=self.forms)
-        return np.where(self.exempt, self.forms, limits) * self.programme.upper[self.columns]
+        """In how many tests each column may be."""
+        limits = np.where(self.is_item, self.item_use, self.passage_use).clip(max=self.tests)
+        usable = np.any([part.is_allowed for part in self.parts], axis=0)
+        if self.paths:
+            usable &= ~np.all([path.rules.is_barred for path in self.paths], axis=0)
+        return np.asarray(np.where(self.exempt, self.tests, limits) * usable, dtype=float)
 
     @cached_property
     def min_use(self) -> Floats:
@@ -116,75 +157,61 @@ class Batch:
         return np.asarray(self.unit_of == self.columns)
 
     @cached_property
-    def leader_of(self) -> Ints:
-        """For each column, the first of those that come only with it, as in a whole passage."""
-        reduction = Reduction.of(self.programme)
-        return reduction.kept[reduction.column_of[self.columns]] if reduction else self.columns
-
-    @cached_property
-    def followers(self) -> sparse.csr_array:
-        """Columns × columns. A leader's row marks all that come with it, itself included."""
-        return sparse.csr_array(picking(self.leader_of, len(self.columns)).T)
-
-    @cached_property
     def has_partial_passages(self) -> bool:
         """Whether some passage leaves a choice of its items."""
-        return bool((self.leader_of != self.leader_of[self.unit_of]).any())
+        return any((part.leader_of != part.leader_of[self.unit_of]).any() for part in self.parts)
 
-    @cached_property
-    def features(self) -> Floats:
-        """The objective's features for every column of the programme."""
-        features = self.objective.features
-        return np.pad(features, ((0, self.programme.width - len(features)), (0, 0)))
+    def losses(self, forms: Bools, numbers: Sequence[int] | None = None) -> Floats:
+        """Those of all the forms, or of some, which have these `numbers` among them all."""
+        losses = np.empty(len(forms))
+        for part, rows in self._by_part(forms, numbers):
+            losses[rows] = part.losses(forms[rows])
+        return losses
 
-    @cached_property
-    def coefficients(self) -> sparse.csr_array:
-        """Columns × the programme's rows, without the shortfalls."""
-        return self.programme.by_column[self.programme.columns.integers]
+    def add_cuts(self, forms: Bools, numbers: Sequence[int] | None = None) -> bool:
+        """Make the cuts touch the loss at these forms. Returns whether they changed."""
+        changed = False
+        for part, rows in self._by_part(forms, numbers):
+            changed |= part.objective.add_cuts(part.totals(forms[rows]))
+        return changed
 
-    @cached_property
-    def row_weights(self) -> Floats:
-        """What a unit of violation costs in each soft row; 0 for a hard row."""
-        entries = self.programme.by_column[self.programme.columns.shortfalls].tocoo()
-        weights = np.zeros(self.programme.height)
-        weights[entries.col] = -self.programme.costs[self.programme.columns.shortfalls][entries.row]
-        return weights
+    def _by_part(self, forms: Bools, numbers: Sequence[int] | None) -> list[tuple[Part, Bools]]:
+        kinds = np.array(range(len(forms)) if numbers is None else numbers) % len(self.parts)
+        return [(self.parts[kind], kinds == kind) for kind in set(kinds.tolist())]
 
-    @cached_property
-    def led_features(self) -> Floats:
-        """Those of each leader together with its followers."""
-        return np.asarray(self.followers @ self.features[self.columns])
 
-    @cached_property
-    def led_coefficients(self) -> sparse.csr_array:
-        """The same of the coefficients."""
-        coefficients = sparse.csr_array(self.followers @ self.coefficients)
-        coefficients.eliminate_zeros()
-        return coefficients
+def _part(plan: Plan, is_module: bool) -> Part:
+    objective = plan.spec.objective()
+    objective.add_cuts(objective.features.mean(axis=0)[None] * plan.blueprint.lengths[1])
+    blueprint = plan.blueprint if is_module else _anchored(plan.blueprint, plan.spec)
+    return Part(blueprint, compile_programme(blueprint), objective, plan.name)
 
-    def totals(self, forms: Bools) -> Floats:
-        features = self.objective.features
-        return np.array([features[form[: len(features)]].sum(axis=0) for form in forms])
 
-    def violations(self, forms: Bools) -> Floats:
-        """Forms × rows: how far under its lower bound (positive) or over its upper (negative)."""
-        sums = forms.astype(float) @ self.coefficients
-        return np.asarray(sums.clip(self.programme.row_lower, self.programme.row_upper) - sums)
+def _paths(layout: Layout) -> tuple[Path, ...]:
+    if not (layout.stages and layout.of_paths):
+        return ()
+    rules = PathRules.of(_anchored(layout.of_paths, layout.spec))
+    return tuple(Path(layout.stages.name_of(path), path, rules) for path in layout.stages.paths)
 
-    def penalties(self, forms: Bools) -> Floats:
-        """What each form's shortfalls on soft rules cost."""
-        if self.programme.width == len(self.columns):
-            return np.zeros(len(forms))
-        return np.abs(self.violations(forms)) @ self.row_weights
 
-    def losses(self, forms: Bools) -> Floats:
-        losses: Floats = self.objective.pieces(self.totals(forms)).max(axis=-1)
-        return losses + self.penalties(forms)
+def _anchored(blueprint: Blueprint, spec: Specification) -> Blueprint:
+    anchors = named_items(blueprint.pool, spec.settings.anchors, "assembly.anchors")
+    return with_count(blueprint, "assembly.anchors", "anchor items", anchors, len(anchors))
 
-    def shortfalls(self, forms: Bools) -> Floats:
-        """Forms × the programme's shortfall columns."""
-        signs = self.programme.by_column[self.programme.columns.shortfalls]
-        return np.asarray(self.violations(forms) @ signs.T).clip(0)
+
+def _clauses(parts: Sequence[Part]) -> Iterator[Clause]:
+    return (clause for part in parts for clause in part.blueprint.besides_length)
+
+
+def _without_others(part: Part, layout: Layout, exempt: Bools, own: Bools) -> Part:
+    """The part without any reference form, nor what is `exempt` only for another part's sake."""
+    references = [plan.spec.reference for plan in layout.plans if plan.spec.goal == "reference"]
+    taken = np.flatnonzero(part.blueprint.columns.chosen(references).any(axis=1) & ~exempt)
+    subject = "items and passages of the reference form"
+    blueprint = with_count(part.blueprint, "assembly.reference", subject, taken, 0)
+    subject = "items and passages that only other parts include"
+    blueprint = with_count(blueprint, "other parts", subject, np.flatnonzero(exempt & ~own), 0)
+    return part if blueprint is part.blueprint else part.with_blueprint(blueprint)
 
 
 def with_count(

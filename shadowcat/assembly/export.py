@@ -1,6 +1,7 @@
 """The joint model of a batch, for another solver."""
 
 import os
+from itertools import product
 
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.joint import MOST_VARIABLES, JointModel, variable_count
@@ -18,7 +19,7 @@ def check_size(batch: Batch) -> None:
 
 
 def export_batch(batch: Batch, path: str | os.PathLike[str]) -> None:
-    if not batch.objective.is_linear:
+    if not all(part.objective.is_linear for part in batch.parts):
         raise InputError(
             "the A, D and c criteria are not linear, so no .lp or .mps file can hold them",
             "leave out --export, or use --solver, which adds tangents until they are enough",
@@ -27,17 +28,24 @@ def export_batch(batch: Batch, path: str | os.PathLike[str]) -> None:
     ids = batch.blueprint.columns.ids
     pairs = [f"forms{one + 1}_{other + 1}" for one, other in joint.pairs]
 
-    def in_each_form(names: list[str]) -> list[str]:
-        return [f"form{at + 1}_{name}" for at in range(batch.forms) for name in names]
-
     def in_each_pair(word: str) -> list[str]:
         return [f"{pair}_{word}_{ids[at]}" for pair in pairs for at in joint.shareable]
 
-    own = pulp_solvers.column_names(batch.blueprint, batch.programme)
-    columns = in_each_form(own[: len(ids)]) + in_each_form(own[len(ids) :])
-    columns += ["loss", *in_each_pair("share")]
-    cuts = [f"loss_{at + 1}" for at in range(len(batch.objective.cuts()[1]))]
-    rows = in_each_form(pulp_solvers.row_names(batch.blueprint, batch.programme) + cuts)
+    integers, shortfalls, rows = [], [], []
+    for form in range(batch.forms):
+        part = batch.part_of(form)
+        prefix = f"form{form // batch.forms_in_a_test + 1}_" + f"{part.name}_" * bool(part.name)
+        own = [prefix + name for name in pulp_solvers.column_names(part.blueprint, part.programme)]
+        integers += own[: len(ids)]
+        shortfalls += own[len(ids) :]
+        cuts = [f"loss_{at + 1}" for at in range(len(part.objective.cuts()[1]))]
+        rules = pulp_solvers.row_names(part.blueprint, part.programme)
+        rows += [prefix + name for name in rules + cuts]
     rows += [f"use_{ids[at]}" for at in joint.limited]
+    panels = [f"form{at + 1}" for at in range(batch.sets)] if batch.paths else []
+    for panel, (number, each) in product(panels, enumerate(batch.paths, 1)):
+        rows += [f"{panel}_path{number}_{at + 1}" for at in range(len(each.rules.lower))]
+    rows += [f"{panel}_once_{ids[at]}" for panel in panels for at in joint.reusable]
     rows += in_each_pair("both") + [f"{pair}_overlap" for pair in pairs]
+    columns = [*integers, *shortfalls, "loss", *in_each_pair("share")]
     pulp_solvers.export(joint.programme, joint.programme.costs, columns, rows, path)

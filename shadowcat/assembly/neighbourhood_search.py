@@ -25,6 +25,8 @@ _FAILURES_TO_EVICT = 6
 _TINY, _SMALL = 150, 3000
 """Variables of the joint model: solved exactly at once, and worth trying now and then."""
 _PART_EFFORT = 300
+_OF_ONE_PART = 0.6
+"""How often the forms picked are all of one part, and so can be evened out."""
 _LONGEST_WAIT = 4.0
 """Seconds for one solve, which someone who presses Ctrl-C may have to sit through."""
 
@@ -84,6 +86,8 @@ class NeighbourhoodSearch:
         try:
             self._record()
             stop = self._delegate() if self._solver else self._search()
+            if len(self._batch.parts) > 1:
+                self._improve_the_rest()
         except KeyboardInterrupt:
             stop = Stop.INTERRUPTED
         loss = self._best_loss
@@ -130,18 +134,44 @@ class NeighbourhoodSearch:
         batch = self._batch
         passages = batch.blueprint.has_passages
         # A solver is poor at hitting a target to the last decimal, and swaps cannot move passages.
-        priority, due = (1.0, 150) if passages or batch.objective.target is None else (0.3, 1500)
+        has_targets = all(part.objective.target is not None for part in batch.parts)
+        priority, due = (0.3, 1500) if has_targets and not passages else (1.0, 150)
         operators = [
             _Operator(self._swap_with_pool, 12),
             _Operator(self._solve_part, _PART_EFFORT, priority, due=due),
         ]
         if batch.forms > 1:
-            operators.append(_Operator(lambda: self._swap(self._pick_forms(2)), 8))
+            # Parts start from their mean forms' items, and so gain most by trading those.
+            priority = 1.0 if len(batch.parts) == 1 or passages else 4.0
+            operators.append(_Operator(lambda: self._swap(self._pick_forms(2)), 8, priority))
         size = variable_count(batch)
         if size <= _SMALL or batch.forms == 1 or (not self._gap and size <= MOST_VARIABLES):
             early = size <= _TINY or (passages and batch.forms == 1)
             operators.append(_Operator(self._try_whole, 0, success=0, due=60 if early else 3000))
         return operators
+
+    def _improve_the_rest(self) -> None:
+        """Where one part holds the objective back, give the others what the pool still has."""
+        self.forms = self._best.copy()
+        self.losses = self._batch.losses(self.forms)
+        self._tabu[:] = NOTHING
+        hopeful = list(range(self._batch.forms))
+        while hopeful and self._budget.remaining:
+            form = max(hopeful, key=self.losses.item)
+            before = self.losses[form]
+            floor = before - 0.1 * self._scale
+            if self._batch.part_of(form).objective.target is not None:
+                floor = max(floor, min(self._bound, before / 2))
+            if move := self._swaps_open_to([form]).improvement(floor, depth=2):
+                self._make(move, [form])
+            if self.losses[form] <= before:
+                self._best = self.forms.copy()
+                self._record()
+            else:
+                self.forms[form] = self._best[form]
+                self.losses[form] = before
+            if before - self.losses[form] <= max(self._gap, 1e-4) * self._scale:
+                hopeful.remove(form)
 
     def _delegate(self) -> Stop:
         self._solve_whole(self._gap, 0, math.inf)
@@ -151,6 +181,9 @@ class NeighbourhoodSearch:
         """One of the worst forms, and others at random. Half the time a lone other is the best."""
         worst_first = (-self.losses).argsort(kind="stable")
         first = worst_first[min(self._rng.geometric(0.6) - 1, len(worst_first) - 1)]
+        size = len(self._batch.parts)
+        if size > 1 and self._batch.sets > 1 and self._rng.random() < _OF_ONE_PART:
+            worst_first = worst_first[worst_first % size == first % size]
         others = self._rng.permutation(worst_first[worst_first != first])
         if count == 2 and self._rng.random() < 0.5 and worst_first[-1] != first:
             others = worst_first[-1:]
@@ -159,25 +192,28 @@ class NeighbourhoodSearch:
     def _swap_with_pool(self) -> bool:
         [form] = involved = self._pick_forms(1)
         self._failures[form] += 1
-        if self._failures[form] < _FAILURES_TO_EVICT or not self._near_target(self.losses[form]):
+        if self._failures[form] < _FAILURES_TO_EVICT or not self._near_target(form):
             return self._swap(involved)
         move, self._tabu[form] = self._swaps_open_to(involved).eviction(self._bound)
         if move:
             self._make(move, involved)
-        self._marks[involved] = self.losses[involved] = self._batch.losses(self.forms[involved])
+        self._marks[involved] = self.losses[involved]
         self._failures[form] = 0
         return True
 
-    def _near_target(self, loss: float) -> bool:
-        """Whether a form with this loss is the worst, and close to a target that it could reach."""
-        reachable = self._batch.objective.target is not None and self._bound < loss / 2
+    def _near_target(self, form: int) -> bool:
+        """Whether a form is the worst, and close to a target that it could reach."""
+        loss = self.losses[form]
+        reachable = (
+            self._batch.part_of(form).objective.target is not None and self._bound < loss / 2
+        )
         return bool(reachable and loss >= self._best_loss and not self._far_from_bound(loss))
 
     def _far_from_bound(self, loss: float) -> bool:
         return loss - self._bound > 0.05 * self._scale
 
     def _swaps_open_to(self, involved: list[int]) -> SwapNeighbourhood:
-        costs = self._mean.reduced_costs
+        costs = self._mean.reduced_costs[involved[0] % len(self._batch.parts)]
         return SwapNeighbourhood(self._batch, self.forms, involved, costs, self._tabu, self._rng)
 
     def _swap(self, involved: list[int]) -> bool:
@@ -187,7 +223,6 @@ class NeighbourhoodSearch:
         if not (move := self._swaps_open_to(involved).improvement(floor, depth)):
             return False
         self._make(move, involved)
-        self.losses[involved] = self._batch.losses(self.forms[involved])
         gained = self.losses < 0.95 * self._marks
         self._marks[gained] = self.losses[gained]
         self._failures[gained] = 0
@@ -195,32 +230,36 @@ class NeighbourhoodSearch:
 
     def _make(self, move: Swaps, involved: list[int]) -> None:
         self.forms = swapped(self.forms, involved, move)
-        self.forms[involved] = self.forms[involved][:, self._batch.leader_of]
+        for form in involved:
+            self.forms[form] = self.forms[form, self._batch.part_of(form).leader_of]
+        self.losses[involved] = self._batch.losses(self.forms[involved], involved)
 
     def _solve_part(self) -> bool:
         """Free some of a few forms' items and passages, and offer them some from the pool."""
         involved = self._pick_forms(self._rng.choice([1, 2, 2, 3]))
         own = self.forms[involved]
-        fixed = np.delete(self.forms, involved, axis=0)
-        self._batch.objective.add_cuts(self._batch.totals(own))
-        offered, kept = self._random_part(own, fixed)
-        joint = JointModel(self._batch, len(own), fixed, offered=offered, kept=kept)
+        fixed = self.forms.copy()
+        fixed[involved] = False
+        self._batch.add_cuts(own, involved)
+        offered, kept = self._random_part(involved, fixed)
+        joint = JointModel(self._batch, involved, fixed, offered=offered, kept=kept)
         seconds = min(1.0, self._budget.remaining)
         found = self._solve(joint, own, 0.2 * self._gap, _PART_EFFORT, seconds)
         growth = 1.15 if found.status is Status.OPTIMAL else 0.7
         self._part_size = min(max(self._part_size * growth, 3.0), 500.0)
         return found.x is not None and self._accept_if_better(joint.forms(found.x), involved)
 
-    def _random_part(self, own: Bools, fixed: Bools) -> tuple[Ints, Bools]:
-        """The columns on offer to the `own` forms, and those that each must keep."""
+    def _random_part(self, involved: list[int], fixed: Bools) -> tuple[Ints, Bools]:
+        """The columns on offer to the forms `involved`, and those that each must keep."""
         batch = self._batch
+        own = self.forms[involved]
         kept = own & batch.is_unit
         for form in kept:
             shuffled = self._rng.permutation(np.flatnonzero(form))
             form[shuffled[: round(self._part_size / len(own)) + 1]] = False
         available = fixed.sum(axis=0) < batch.max_use
         spare = np.flatnonzero(batch.is_unit & available & ~own.any(axis=0))
-        costs = self._mean.reduced_costs
+        costs = self._mean.reduced_costs[np.mod(involved, len(batch.parts))].max(axis=0)
         by_unit = np.bincount(batch.unit_of, np.where(batch.is_item, costs, 0))[spare]
         # The higher a unit's reduced cost, the likelier it is to be offered.
         ranks = (-by_unit).argsort(kind="stable").argsort() if np.ptp(costs) > 1e-9 else 0
@@ -241,14 +280,14 @@ class NeighbourhoodSearch:
         """Solve the joint model, and again with more cuts for as long as it yields new ones."""
         batch = self._batch
         end = max(self._budget.remaining - seconds, 0.0)
-        batch.objective.add_cuts(batch.totals(self.forms))
+        batch.add_cuts(self.forms)
         while self._budget.remaining > end:
             joint = JointModel.whole(batch)
             found = self._solve(joint, self._best, 0.9 * gap, effort, self._budget.remaining - end)
             if found.x is None:
                 return
             self._bound = max(self._bound, -found.bound)
-            has_new_cuts = batch.objective.add_cuts(batch.totals(joint.forms(found.x)))
+            has_new_cuts = batch.add_cuts(joint.forms(found.x))
             self._accept_if_better(joint.forms(found.x), list(range(batch.forms)))
             self._record()
             if not has_new_cuts or self._within(gap):
@@ -271,8 +310,8 @@ class NeighbourhoodSearch:
         )
 
     def _accept_if_better(self, forms: Bools, involved: list[int]) -> bool:
-        self._batch.objective.add_cuts(self._batch.totals(forms))
-        losses = self._batch.losses(forms)
+        self._batch.add_cuts(forms, involved)
+        losses = self._batch.losses(forms, involved)
         if losses.max() >= self.losses[involved].max() - 1e-9 * self._scale:
             return False
         self.forms[involved] = forms

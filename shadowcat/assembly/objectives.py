@@ -82,6 +82,37 @@ def least_miss(label: str, features: Floats, stated: Floats, weights: Floats) ->
 
 
 @dataclass(eq=False)
+class Shortfall(Objective):
+    """How far another objective falls short of its `best` loss, in some `unit`."""
+
+    own: Objective
+    best: float
+    unit: float
+
+    @classmethod
+    def of(cls, own: Objective, best: float) -> "Shortfall":
+        """As a share, in the way of a gap, so that unlike objectives can be compared."""
+        unit = max(abs(best), own.scale) or 1.0
+        label = "shortfall from the part's own bound"
+        shortfall = cls(label, own.features, own, best, unit, scale=1.0, target=own.target)
+        shortfall.is_linear = own.is_linear
+        return shortfall
+
+    def own_value(self, loss: float) -> float:
+        return self.own.value(self.best + loss * self.unit)
+
+    def pieces(self, totals: Floats) -> Floats:
+        return (self.own.pieces(totals) - self.best) / self.unit
+
+    def cuts(self) -> tuple[Floats, Floats]:
+        slopes, offsets = self.own.cuts()
+        return slopes / self.unit, (offsets - self.best) / self.unit
+
+    def add_cuts(self, totals: Floats) -> bool:
+        return self.own.add_cuts(totals)
+
+
+@dataclass(eq=False)
 class Variance(Objective):
     """The trace, or the log determinant, of the covariance of some contrasts of the abilities.
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from shadowcat.arrays import Floats
+from shadowcat.assembly.balance import alone, balanced
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget
 from shadowcat.assembly.initial_forms import mean_form
-from shadowcat.assembly.objectives import least_miss, worst_total
+from shadowcat.assembly.layout import Layout
+from shadowcat.assembly.objectives import Objective, least_miss, worst_total
 from shadowcat.assembly.specification import Specification
 
 _CONCESSION = 0.06
@@ -23,24 +25,36 @@ def spread(values: Floats) -> Floats:
     return np.asarray((most - values.min(axis=0)) / np.maximum(most, 1e-12))
 
 
-def with_common_curves(batch: Batch, spec: Specification, budget: Budget) -> Batch:
-    """The batch with a new objective: to match, roughly, the best mean form under the old one.
-
-    A miss counts as a share: of the information there, or of the highest score.
+def with_common_curves(batch: Batch, layout: Layout, budget: Budget) -> Batch:
+    """The batch with a new objective for each `parallel` part: to match, roughly, its best mean
+    form under the old one.
     """
-    information = spec.curve("information")
-    least_information = worst_total("", information.sum(axis=1, keepdims=True), maximised=False)
-    best = mean_form(batch, budget)
-    worst = mean_form(replace(batch, objective=least_information), budget)
-    if best and worst:
-        shares = ((1 - _CONCESSION) * best.shares + _CONCESSION * worst.shares)[batch.is_item]
-    else:  # Any curves will do to find out why there are no forms.
-        shares = np.full(len(spec.pool), batch.blueprint.lengths[1] / len(spec.pool))
+    specs = [plan.spec for plan in layout.plans]
+    if not any(spec.goal == "parallel" for spec in specs):
+        return batch
+    best = mean_form(balanced(batch, layout, budget), budget)
+    parts = list(batch.parts)
+    for at, spec in enumerate(specs):
+        if spec.goal != "parallel":
+            continue
+        information = spec.curve("information").sum(axis=1, keepdims=True)
+        least = replace(parts[at], objective=worst_total("", information, maximised=False))
+        worst = mean_form(alone(batch, least), budget)
+        if best and worst:
+            shares = (1 - _CONCESSION) * best.shares[at] + _CONCESSION * worst.shares[0]
+        else:  # Any curves will do to find out why there are no forms.
+            shares = np.full(len(batch.columns), least.blueprint.lengths[1] / len(spec.pool))
+        parts[at] = replace(parts[at], objective=_matching(spec, shares[batch.is_item]))
+    return replace(batch, parts=tuple(parts))
+
+
+def _matching(spec: Specification, shares: Floats) -> Objective:
+    """A miss counts as a share: of the information there, or of the highest score."""
     scales = {
-        "information": np.maximum(shares @ information, _LEAST_INFORMATION),
+        "information": np.maximum(shares @ spec.curve("information"), _LEAST_INFORMATION),
         "expected-score": np.full(len(spec.theta), shares @ spec.pool.bank.top_scores),
     }
     features = np.hstack([spec.curve(name) for name in spec.curves])
     weights = 1 / np.concatenate([scales[name] for name in spec.curves])
     objective = least_miss("largest relative miss", features, shares @ features, weights)
-    return replace(batch, objective=replace(objective, scale=1.0))
+    return replace(objective, scale=1.0)

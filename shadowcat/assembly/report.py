@@ -14,7 +14,7 @@ from shadowcat.report.page import Page, Part
 
 _MOST_NAMED = 8
 """Forms that get a colour, and a column in the table of rules, of their own."""
-_MOST_SPREAD = 0.1
+MOST_SPREAD = 0.1
 """The spread of information past which forms are said to differ: 5% in standard error."""
 
 
@@ -34,18 +34,26 @@ def page(result: Assembly) -> Page:
     forms = Part("The forms", _how_drawn(result), _form_figures(result), result.totals)
     return Page(
         f"{counted(count, 'form')} of {result.name}",
-        _facts(result),
-        [forms, *_scores(result), rules, *_overlap(result), Part("The search", figures=[trace])],
+        facts_of(result),
+        [
+            forms,
+            *_scores(result),
+            rules,
+            *overlap_parts(result),
+            Part("The search", figures=[trace]),
+        ],
         _notes(result),
         reading=result.spec.pool.reading.facts,
     )
 
 
-def _facts(result: Assembly) -> dict[str, str]:
+def facts_of(result: Assembly) -> dict[str, str]:
     summary = result.summary
     objective = result.batch.objective
     label = (
-        objective.label[0].upper() + objective.label[1:] + " (worst form)" * (summary["forms"] > 1)
+        objective.label[0].upper()
+        + objective.label[1:]
+        + " (worst form)" * (result.batch.forms > 1)
     )
     of_target = objective.target is not None and objective.scale > result.objective
     facts = {
@@ -74,7 +82,7 @@ def _notes(result: Assembly) -> list[str]:
             " that meet the rules. Name parameters in [pool.columns], or set assembly.attribute."
         )
     if objective.target is not None and result.bound > 0.01 * objective.scale:
-        cost = ", with what soft rules cost" if result.batch.row_weights.any() else ""
+        cost = ", with what soft rules cost" if result.batch.parts[0].row_weights.any() else ""
         notes.append(
             f"The target is out of reach: some form must miss it by at least {result.bound:.3g}"
             f"{cost}."
@@ -82,7 +90,7 @@ def _notes(result: Assembly) -> list[str]:
     parallelism = result.parallelism
     if (
         parallelism
-        and parallelism.information > _MOST_SPREAD
+        and parallelism.information > MOST_SPREAD
         and len(result.spec.pool.dimensions) == 1
     ):
         notes.append(
@@ -102,7 +110,7 @@ def _how_to_match(result: Assembly) -> str:
         return (
             f"For forms that match across the range, set assembly.objective to parallel{without}."
         )
-    if spec.settings.theta and result.objective < _MOST_SPREAD / 2 * result.batch.objective.scale:
+    if spec.settings.theta and result.objective < MOST_SPREAD / 2 * result.batch.objective.scale:
         return "They are matched only at assembly.theta, so add abilities to that."
     return "Fewer forms, or looser rules and limits, would leave more room."
 
@@ -228,13 +236,14 @@ def _scores(result: Assembly) -> list[Part]:
     return parts
 
 
-def _overlap(result: Assembly) -> list[Part]:
-    if (count := result.batch.forms) == 1:
+def overlap_parts(result: Assembly) -> list[Part]:
+    if (count := result.batch.tests) == 1:
         return []
+    noun = "panel" if result.batch.paths else "form"
     anchors = result.overlap["shared_anchors"]
     besides = f", besides up to {counted(anchors.max(), 'anchor item')}" if anchors.any() else ""
     if not (most := result.summary["max_overlap"]):
-        return [Part("Overlap", f"No two forms share an item{besides}.")]
+        return [Part("Overlap", f"No two {noun}s share an item{besides}.")]
     figure, (plot,) = figures.panels(height=3.6)
     shared = np.where(np.eye(count), np.nan, result.shared)
     edges = (0.5, count + 0.5, count + 0.5, 0.5)
@@ -243,9 +252,11 @@ def _overlap(result: Assembly) -> list[Part]:
         plot.text(other + 1, one + 1, f"{shared[one, other]:.0f}", ha="center", va="center")
     figure.colorbar(image, label="items in common", ticks=MaxNLocator(integer=True))
     plot.locator_params(integer=True)
-    plot.set(xlabel="form", ylabel="form")
+    plot.set(xlabel=noun, ylabel=noun)
     plot.grid(False)
-    return [Part("Overlap", f"Two forms share at most {counted(most, 'item')}{besides}.", [figure])]
+    return [
+        Part("Overlap", f"Two {noun}s share at most {counted(most, 'item')}{besides}.", [figure])
+    ]
 
 
 def trace_figure(trace: list[TracePoint], seconds: float, what: str, bounded: bool) -> Figure:

@@ -12,7 +12,9 @@ from shadowcat.arrays import Bools, Floats
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Stop, TracePoint
 from shadowcat.assembly.conversion import classification_table, conversion_table
+from shadowcat.assembly.layout import Layout
 from shadowcat.assembly.neighbourhood_search import Outcome
+from shadowcat.assembly.objectives import Shortfall
 from shadowcat.assembly.parallel import spread
 from shadowcat.assembly.specification import Specification, line_through_mean
 from shadowcat.blueprint.audit import Audit, audit
@@ -25,6 +27,7 @@ from shadowcat.report.saving import Result
 from shadowcat.solver.solution import Status
 
 TABLES = ("forms", "totals", "rules", "overlap", "curves", "conversion", "classification")
+PANEL_TABLES = ("routing", "paths", "precision")
 
 
 def delivery_order(blueprint: Blueprint, form: Bools) -> list[int]:
@@ -46,6 +49,11 @@ def at_each_ability(noun: str, count: int, pool: Pool, theta: Floats) -> pd.Data
     return table
 
 
+def labelled(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """A table whose column `form` counts the rows of `labels`, with those in its place."""
+    return labels.iloc[table["form"] - 1].reset_index(drop=True).join(table.drop(columns="form"))
+
+
 class Parallelism(NamedTuple):
     information: float
     """1 − least ÷ most information of the forms, where that is largest."""
@@ -60,7 +68,7 @@ class Assembly(Result):
     """Tables of `forms`, `totals`, `curves`, `rules` and `overlap`, the `audit` and a `summary`."""
 
     name: str
-    spec: Specification
+    layout: Layout
     batch: Batch
     outcome: Outcome
     trace: list[TracePoint]
@@ -75,6 +83,10 @@ class Assembly(Result):
     def __repr__(self) -> str:
         label = self.batch.objective.label
         return f"<Assembly of {self.name}: {self.batch.forms} × {label} {self.objective:.4g}>"
+
+    @property
+    def spec(self) -> Specification:
+        return self.layout.spec
 
     @property
     def status(self) -> Status:
@@ -97,16 +109,23 @@ class Assembly(Result):
     @cached_property
     def tests(self) -> list[list[int]]:
         """Each form's items, as positions in the pool, in the order of delivery."""
-        return [delivery_order(self.batch.blueprint, form) for form in self.outcome.forms]
+        forms = enumerate(self.outcome.forms)
+        return [delivery_order(self.batch.part_of(at).blueprint, form) for at, form in forms]
+
+    @cached_property
+    def labels(self) -> pd.DataFrame:
+        """The columns by which the tables know each form."""
+        return pd.DataFrame({"form": np.arange(self.batch.forms) + 1})
 
     @cached_property
     def forms(self) -> pd.DataFrame:
         columns = self.batch.blueprint.columns
         ids = np.array([*columns.ids, ""], dtype=object)
         items = np.concatenate(self.tests)
-        form = np.repeat(np.arange(self.batch.forms) + 1, list(map(len, self.tests)))
+        form = np.repeat(np.arange(self.batch.forms), list(map(len, self.tests)))
         position = np.concatenate([np.arange(len(test)) + 1 for test in self.tests])
-        table = pd.DataFrame({"form": form, "position": position, "item": ids[items]})
+        table = self.labels.iloc[form].reset_index(drop=True)
+        table = table.assign(position=position, item=ids[items])
         if self.batch.blueprint.has_passages:
             table["stimulus"] = ids[columns.passage_of[items]]
         return table
@@ -118,51 +137,53 @@ class Assembly(Result):
     @cached_property
     def totals(self) -> pd.DataFrame:
         """Each form's own value of the objective, and the quantities behind it."""
-        spec = self.spec
-        columns: dict[str, Any] = {
-            "form": np.arange(self.batch.forms) + 1,
-            "length": list(map(len, self.tests)),
-            "objective": list(
-                map(self.batch.objective.value, self.batch.losses(self.outcome.forms))
-            ),
-        }
-        if self.batch.row_weights.any():
-            columns["soft_cost"] = self.batch.penalties(self.outcome.forms)
-        if spec.settings.attribute:
-            names = [f"total_{name}" for name in spec.settings.attribute]
-            columns |= zip(names, self.sums(spec.attributes).T, strict=True)
-        elif spec.pool.parameters is not None:
-            points = ["/".join(f"{x:g}" for x in point) for point in spec.theta]
-            for curve in spec.curves:
-                names = [f"{curve.replace('-', '_')}_at_{point}" for point in points]
-                columns |= zip(names, self.sums(spec.curve(curve)).T, strict=True)
-        return pd.DataFrame(columns)
+        rows = [self._total(at) for at in range(self.batch.forms)]
+        return self.labels.join(pd.DataFrame(rows))
+
+    def _total(self, form: int) -> dict[str, Any]:
+        part = self.batch.part_of(form)
+        spec = self.layout.plans[form % len(self.batch.parts)].spec
+        test = self.tests[form]
+        chosen = self.outcome.forms[[form]]
+        loss = part.losses(chosen).item()
+        row: dict[str, Any] = {"length": len(test), "objective": part.objective.value(loss)}
+        unit = 1.0
+        if isinstance(relative := part.objective, Shortfall):
+            unit = relative.unit
+            row["objective"] = relative.own_value(loss)
+            row |= {"own_bound": relative.own_value(0), "shortfall": loss}
+        if part.row_weights.any():
+            row["soft_cost"] = part.penalties(chosen).item() * unit
+        return row | {name: values[test].sum() for name, values in spec.quantities.items()}
 
     @cached_property
     def grid(self) -> Floats:
         """Abilities × dimensions: a line through the prior's mean that spans the points given."""
         prior = self.spec.prior
-        asked = ((self.spec.theta - prior.mean) / prior.deviations).mean(axis=1)
+        theta = np.vstack([plan.spec.theta for plan in self.layout.plans])
+        asked = ((theta - prior.mean) / prior.deviations).mean(axis=1)
         return line_through_mean(
             prior, np.linspace(min(asked.min() - 1, -3), max(asked.max() + 1, 3), 49)
         )
 
     @cached_property
     def parallelism(self) -> Parallelism | None:
-        """How far apart several forms lie, within two deviations of the prior's mean."""
+        """How far apart the forms of one part lie, within two deviations of the prior's mean."""
         spec = self.spec
-        if self.batch.forms == 1 or spec.pool.parameters is None:
+        if self.batch.sets == 1 or self.batch.paths or spec.pool.parameters is None:
             return None
         theta = line_through_mean(spec.prior, np.linspace(-2, 2, 17))
-        spreads = spread(self.sums(spec.curve("information", theta)))
-        scores = np.ptp(self.sums(spec.curve("expected-score", theta)), axis=0)
+        shape = self.batch.sets, len(self.batch.parts), len(theta)
+        spreads = spread(self.sums(spec.curve("information", theta)).reshape(shape)).max(axis=0)
+        scores = np.ptp(self.sums(spec.curve("expected-score", theta)).reshape(shape), axis=0)
         where = theta[spreads.argmax()].mean()
         return Parallelism(float(spreads.max()), float(where), float(scores.max()))
 
     @cached_property
     def curves(self) -> pd.DataFrame:
         """Each form's information and expected score along the scale."""
-        return at_each_ability("form", self.batch.forms, self.spec.pool, self.grid).assign(
+        table = at_each_ability("form", self.batch.forms, self.spec.pool, self.grid)
+        return labelled(table, self.labels).assign(
             information=self.sums(self.spec.curve("information", self.grid)).ravel(),
             expected_score=self.sums(self.spec.curve("expected-score", self.grid)).ravel(),
         )
@@ -173,14 +194,15 @@ class Assembly(Result):
         if self.scoring is None:
             cause = "a conversion table needs item parameters, in one dimension"
             raise InputError(cause, "score the answers with score instead")
-        return conversion_table(self.scoring, self.tests)
+        return labelled(conversion_table(self.scoring, self.tests), self.labels)
 
     @cached_property
     def classification(self) -> pd.DataFrame:
         """Each form's accuracy and consistency at the cut scores."""
         if not (self.scoring and self.scoring.overall):
             raise InputError("the model has no cut scores in one dimension", "set scale.cuts")
-        return classification_table(self.scoring, self.tests, self.conversion)
+        table = classification_table(self.scoring, self.tests, self.conversion)
+        return labelled(table, self.labels)
 
     @cached_property
     def audit(self) -> Audit:
@@ -197,13 +219,14 @@ class Assembly(Result):
     @cached_property
     def shared(self) -> Floats:
         """Forms × forms: how many items each two have in common, besides anchors."""
-        held = (self.outcome.forms & self.batch.counts_as_overlap).astype(float)
+        held = (self.batch.by_test(self.outcome.forms) & self.batch.counts_as_overlap).astype(float)
         return np.asarray(held @ held.T)
 
     @cached_property
     def overlap(self) -> pd.DataFrame:
-        one, other = np.triu_indices(self.batch.forms, 1)
-        anchors = (self.outcome.forms & self.batch.is_item & self.batch.exempt).astype(float)
+        one, other = np.triu_indices(self.batch.tests, 1)
+        tests = self.batch.by_test(self.outcome.forms)
+        anchors = (tests & self.batch.is_item & self.batch.exempt).astype(float)
         return pd.DataFrame({"form": one + 1, "other_form": other + 1}).assign(
             shared_items=self.shared[one, other].astype(int),
             shared_anchors=(anchors @ anchors.T)[one, other].astype(int),
@@ -233,13 +256,13 @@ class Assembly(Result):
         sheets = {f"Form {form}": rows.drop(columns="form") for form, rows in table.groupby("form")}
         return {"forms.xlsx": to_workbook(sheets | {"Totals": self.totals, "Rules": self.rules})}
 
-    @cached_property
+    @property
     def summary(self) -> dict[str, Any]:
         use = self.outcome.forms.sum(axis=0)
         return {
             "model": self.name,
             "seed": self.seed,
-            "forms": self.batch.forms,
+            "forms": self.batch.tests,
             "goal": self.spec.goal,
             "status": self.status.value,
             "stopped": self.outcome.stop.value,

@@ -50,6 +50,8 @@ class Specification:
     pool: Pool
     settings: AssemblySettings
     adaptive: AdaptiveSettings
+    module_theta: Floats | None = None
+    """For a module of a panel, the abilities of those whom it should serve."""
 
     @cached_property
     def goal(self) -> str:
@@ -68,8 +70,11 @@ class Specification:
             return "none"
         if len(self.pool.dimensions) > 1:
             return "a-optimal"
-        has_aim = settings.theta or settings.weights
-        return "parallel" if settings.forms > 1 and not has_aim else "information"
+        if settings.theta or settings.weights:
+            return "information"
+        if self.module_theta is not None:
+            return "maximin"
+        return "parallel" if settings.forms > 1 else "information"
 
     @property
     def gap(self) -> float:
@@ -90,6 +95,8 @@ class Specification:
                 "assembly.theta does not say at which abilities the target applies",
                 "give one ability for each value of assembly.target, such as theta = [-1, 0, 1]",
             )
+        if self.module_theta is not None and self.goal != "reference":
+            return self.module_theta
         return line_through_mean(self.prior, np.array(_GOALS[self.goal].steps))
 
     @cached_property
@@ -119,6 +126,20 @@ class Specification:
                 columns.append(Context.of(self.pool).values(name, np.arange(len(self.pool))))
         problems.raise_any()
         return np.column_stack(columns)
+
+    @cached_property
+    def quantities(self) -> dict[str, Floats]:
+        """Each item's share of the totals that the objective is about, by their names in tables."""
+        if self.settings.attribute:
+            names = [f"total_{name}" for name in self.settings.attribute]
+            return dict(zip(names, self.attributes.T, strict=True))
+        if self.pool.parameters is None:
+            return {}
+        return {
+            f"{curve.replace('-', '_')}_at_{'/'.join(f'{x:g}' for x in point)}": values
+            for curve in self.curves
+            for point, values in zip(self.theta, self.curve(curve).T, strict=True)
+        }
 
     def numbers(self, key: str, count: int, positive: bool = False) -> Floats:
         """The setting `target` or `weights`, which has a number for each point or attribute."""

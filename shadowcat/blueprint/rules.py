@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Mapping
@@ -13,6 +12,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from shadowcat.arrays import Floats, Ints
+from shadowcat.blueprint.bounds import LARGEST, checked_bounds, whole_bounds
 from shadowcat.blueprint.clauses import (
     Clause,
     EnemyPairs,
@@ -32,7 +32,6 @@ from shadowcat.irt.pool import Pool
 
 Unit = Literal["item", "stimulus"]
 
-_LARGEST = 1e9
 _BARE_NAME = re.compile(r"(?!\d)[\w.]+|`[^`]+`")
 
 
@@ -67,7 +66,7 @@ class Context:
 
     def values(self, attribute: str, columns: Ints) -> Floats:
         values = numbers_of(self.scope.attribute(attribute))[columns - self.first_column]
-        unusable = ~(np.abs(values) <= _LARGEST)
+        unusable = ~(np.abs(values) <= LARGEST)
         if unusable.any():
             raise InputError(
                 f"{attribute} is missing or extreme for {listing(self.ids(columns[unusable]))}",
@@ -88,6 +87,8 @@ class Rule(ABC):
     name: str = ""
     unit: Unit = "item"
     weight: float | None = None
+    applies_to: str = field(default="", repr=False)
+    """Names of parts of an assembly, or "each part". Blank means each whole test."""
     file: str | None = field(default=None, repr=False, compare=False)
     row: int | None = field(default=None, repr=False, compare=False)
     note: str = field(default="", repr=False, compare=False)
@@ -100,6 +101,8 @@ class Rule(ABC):
         for key, value in vars(self).items():
             if key in ("where", "attribute") and not isinstance(value, str):
                 fix = """give text such as 'WORDS' or 'ID %in% c("A1", "A2")'"""
+            elif key == "applies_to" and not isinstance(value, str):
+                fix = "give text such as 'easy, hard' or 'each part'"
             elif key in ("lower", "upper", "weight") and not isinstance(value, Real | None):
                 fix = "give a number, or None"
             else:
@@ -173,24 +176,6 @@ class Rule(ABC):
         return columns
 
 
-def _bounds(lower: float | None, upper: float | None) -> dict[str, Any]:
-    if lower is None and upper is None:
-        raise InputError("the rule has neither bound", "give LB, UB or both")
-    low = -math.inf if lower is None else lower
-    high = math.inf if upper is None else upper
-    if not low <= high or low > _LARGEST or high < -_LARGEST:
-        raise InputError(
-            f"no value lies between the lower bound {low:g} and the upper bound {high:g}",
-            "give a lower bound that is no more than the upper one",
-        )
-    return {"lower": float(low), "upper": float(high)}
-
-
-def _whole_bounds(lower: float | None, upper: float | None) -> dict[str, float]:
-    """Bounds on a size, which are rounded."""
-    return {side: float(np.round(bound)) for side, bound in _bounds(lower, upper).items()}
-
-
 @dataclass(frozen=True)
 class Count(Rule):
     """How many match. With no condition, the test's length; with a bare attribute, each value."""
@@ -203,9 +188,9 @@ class Count(Rule):
         return not self.where.strip() and not self.weight
 
     def clauses(self, context: Context) -> Iterator[Clause]:
-        bounds = _bounds(self.lower, self.upper)
+        bounds = checked_bounds(self.lower, self.upper)
         if not self.where.strip():
-            bounds = _whole_bounds(self.lower, self.upper)
+            bounds = whole_bounds(self.lower, self.upper)
         elif 0 < bounds["upper"] < 1:
             raise InputError(
                 f"a count cannot be at most {bounds['upper']:g}",
@@ -224,7 +209,7 @@ class Share(Rule):
     upper: float | None = None
 
     def clauses(self, context: Context) -> Iterator[Clause]:
-        bounds = _bounds(self.lower, self.upper)
+        bounds = checked_bounds(self.lower, self.upper)
         if any(bound is not None and not 0 <= bound <= 1 for bound in (self.lower, self.upper)):
             raise InputError("a share lies between 0 and 1", "write 25% as 0.25")
         self._require_condition(self.where)
@@ -248,7 +233,7 @@ class Sum(Rule):
         columns = context.columns(self.where)
         subject = f"{word} {self.attribute} of {self._units(self.where)}"
         values = context.values(self.attribute, columns)
-        bounds = _bounds(self.lower, self.upper)
+        bounds = checked_bounds(self.lower, self.upper)
         return {"columns": columns, "values": values, **self._common(subject), **bounds}
 
     def clauses(self, context: Context) -> Iterator[Clause]:
@@ -293,10 +278,10 @@ class Linear(Rule):
         columns = np.append(pool.positions(self.items), passages).astype(np.intp)
         terms = [*self.items.items(), *self.stimuli.items()]
         values = np.array([value for _, value in terms], dtype=float)
-        if not (np.abs(values) <= _LARGEST).all():
+        if not (np.abs(values) <= LARGEST).all():
             raise InputError("a coefficient is missing or extreme", "give each a finite number")
         text = " ".join(f"{value:+g} {name}" for name, value in terms[:20]).removeprefix("+")
-        common = self._common(shortened(text) or "0") | _bounds(self.lower, self.upper)
+        common = self._common(shortened(text) or "0") | checked_bounds(self.lower, self.upper)
         yield Total(columns=columns, values=values, **common)
 
 
@@ -320,7 +305,7 @@ class PerStimulus(Rule):
     def clause(self, pool: Pool, number: int) -> PassageSize:
         """For the passage with this number, from 0."""
         common = self._common(f"items from {pool.passages.ids[number]}, if chosen")
-        common |= _whole_bounds(self.lower, self.upper)
+        common |= whole_bounds(self.lower, self.upper)
         return PassageSize(
             passage=len(pool) + number, items=pool.passages.members[number], **common
         )

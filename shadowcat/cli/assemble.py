@@ -21,11 +21,13 @@ def command(
     seed: int | None,
     out: Path | None,
 ) -> None:
-    """Build fixed or parallel forms."""
-    from shadowcat.assembly.result import TABLES
+    """Build fixed forms or multistage panels."""
+    from shadowcat.assembly.result import PANEL_TABLES, TABLES
 
     model = common.load_model(path, overrides)
-    folder = common.out_folder(out, model.name, "assembly", [*TABLES, "forms.xlsx"])
+    staged = any(part.stage for part in model.settings.assembly.part)
+    tables = [*TABLES, *PANEL_TABLES * staged, "forms.xlsx"]
+    folder = common.out_folder(out, model.name, "assembly", tables)
     with searching.live_line() as show:
         result = model.assemble(
             time_limit=time_limit,

@@ -143,7 +143,7 @@ def _problem(checks: FeasibilityChecks, conflict: _Subset, fix: str) -> Problem:
     who = f"{checks.forms} forms cannot" if conflict.has_limit else "no test can"
     what = f"these {len(parts)} rules together" if parts[1:] else "this limit"
     doubt = "" if conflict.irreducible else " (time ran out before each was proven to take part)"
-    lines = [f"{who} meet {what}{doubt}:", *map(_line, parts[:_MOST_LINES])]
+    lines = [f"{who} meet {what}{doubt}:", *map(described, parts[:_MOST_LINES])]
     lines += [f"... and {len(parts) - _MOST_LINES} more"] if len(parts) > _MOST_LINES else []
     if conflict.has_limit and (names := listing(_in_every_form(checks, parts))):
         lines[-1] += f"\n  Without the limit, these rules put {names} in every form"
@@ -153,7 +153,7 @@ def _problem(checks: FeasibilityChecks, conflict: _Subset, fix: str) -> Problem:
     return Problem("\n    ".join(lines), fix)
 
 
-def _line(requirement: Requirement) -> str:
+def described(requirement: Requirement) -> str:
     _, file, row = requirement.origin
     place = ", ".join(filter(None, [file, f"row {row}" if row else None]))
     return f"{place}: {requirement}" if place else str(requirement)

@@ -172,4 +172,4 @@ def joint(programme: Programme, forms: int, uses: Floats) -> Programme:
     """All the forms in one programme. They share the continuous columns."""
     limited = np.flatnonzero(uses < forms)
     shared = programme.width - programme.integers
-    return stacked(programme, np.ones(forms), limited, (0, uses[limited]), shared)
+    return stacked([programme] * forms, np.ones(forms), limited, (0, uses[limited]), shared)

@@ -27,7 +27,7 @@ def find_conflict(
             count *= 2
         suspects = narrow_first[:count]
     suspects = [each for each in suspects if each not in given]
-    needed = _irreducible(suspects, lambda some: checks.infeasible([*given, *some]))
+    needed = irreducible(suspects, lambda some: checks.infeasible([*given, *some]))
     return [each for each in among if each in needed]
 
 
@@ -40,7 +40,7 @@ def narrowed(checks: FeasibilityChecks, conflict: Sequence[Requirement]) -> list
 
     for at, rule in enumerate(conflict):
         if rule.clauses and rule.clauses[0].named_singly:
-            kept[at] = HardRule(tuple(_irreducible(list(rule.clauses), partial(fails, at))))
+            kept[at] = HardRule(tuple(irreducible(list(rule.clauses), partial(fails, at))))
     return kept
 
 
@@ -50,7 +50,7 @@ def _room(requirement: Requirement) -> float:
     return clauses[0].room() if clauses and clauses[0].adjustable else 0.5
 
 
-def _irreducible(members: list[Member], fails: Callable[[list[Member]], bool]) -> list[Member]:
+def irreducible(members: list[Member], fails: Callable[[list[Member]], bool]) -> list[Member]:
     """A subset of `members` that still fails, and would not without any one of its own.
 
     This is QuickXplain (Junker, 2004). It prefers early members.

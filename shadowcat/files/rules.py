@@ -9,7 +9,7 @@ from functools import partial
 from shadowcat.blueprint import rules
 from shadowcat.blueprint.rules import Rule, Unit
 from shadowcat.booleans import ON_OR_OFF
-from shadowcat.errors import InputError, Problems, suggest
+from shadowcat.errors import InputError, Problems, nearest, suggest
 from shadowcat.files.table import MISSING, Table
 
 RULE_KEYS = frozenset({"CONSTRAINT_ID", "TYPE", "WHAT", "CONDITION", "LB", "UB", "ONOFF"})
@@ -69,6 +69,7 @@ def read_rules(table: Table, problems: Problems) -> list[Rule]:
     names = table.text(table.find("CONSTRAINT_ID", "ID", "NAME"))
     types, units, conditions = (table.text(key) for key in ("TYPE", "WHAT", "CONDITION"))
     switches = table.text(table.find("ONOFF", "ON.OFF"))
+    scopes = table.text(table.find("APPLIES_TO", "APPLIES.TO"))
     off = [not ON_OR_OFF.get(cell.casefold(), True) for cell in switches]
     unread = Problems()
     numbers = [table.numbers(key, unread).tolist() for key in ("LB", "UB", "WEIGHT")]
@@ -88,7 +89,8 @@ def read_rules(table: Table, problems: Problems) -> list[Rule]:
             if switches[at] not in MISSING and switches[at].casefold() not in ON_OR_OFF:
                 note = f"ONOFF is {switches[at]}, yet only OFF, FALSE, No or 0 switches a rule off"
             rule = replace(rule, name=name, unit=_unit(units[at]), weight=weight)
-            found.append(replace(rule, file=table.name, row=line, note=note))
+            scope = "" if scopes[at] in MISSING else scopes[at]
+            found.append(replace(rule, applies_to=scope, file=table.name, row=line, note=note))
     return found
 
 
@@ -98,6 +100,9 @@ def _check_header(table: Table) -> None:
     for key in ("TYPE", "CONDITION"):
         table.require(key)
     others = set(table.keys) - RULE_KEYS - {"WEIGHT", "ON.OFF", "ID", "NAME", "CONSTRAINT.ID"}
+    others -= {"APPLIES_TO", "APPLIES.TO"}
+    if any(nearest(name, ["APPLIES_TO"], cutoff=0.75) for name in others):
+        table.require("APPLIES_TO")
     for key in ("LB", "UB", "WHAT", "ONOFF", "WEIGHT"):
         misspelt = any(name[0] == key[0] and len(set(name) ^ set(key)) <= 1 for name in others)
         # Any other column may be a bound under another name, such as MIN.

@@ -21,10 +21,13 @@ _LEAST_CHANCE = 1e-280
 _BISECTIONS = 40
 
 
-def sum_distribution(bank: Bank, points: Floats) -> Floats:
-    """Sums from 0 × abilities: the chance of each, by Lord and Wingersky's (1984) recursion."""
+def sum_distribution(bank: Bank, points: Floats, so_far: Floats | None = None) -> Floats:
+    """Sums from 0 × abilities: the chance of each, by Lord and Wingersky's (1984) recursion.
+
+    It goes on from the same table of any items taken `so_far`.
+    """
     probabilities = bank.probabilities(points)
-    chances = np.ones((1, len(points)))
+    chances = np.ones((1, len(points))) if so_far is None else so_far
     for item, top in enumerate(bank.top_scores.tolist()):
         before = chances
         chances = np.zeros((len(before) + top, len(points)))

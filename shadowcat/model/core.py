@@ -284,19 +284,17 @@ class Model(ResolvedModel):
         export: str | os.PathLike[str] | None = None,
         progress: OnProgress | None = None,
     ) -> Assembly:
-        """Build the forms that the [assembly] settings ask for, within `time_limit` seconds.
+        """Build the forms or panels that [assembly] asks for, within `time_limit` seconds.
 
         `export` names an .lp or .mps file for the joint model of all the forms. `solver` names one
         that PuLP finds, to solve that model in place of the built-in search.
         """
         from shadowcat.assembly.assemble import assemble
-        from shadowcat.assembly.specification import Specification
+        from shadowcat.assembly.layout import Layout
 
         seed = checked_seed(seed)
-        asked = Specification(self.pool, self.settings.assembly, self.settings)
-        return assemble(
-            self.name, self.blueprint, asked, time_limit, seed, solver, export, progress
-        )
+        layout = Layout.of(self.blueprint, self.rulebook, self.settings.assembly, self.settings)
+        return assemble(self.name, layout, time_limit, seed, solver, export, progress)
 
     def rotate(
         self,

@@ -8,7 +8,8 @@ import numpy as np
 
 from shadowcat.adaptive.field_test.items import FieldTestTable
 from shadowcat.adaptive.field_test.placement import FieldItems
-from shadowcat.blueprint.blueprint import no_length, resolve
+from shadowcat.assembly.rulebook import Rulebook
+from shadowcat.blueprint.blueprint import no_length
 from shadowcat.blueprint.rules import Rule
 from shadowcat.diagnosis.implied_length import with_implied_length
 from shadowcat.errors import InputError, Problems
@@ -58,14 +59,17 @@ class ResolvedModel:
                 rules = self._field_test.separate(rules, problems)
             together = settings.pool.passages
             negative = settings.pool.select_negative
-            self.blueprint = resolve(self.pool, rules, settings.length, unread, together, negative)
+            parts = settings.assembly.part
+            if sources.stored and not parts:  # release 0.1 took no notice of APPLIES_TO
+                rules = [replace(rule, applies_to="") for rule in rules]
+            self.rulebook = Rulebook(self.pool, rules, parts, settings.length, together, negative)
+            self.blueprint = self.rulebook.whole_test(unread)
         problems.raise_any()
         if not self.blueprint.has_length:
             self.blueprint = with_implied_length(self.blueprint)
         # The target of an attribute's total, such as a time, bounds a fixed form as a rule would.
-        if not (
-            self.blueprint.has_length or (settings.assembly.attribute and settings.assembly.target)
-        ):
+        has_total = settings.assembly.attribute and settings.assembly.target
+        if not (self.blueprint.has_length or has_total or settings.assembly.part):
             raise no_length(self.blueprint.length.origin)
 
     @property

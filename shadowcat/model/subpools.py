@@ -24,6 +24,8 @@ def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
         if not key.startswith(("rotation.", "assembly.", "pool.columns."))
         and key not in ("exposure.parameters", "pool.where")
     }
+    if sources.settings.assembly.part:  # which the blueprint may name
+        given["assembly.part"] = sources.given["assembly.part"]
     rows = np.flatnonzero(items).tolist()
     ids = [pool.ids[at] for at in rows]
     given |= _item_tables(sources, pool, set(ids)) | _beside(sources, pool, ids)

@@ -200,6 +200,7 @@ def _sample(master: MasterPool, partition: Bools, curves: _ItemCurves) -> Floats
 def _banded(one: Programme, limits: Floats) -> Programme:
     """A copy of a test's programme for each band, and each column's exposure over its limit."""
     capped = np.arange(one.integers)
-    bands = stacked(replace(one, integers=one.width), _BAND_SHARES, capped, (-1, limits), shared=0)
+    each = [replace(one, integers=one.width)] * len(_BAND_SHARES)
+    bands = stacked(each, _BAND_SHARES, capped, (-1, limits), shared=0)
     over = -sparse.eye_array(bands.height, len(capped), k=len(capped) - bands.height)
     return with_columns(bands, -np.ones(len(capped)), (0, 1), over)

@@ -9,11 +9,11 @@ from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget
 from shadowcat.assembly.initial_forms import initial_forms
 from shadowcat.assembly.objectives import worst_total
+from shadowcat.assembly.part import Part
 from shadowcat.blueprint.clauses import Origin, Together
 from shadowcat.errors import Problem, ShadowcatError, SolverError
 from shadowcat.rotation.master import MasterPool
 from shadowcat.rotation.problem import PartitionProblem
-from shadowcat.solver.programme import compile_programme
 from shadowcat.solver.shadow.search import Search
 from shadowcat.solver.solution import ANY_GAP
 
@@ -27,7 +27,7 @@ def find_cores(problem: PartitionProblem, budget: Budget, rng: np.random.Generat
     master = problem.master
     no_objective = worst_total("", np.zeros((len(master.blueprint.pool), 1)))
     limits = problem.use, problem.use, master.common[master.unit_of]
-    batch = Batch(master.blueprint, master.programme, no_objective, problem.pools, *limits)
+    batch = Batch((Part(master.blueprint, master.programme, no_objective),), problem.pools, *limits)
     try:
         cores = _units_of(master, initial_forms(batch, budget, rng)[0])
         if _overused(problem, cores):
@@ -59,7 +59,7 @@ def _whole_units(batch: Batch, master: MasterPool) -> Batch:
         for unit in master.unit_of == np.flatnonzero(master.by_unit(parts) > 1)[:, None]
     ]
     blueprint = batch.blueprint.with_clauses(*linked)
-    return replace(batch, blueprint=blueprint, programme=compile_programme(blueprint))
+    return replace(batch, parts=(batch.parts[0].with_blueprint(blueprint),))
 
 
 def _cores_near(problem: PartitionProblem, previous: Bools, budget: Budget) -> Bools | None:

@@ -1,7 +1,8 @@
 """Programmes made from blocks, or from another programme: cut down, added to, or repeated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -94,28 +95,35 @@ def restricted(programme: Programme, columns: Ints) -> Programme:
     )
 
 
-def stacked(one: Programme, weights: Floats, limited: Ints, use: Bounds, shared: int) -> Programme:
-    """A copy of a programme for each weight, and the `use` of its `limited` columns over them all.
+def stacked(
+    each: Sequence[Programme], weights: Floats, limited: Ints, use: Bounds, shared: int
+) -> Programme:
+    """Programmes with the same integer columns, and the weighted `use` of the `limited` ones.
 
-    The columns are each copy's integer ones, each copy's continuous ones, and then the last
-    `shared`, which the copies have in common. The rows are each copy's, and then those of use.
+    The columns are each one's integer ones, each one's continuous ones, and then the last
+    `shared`, which they have in common. The rows are each one's, and then those of use.
     """
-    count = len(weights)
-    own = one.width - shared
-    parts = [one.columns.integers, slice(one.integers, own)]
-    copies = [sparse.kron(sparse.eye_array(count), one.matrix[:, part], "csr") for part in parts]
-    common = sparse.vstack([one.matrix[:, own:]] * count)
-    uses = sparse.kron(weights[None], picking(limited, one.integers), "csr")
+    first = each[0]
 
-    def by_column(values: Floats) -> Floats:
-        return np.concatenate([*(np.tile(values[part], count) for part in parts), values[own:]])
+    def split(one: Programme, values: Any) -> list[Any]:
+        edges = 0, one.integers, one.width - shared, one.width
+        return [values[start:stop] for start, stop in pairwise(edges)]
 
+    def by_column(values: Iterable[Floats]) -> Floats:
+        integers, own, common = zip(*map(split, each, values), strict=True)
+        return np.concatenate([*integers, *own, common[0]])
+
+    pieces = {one: [piece.T for piece in split(one, one.by_column)] for one in set(each)}
+    integers, own, common = zip(*(pieces[one] for one in each), strict=True)
+    uses = sparse.kron(weights[None], picking(limited, first.integers), "csr")
     least, most = _broadcast(use, len(limited))
-    lower = np.append(np.tile(one.row_lower, count), least)
-    upper = np.append(np.tile(one.row_upper, count), most)
-    blocks: list[list[Any]] = [[*copies, common], [uses, None, None]]
-    columns = by_column(one.lower), by_column(one.upper)
-    return of_blocks(blocks, (lower, upper), columns, by_column(one.costs), count * one.integers)
+    lower = np.concatenate([*(one.row_lower for one in each), least])
+    upper = np.concatenate([*(one.row_upper for one in each), most])
+    copies = [sparse.block_diag(integers), sparse.block_diag(own), sparse.vstack(common)]
+    blocks: list[list[Any]] = [copies, [uses, None, None]]
+    columns = by_column(one.lower for one in each), by_column(one.upper for one in each)
+    costs = by_column(one.costs for one in each)
+    return of_blocks(blocks, (lower, upper), columns, costs, len(each) * first.integers)
 
 
 def picking(columns: Ints, width: int) -> sparse.csr_array:

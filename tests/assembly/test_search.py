@@ -11,8 +11,8 @@ from models import generate
 from shadowcat import Count, Enemies, Order, PerStimulus, Sum
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget
+from shadowcat.assembly.layout import Layout
 from shadowcat.assembly.neighbourhood_search import NeighbourhoodSearch
-from shadowcat.assembly.specification import Specification
 from shadowcat.assembly.swaps import nearest_moves
 from tests.support import small_batches as small
 from tests.support.paths import MODELS
@@ -54,8 +54,8 @@ def test_every_step_of_the_search_keeps_every_rule_and_limit(seed):
     model = shadowcat.Model(
         generate.science(120, seed), rules, length=(11, 13), assembly={"forms": 4} | limits | goal
     )
-    spec = Specification(model.pool, model.settings.assembly, model.settings)
-    batch = Batch.of(model.blueprint, spec)
+    layout = Layout.of(model.blueprint, model.rulebook, model.settings.assembly, model.settings)
+    batch = Batch.of(layout)
     steps = []
 
     def check(point):
@@ -68,7 +68,7 @@ def test_every_step_of_the_search_keeps_every_rule_and_limit(seed):
             raise KeyboardInterrupt
 
     rng = np.random.default_rng(seed)
-    search = NeighbourhoodSearch(batch, spec.gap, Budget(60, check), rng, solver=None)
+    search = NeighbourhoodSearch(batch, layout.gap, Budget(60, check), rng, solver=None)
     assert search.run().loss == min(steps) < steps[0]
 
 

@@ -60,7 +60,8 @@ class FieldTestTable:
                 continue
             with problems.gather(rule.file or f"rule {rule.name}", rule.row):
                 parts = self._split(rule)
-                kept.append(_Resolved(parts, name=rule.name, file=rule.file, row=rule.row))
+                resolved = _Resolved(parts, name=rule.name, file=rule.file, row=rule.row)
+                kept.append(replace(resolved, applies_to=rule.applies_to))
         return kept
 
     def _split(self, rule: Rule) -> tuple[Clause, ...]:
