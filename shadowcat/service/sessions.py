@@ -39,7 +39,8 @@ Attempt = SessionRow | Future[SessionUpdate | None]
 
 def _size(loaded: LoadedSession) -> int:
     """About the bytes that a session takes: its steps, arrays as long as the pool, any solver."""
-    return 100_000 + 200 * len(loaded.version.column_names) + 800_000 * loaded.has_solver
+    solvers = loaded.has_solver * (1 + loaded.version.design.blueprint.has_passages)
+    return 100_000 + 200 * len(loaded.version.column_names) + 800_000 * solvers
 
 
 def _require_same_accommodations(row: SessionRow, asked: Sequence[str]) -> None:
