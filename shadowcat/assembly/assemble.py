@@ -9,7 +9,7 @@ from shadowcat.assembly.balance import balanced
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget, OnProgress
 from shadowcat.assembly.export import check_size, export_batch
-from shadowcat.assembly.layout import Layout
+from shadowcat.assembly.layout import PartLayout
 from shadowcat.assembly.neighbourhood_search import NeighbourhoodSearch
 from shadowcat.assembly.panel_result import Panels
 from shadowcat.assembly.parallel import with_common_curves
@@ -20,7 +20,7 @@ from shadowcat.solver.pulp_solvers import find_solver
 
 def assemble(
     name: str,
-    layout: Layout,
+    layout: PartLayout,
     time_limit: float,
     seed: int,
     solver: str | None,

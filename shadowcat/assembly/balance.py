@@ -5,11 +5,11 @@ from dataclasses import replace
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget
 from shadowcat.assembly.initial_forms import mean_form
-from shadowcat.assembly.layout import Layout
+from shadowcat.assembly.layout import PartLayout
 from shadowcat.assembly.part import Part
 
 
-def balanced(batch: Batch, layout: Layout, budget: Budget) -> Batch:
+def balanced(batch: Batch, layout: PartLayout, budget: Budget) -> Batch:
     """The batch in which each part's loss is its shortfall from what it could reach alone."""
     if layout.is_comparable:
         return batch

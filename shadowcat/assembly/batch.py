@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from shadowcat.arrays import Bools, Floats, Ints
-from shadowcat.assembly.layout import Layout, Plan
+from shadowcat.assembly.layout import PartLayout, Plan
 from shadowcat.assembly.objectives import Objective
 from shadowcat.assembly.part import Part, Path, PathRules
 from shadowcat.assembly.specification import Specification, named_items
@@ -44,7 +44,7 @@ class Batch:
     paths: tuple[Path, ...] = ()
 
     @classmethod
-    def of(cls, layout: Layout) -> Batch:
+    def of(cls, layout: PartLayout) -> Batch:
         settings = layout.spec.settings
         parts = [_part(plan, is_module=bool(layout.stages)) for plan in layout.plans]
         forms = settings.forms * len(parts)
@@ -187,7 +187,7 @@ def _part(plan: Plan, is_module: bool) -> Part:
     return Part(blueprint, compile_programme(blueprint), objective, plan.name)
 
 
-def _paths(layout: Layout) -> tuple[Path, ...]:
+def _paths(layout: PartLayout) -> tuple[Path, ...]:
     if not (layout.stages and layout.of_paths):
         return ()
     rules = PathRules.of(_anchored(layout.of_paths, layout.spec))
@@ -203,7 +203,7 @@ def _clauses(parts: Sequence[Part]) -> Iterator[Clause]:
     return (clause for part in parts for clause in part.blueprint.besides_length)
 
 
-def _without_others(part: Part, layout: Layout, exempt: Bools, own: Bools) -> Part:
+def _without_others(part: Part, layout: PartLayout, exempt: Bools, own: Bools) -> Part:
     """The part without any reference form, nor what is `exempt` only for another part's sake."""
     references = [plan.spec.reference for plan in layout.plans if plan.spec.goal == "reference"]
     taken = np.flatnonzero(part.blueprint.columns.chosen(references).any(axis=1) & ~exempt)

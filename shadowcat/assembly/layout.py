@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.assembly.routing import check_routing
 from shadowcat.assembly.rulebook import Rulebook
-from shadowcat.assembly.settings import Aim, AssemblySettings, PartSettings
+from shadowcat.assembly.settings import AssemblySettings, ObjectiveSettings, PartSettings
 from shadowcat.assembly.specification import Specification
 from shadowcat.assembly.stages import Stages
 from shadowcat.blueprint.blueprint import Blueprint
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class PartLayout:
     spec: Specification
     """What [assembly] itself says."""
     plans: tuple[Plan, ...]
@@ -42,7 +42,7 @@ class Layout:
         rulebook: Rulebook,
         settings: AssemblySettings,
         adaptive: AdaptiveSettings,
-    ) -> Layout:
+    ) -> PartLayout:
         spec = Specification(blueprint.pool, settings, adaptive)
         stages = _stages(spec)
         if not settings.part:
@@ -94,9 +94,13 @@ def _stages(spec: Specification) -> Stages | None:
 
 def _settings_of(part: PartSettings, shared: AssemblySettings) -> AssemblySettings:
     """Those of [assembly], with the part's in their place. Another objective keeps only `theta`."""
-    own = {key: getattr(part, key) for key in Aim.model_fields if key in part.model_fields_set}
+    own = {
+        key: getattr(part, key)
+        for key in ObjectiveSettings.model_fields
+        if key in part.model_fields_set
+    }
     if part.objective and part.objective != shared.objective and shared.objective:
-        own = Aim().model_dump(exclude={"theta"}) | own
+        own = ObjectiveSettings().model_dump(exclude={"theta"}) | own
     return shared.model_copy(update=own)
 
 

@@ -9,7 +9,7 @@ from shadowcat.assembly.balance import alone, balanced
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget
 from shadowcat.assembly.initial_forms import mean_form
-from shadowcat.assembly.layout import Layout
+from shadowcat.assembly.layout import PartLayout
 from shadowcat.assembly.objectives import Objective, least_miss, worst_total
 from shadowcat.assembly.specification import Specification
 
@@ -25,7 +25,7 @@ def spread(values: Floats) -> Floats:
     return np.asarray((most - values.min(axis=0)) / np.maximum(most, 1e-12))
 
 
-def with_common_curves(batch: Batch, layout: Layout, budget: Budget) -> Batch:
+def with_common_curves(batch: Batch, layout: PartLayout, budget: Budget) -> Batch:
     """The batch with a new objective for each `parallel` part: to match, roughly, its best mean
     form under the old one.
     """

@@ -11,7 +11,7 @@ from shadowcat.assembly.parts_result import Parts
 from shadowcat.assembly.report import MOST_SPREAD, facts_of, overlap_parts, trace_figure
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 
 _SELDOM = 0.02
 """The share of the population under which a module is said to be hardly used."""
@@ -27,7 +27,7 @@ def page(result: Parts) -> Page:
     curves = [_information_figure(result)] if result.spec.pool.parameters is not None else []
     totals = result.totals.dropna(axis="columns")  # each part has its own abilities
     text = "totals.csv has the quantities behind each objective."
-    parts = [Part("The modules" if batch.paths else "The forms", text, curves, totals)]
+    parts = [Chapter("The modules" if batch.paths else "The forms", text, curves, totals)]
     notes = _notes(result)
     if isinstance(result, Panels):
         title = f"{counted(batch.sets, 'panel')} ({result.stages.shape}) of {result.name}"
@@ -38,9 +38,9 @@ def page(result: Parts) -> Page:
         notes += _routing_notes(result)
     used = result.rules[result.rules["mean"].notna()]  # not the passages that no form holds
     text = "The audit reads the finished forms, not the solver."
-    parts.append(Part("Rules", text, table=used.dropna(axis="columns", how="all")))
+    parts.append(Chapter("Rules", text, table=used.dropna(axis="columns", how="all")))
     trace = trace_figure(result.trace, result.seconds, batch.objective.label, bounded=True)
-    parts += [*overlap_parts(result), Part("The search", figures=[trace])]
+    parts += [*overlap_parts(result), Chapter("The search", figures=[trace])]
     return Page(title, facts, parts, notes, reading=result.spec.pool.reading.facts)
 
 
@@ -103,12 +103,12 @@ def _information_figure(result: Parts) -> Figure:
     return figure
 
 
-def _routing(result: Panels) -> Part:
+def _routing(result: Panels) -> Chapter:
     text = "Each module and move has the share of the population that takes it"
     text += ", averaged over the panels." if result.batch.sets > 1 else "."
     first = result.routing.query("form == 1").dropna(axis="columns", how="all")
     text += " The table is that of panel 1; routing.csv has them all." * (result.batch.sets > 1)
-    return Part("The panel", text, [_panel_figure(result)], first)
+    return Chapter("The panel", text, [_panel_figure(result)], first)
 
 
 def _panel_figure(result: Panels) -> Figure:
@@ -144,7 +144,7 @@ def _panel_figure(result: Panels) -> Figure:
     return figure
 
 
-def _precision(result: Panels, exact: bool) -> Part:
+def _precision(result: Panels, exact: bool) -> Chapter:
     figure, plots = figures.panels(2, height=3.0)
     for plot, column, label in zip(
         plots, ("csem", "bias"), ("standard error", "bias"), strict=True
@@ -158,4 +158,4 @@ def _precision(result: Panels, exact: bool) -> Part:
     if not exact:
         text += " Routing by the estimate is approximated from the summed score."
     shares = result.paths.groupby("path", sort=False)["share"].mean().reset_index()
-    return Part("Precision", text, [figure], shares)
+    return Chapter("Precision", text, [figure], shares)

@@ -10,7 +10,7 @@ from shadowcat.assembly.budget import TracePoint
 from shadowcat.assembly.result import Assembly
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 
 _MOST_NAMED = 8
 """Forms that get a colour, and a column in the table of rules, of their own."""
@@ -23,7 +23,7 @@ def page(result: Assembly) -> Page:
     each = [f"form_{at + 1}" for at in range(count)]
     hidden = each if count > _MOST_NAMED else ["least", "mean", "most", "mean_shortfall"]
     used = result.rules[result.rules["mean"].notna()]  # not the passages that no form holds
-    rules = Part(
+    rules = Chapter(
         "Rules",
         "The band is what a rule allows, the line is the range over the forms, and the dot is the"
         " mean. The audit reads the finished forms, not the solver.",
@@ -31,7 +31,7 @@ def page(result: Assembly) -> Page:
         used.drop(columns=hidden).dropna(axis="columns", how="all"),
     )
     trace = trace_figure(result.trace, result.seconds, result.batch.objective.label, bounded=True)
-    forms = Part("The forms", _how_drawn(result), _form_figures(result), result.totals)
+    forms = Chapter("The forms", _how_drawn(result), _form_figures(result), result.totals)
     return Page(
         f"{counted(count, 'form')} of {result.name}",
         facts_of(result),
@@ -40,7 +40,7 @@ def page(result: Assembly) -> Page:
             *_scores(result),
             rules,
             *overlap_parts(result),
-            Part("The search", figures=[trace]),
+            Chapter("The search", figures=[trace]),
         ],
         _notes(result),
         reading=result.spec.pool.reading.facts,
@@ -209,7 +209,7 @@ def _attribute_figure(result: Assembly) -> Figure:
     return figure
 
 
-def _scores(result: Assembly) -> list[Part]:
+def _scores(result: Assembly) -> list[Chapter]:
     if not (scoring := result.scoring):
         return []
     table = result.conversion
@@ -226,24 +226,26 @@ def _scores(result: Assembly) -> list[Part]:
     )
     if scoring.scorer.final != "summed-eap":
         text += ' To have score and serve give the same, set ability.final = "summed-eap".'
-    parts = [Part("From raw score to result", text, [figure], table if len(lines) == 1 else None)]
+    parts = [
+        Chapter("From raw score to result", text, [figure], table if len(lines) == 1 else None)
+    ]
     if scoring.overall:
         text = (
             "Shares of the population, worked out from the items' curves. Lee's method is for"
             " scoring by the table, and Rudner's for scoring by the pattern of answers."
         )
-        parts.append(Part("Classification", text, table=result.classification))
+        parts.append(Chapter("Classification", text, table=result.classification))
     return parts
 
 
-def overlap_parts(result: Assembly) -> list[Part]:
+def overlap_parts(result: Assembly) -> list[Chapter]:
     if (count := result.batch.tests) == 1:
         return []
     noun = "panel" if result.batch.paths else "form"
     anchors = result.overlap["shared_anchors"]
     besides = f", besides up to {counted(anchors.max(), 'anchor item')}" if anchors.any() else ""
     if not (most := result.summary["max_overlap"]):
-        return [Part("Overlap", f"No two {noun}s share an item{besides}.")]
+        return [Chapter("Overlap", f"No two {noun}s share an item{besides}.")]
     figure, (plot,) = figures.panels(height=3.6)
     shared = np.where(np.eye(count), np.nan, result.shared)
     edges = (0.5, count + 0.5, count + 0.5, 0.5)
@@ -255,7 +257,7 @@ def overlap_parts(result: Assembly) -> list[Part]:
     plot.set(xlabel=noun, ylabel=noun)
     plot.grid(False)
     return [
-        Part("Overlap", f"Two {noun}s share at most {counted(most, 'item')}{besides}.", [figure])
+        Chapter("Overlap", f"Two {noun}s share at most {counted(most, 'item')}{besides}.", [figure])
     ]
 
 

@@ -12,7 +12,7 @@ from shadowcat.arrays import Bools, Floats
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Stop, TracePoint
 from shadowcat.assembly.conversion import classification_table, conversion_table
-from shadowcat.assembly.layout import Layout
+from shadowcat.assembly.layout import PartLayout
 from shadowcat.assembly.neighbourhood_search import Outcome
 from shadowcat.assembly.objectives import Shortfall
 from shadowcat.assembly.parallel import spread
@@ -68,7 +68,7 @@ class Assembly(Result):
     """Tables of `forms`, `totals`, `curves`, `rules` and `overlap`, the `audit` and a `summary`."""
 
     name: str
-    layout: Layout
+    layout: PartLayout
     batch: Batch
     outcome: Outcome
     trace: list[TracePoint]

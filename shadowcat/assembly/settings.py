@@ -32,7 +32,7 @@ ByStage = Annotated[tuple[Numbers, ...], Listed]
 """Some numbers for each stage after the first."""
 
 
-class Aim(Section):
+class ObjectiveSettings(Section):
     """The objective, of all the forms or of one part."""
 
     objective: Annotated[GoalName | None, Keyword] = None
@@ -52,7 +52,7 @@ class Aim(Section):
         return name.lower().replace("mize", "mise") if isinstance(name, str) else name
 
 
-class PartSettings(Aim):
+class PartSettings(ObjectiveSettings):
     """One [[assembly.part]]: a kind of form, or with a `stage` a module of a panel."""
 
     name: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1, max_length=40)]
@@ -93,7 +93,7 @@ class RoutingSettings(Section):
         return [given] if is_list and all(isinstance(x, Real) for x in given) else given
 
 
-class AssemblySettings(Aim):
+class AssemblySettings(ObjectiveSettings):
     forms: int = Field(1, ge=1, le=MOST_FORMS)
     max_item_use: int = Field(1, ge=1)
     max_stimulus_use: int | None = Field(None, ge=1)

@@ -9,7 +9,7 @@ from shadowcat.calibration.result import FEW_ANSWERS, Calibration
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
 from shadowcat.report.figures import BLUE, GREY, ORANGE, RED
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 
 _MOST_CURVES = 20
 _COLUMNS = (
@@ -43,24 +43,24 @@ def page(result: Calibration) -> Page:
     flagged_first = result.items.sort_values("flag", key=lambda flags: flags == "", kind="stable")
     curve = "c + (1 − c) " * (result.model == "3PNO") + "Φ(a(θ − b))"
     parts = [
-        Part(
+        Chapter(
             "Parameters",
             f"P = {curve}. The bars are one standard error.",
             [_parameter_figure(result)],
         ),
-        Part(
+        Chapter(
             "Curves and fit",
             f"Up to {_MOST_CURVES} items: the flagged ones, then those furthest from their curves."
             " A dot is the share right in a band of ability, and its area the examinees there.",
             [_fit_figure(result)],
         ),
-        Part("Items", _COLUMNS, table=flagged_first[shown]),
-        Part(
+        Chapter("Items", _COLUMNS, table=flagged_first[shown]),
+        Chapter(
             "Chains", "The two parameters with the fewest effective draws.", [_trace_figure(result)]
         ),
     ]
     if summary["fixed_items"] or len(result.groups) > 1:
-        parts.append(Part("Ability of the examinees", table=result.groups))
+        parts.append(Chapter("Ability of the examinees", table=result.groups))
     reading = result.pretest.fixed.pool.reading.facts if result.pretest.fixed else {}
     return Page(f"Calibration of {result.name}", facts, parts, _notes(result), reading=reading)
 

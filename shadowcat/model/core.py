@@ -290,10 +290,10 @@ class Model(ResolvedModel):
         that PuLP finds, to solve that model in place of the built-in search.
         """
         from shadowcat.assembly.assemble import assemble
-        from shadowcat.assembly.layout import Layout
+        from shadowcat.assembly.layout import PartLayout
 
         seed = checked_seed(seed)
-        layout = Layout.of(self.blueprint, self.rulebook, self.settings.assembly, self.settings)
+        layout = PartLayout.of(self.blueprint, self.rulebook, self.settings.assembly, self.settings)
         return assemble(self.name, layout, time_limit, seed, solver, export, progress)
 
     def rotate(

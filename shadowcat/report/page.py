@@ -18,7 +18,7 @@ MOST_ROWS = 300
 
 
 @dataclass(frozen=True)
-class Part:
+class Chapter:
     """A section of a page."""
 
     title: str
@@ -32,7 +32,7 @@ class Page:
     title: str
     facts: dict[str, str]
     """Headline figures by label. The command line prints them too."""
-    parts: Sequence[Part] = ()
+    parts: Sequence[Chapter] = ()
     notes: Sequence[str] = ()
     """What the reader must not miss. The command line prints them too."""
     headline: pd.DataFrame | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shadowcat.assembly.budget import Stop
 from shadowcat.assembly.report import trace_figure
 from shadowcat.errors import counted, listing
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 from shadowcat.rotation import figures as drawn
 from shadowcat.rotation.result import Rotation
 
@@ -88,29 +88,29 @@ def _calendar_notes(result: Rotation) -> list[str]:
     return notes
 
 
-def _parts(result: Rotation) -> Iterator[Part]:
+def _parts(result: Rotation) -> Iterator[Chapter]:
     text = (
         "The best test is the most informative one that meets the blueprint at an ability. The"
         " bound is what the pools' best tests cannot pass on average. Depth is the mean information"
         f" of tests at an ability if no item is in more than {result.depth.rate:.0%} of them."
     )
-    yield Part("What each pool can give", text, [drawn.balance_figure(result)])
+    yield Chapter("What each pool can give", text, [drawn.balance_figure(result)])
     text = "The usable items of each kind that the blueprint counts."
-    yield Part("Content", text, table=result.content)
+    yield Chapter("Content", text, table=result.content)
     if result.simulations:
         count = len(result.simulations[0].people)
         text = f"The same {count:,} examinees took a test from each pool."
-        yield Part("Simulation", text, [drawn.simulation_figure(result)], result.simulated)
+        yield Chapter("Simulation", text, [drawn.simulation_figure(result)], result.simulated)
     if (calendar := result.pool_calendar) and result.exposures is not None:
         text = f"A pool rests at least {counted(calendar.slots.rest, 'window')} between uses."
-        yield Part("Calendar", text, [drawn.calendar_figure(result, calendar)])
+        yield Chapter("Calendar", text, [drawn.calendar_figure(result, calendar)])
         by = "simulated rates" if result.simulations else "the cap, which is the most they can be"
         text = f"Exposures are projected from {by}. The table has the most exposed items."
         live = result.exposures[~result.exposures["retired"]].drop(columns="retired")
         top = live.sort_values("total", ascending=False, kind="stable").head(15)
-        yield Part("Exposures", text, [drawn.exposures_figure(result, calendar)], top)
+        yield Chapter("Exposures", text, [drawn.exposures_figure(result, calendar)], top)
     if result.moves is not None:
-        yield Part("Changes from the earlier plan", table=result.moves)
+        yield Chapter("Changes from the earlier plan", table=result.moves)
     if len(result.advice):
         yield _advice(result)
     text = (
@@ -118,14 +118,14 @@ def _parts(result: Rotation) -> Iterator[Part]:
         f" items {counted(result.problem.pools, 'pool')} need."
     )
     figures = [drawn.supply_figure(result)] if len(result.supply) else []
-    yield Part("How far the master goes", text, figures, result.supply)
+    yield Chapter("How far the master goes", text, figures, result.supply)
     if len(trace := result.trace) >= 3:
         text = "The spread is estimated at first. It may step up when real tests take over."
         figure = trace_figure(trace, result.seconds, "spread of the best tests", bounded=False)
-        yield Part("The search", text, [figure])
+        yield Chapter("The search", text, [figure])
 
 
-def _advice(result: Rotation) -> Part:
+def _advice(result: Rotation) -> Chapter:
     advice = result.advice
     text = (
         f"If as informative as the master's upper quartile, these {advice['items'].sum()} would"
@@ -141,4 +141,4 @@ def _advice(result: Rotation) -> Part:
     shown = advice.assign(
         theta=advice["theta"].map("{:g}".format), se_gain=advice["se_gain"].map("{:.3%}".format)
     ).dropna(axis="columns", how="all")
-    return Part("What to write next", text, [drawn.advice_figure(result)], shown)
+    return Chapter("What to write next", text, [drawn.advice_figure(result)], shown)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from shadowcat.irt.reading import side_by_side
 from shadowcat.report import figures
-from shadowcat.report.page import Page, Part, cell
+from shadowcat.report.page import Chapter, Page, cell
 from shadowcat.simulation.comparison import Comparison
 from shadowcat.simulation.tables import along_the_scale, scales
 
@@ -44,9 +44,9 @@ def page(result: Comparison) -> Page:
         " Monte Carlo error; bars reach two of those."
     )
     parts = [
-        Part("Side by side", text, [_dots(designs, errors)], shown),
+        Chapter("Side by side", text, [_dots(designs, errors)], shown),
         *_trade_off(designs),
-        Part("Along the scale, and across the pool", figures=[_curves(result, error)]),
+        Chapter("Along the scale, and across the pool", figures=[_curves(result, error)]),
     ]
     reading = side_by_side(
         {name: run.design.pool.reading for name, run in result.simulations.items()}
@@ -78,7 +78,7 @@ def _dots(designs: pd.DataFrame, errors: list[str]) -> Figure:
     return figure
 
 
-def _trade_off(designs: pd.DataFrame) -> list[Part]:
+def _trade_off(designs: pd.DataFrame) -> list[Chapter]:
     """By the mean standard error, whose Monte Carlo error is far smaller than that of the RMSE."""
     *_, error = (
         name for name in designs.columns if name.startswith("mean_se") and name[-3:] != "_mc"
@@ -95,7 +95,7 @@ def _trade_off(designs: pd.DataFrame) -> list[Part]:
     plot.set(xlabel="test overlap", ylabel=figures.label(name))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     text = "A design is better than one that lies both above it and to its right."
-    return [Part("Precision against overlap", text, [figure])]
+    return [Chapter("Precision against overlap", text, [figure])]
 
 
 def _curves(result: Comparison, error: str) -> Figure:

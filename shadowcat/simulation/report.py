@@ -8,7 +8,7 @@ import numpy as np
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report import figures
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 from shadowcat.simulation.figures import exposure_figure, path_figure, precision_figure
 from shadowcat.simulation.result import Simulation
 from shadowcat.simulation.scores_report import (
@@ -43,7 +43,7 @@ def page(result: Simulation) -> Page:
         "Seed": str(result.seed),
     }
     exposure = exposure_figure(result.items, summary["max_rate"])
-    rules = Part(
+    rules = Chapter(
         "Rules",
         "The band is what a rule allows, the line is the range over all tests, and the dot is the"
         " mean. The audit reads the delivered tests, not the solver.",
@@ -56,7 +56,7 @@ def page(result: Simulation) -> Page:
         *_technical(result),
         *reported_parts(result.examinees),
         *_endings(result),
-        Part("Exposure", ceiling, [exposure], segments),
+        Chapter("Exposure", ceiling, [exposure], segments),
         rules,
     ]
     if result.design.settings.time.limit:
@@ -65,7 +65,7 @@ def page(result: Simulation) -> Page:
         facts["Results classified correctly"] = f"{summary['classified_correctly']:.1%}"
     if result.design.field_test:
         text = "They are not scored. Those without parameters were answered as a Rasch item at 0."
-        parts.append(Part("Field-test items", text, table=result.field_items))
+        parts.append(Chapter("Field-test items", text, table=result.field_items))
     return Page(
         f"Simulation of {result.name}",
         facts,
@@ -136,7 +136,7 @@ def _notes(result: Simulation) -> list[str]:
     return notes
 
 
-def _technical(result: Simulation) -> list[Part]:
+def _technical(result: Simulation) -> list[Chapter]:
     known = result.people.true_theta is not None
     parts = []
     if known and result.design.scoring.classified:
@@ -144,7 +144,7 @@ def _technical(result: Simulation) -> list[Part]:
             "Shares of all final results. A false pass is put above the level of the true ability,"
             " and a false fail below it. Consistency is the chance that two sittings agree."
         )
-        parts.append(Part("Classification", text, table=result.classification))
+        parts.append(Chapter("Classification", text, table=result.classification))
     if result.at_stated and len(table := result.conditional):
         text = "Further examinees were tested at each ability. They count in no other figure."
         drawn = [
@@ -153,14 +153,14 @@ def _technical(result: Simulation) -> list[Part]:
             )
             for scale in scales(result.examinees)
         ]
-        parts.append(Part("Error at stated abilities", text, drawn, table))
+        parts.append(Chapter("Error at stated abilities", text, drawn, table))
     elif known:
         text = "Few examinees lie in the tails. To test more there, use --at."
-        parts.append(Part("Error by true ability", text, table=result.conditional))
+        parts.append(Chapter("Error by true ability", text, table=result.conditional))
     return parts
 
 
-def _endings(result: Simulation) -> list[Part]:
+def _endings(result: Simulation) -> list[Chapter]:
     examinees = result.examinees
     design = result.design
     if not (design.stopping.varies or design.timing):
@@ -175,10 +175,10 @@ def _endings(result: Simulation) -> list[Part]:
         drawn[-1].axes[0].axvline(limit / 60, color=figures.RED, ls="--", label="limit")
         drawn[-1].axes[0].legend(frameon=False)
     reasons = examinees.groupby("reason")["length"].agg(examinees="size", mean_length="mean")
-    return [Part("How tests ended", figures=drawn, table=reasons.reset_index())]
+    return [Chapter("How tests ended", figures=drawn, table=reasons.reset_index())]
 
 
-def _overlap(result: Simulation) -> list[Part]:
+def _overlap(result: Simulation) -> list[Chapter]:
     steps = result.first_steps(_OVERLAP_SAMPLE)
     if steps["examinee"].nunique() < 2:
         return []
@@ -191,13 +191,13 @@ def _overlap(result: Simulation) -> list[Part]:
         f" figure counts every pair among the first {len(held)}."
     )
     figure = figures.histogram_figure(shared, "items in common", "pairs")
-    return [Part("Test overlap", text, [figure])]
+    return [Chapter("Test overlap", text, [figure])]
 
 
-def _path(result: Simulation) -> Part:
+def _path(result: Simulation) -> Chapter:
     examinee = result.examinees.iloc[0]
     steps = result.first_steps(1)
     steps = steps.assign(score=steps["score"] - result.design.settings.scoring.lowest_score)
-    return Part(
+    return Chapter(
         "One examinee's path", f"Examinee {examinee['examinee']}.", [path_figure(steps, examinee)]
     )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from shadowcat.errors import counted
 from shadowcat.report import figures
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 from shadowcat.simulation.figures import precision_figure
 from shadowcat.simulation.scores import Scores
 from shadowcat.simulation.tables import along_the_scale, scales
@@ -34,7 +34,7 @@ def with_scores(examinees: pd.DataFrame) -> pd.DataFrame:
     return examinees.dropna(subset=f"theta{scales(examinees)[0]}")
 
 
-def reported_parts(examinees: pd.DataFrame) -> list[Part]:
+def reported_parts(examinees: pd.DataFrame) -> list[Chapter]:
     """The scale scores, the levels and the subscores of the final results, if there are any."""
     final = examinees[examinees["result"] == "final"].dropna(axis="columns", how="all")
     parts = [_scale_part(final, suffix) for suffix in _suffixes(final, "scale_score")]
@@ -46,14 +46,14 @@ def reported_parts(examinees: pd.DataFrame) -> list[Part]:
     ]
     table = pd.DataFrame(rows, columns=["subscore", "examinees", "mean", "sd", "mean_se"])
     text = "Each rests on its own items alone. These are in units of ability."
-    return parts + [Part("Subscores", text, table=table)] * bool(rows)
+    return parts + [Chapter("Subscores", text, table=table)] * bool(rows)
 
 
 def _suffixes(table: pd.DataFrame, stem: str) -> list[str]:
     return [name.removeprefix(stem) for name in table.columns if name.startswith(stem)]
 
 
-def _scale_part(final: pd.DataFrame, suffix: str) -> Part:
+def _scale_part(final: pd.DataFrame, suffix: str) -> Chapter:
     scores = final[f"scale_score{suffix}"].dropna().astype(float)
     text = f"The mean is {scores.mean():.4g}, and the standard deviation {scores.std(ddof=0):.3g}."
     levels = None
@@ -66,7 +66,7 @@ def _scale_part(final: pd.DataFrame, suffix: str) -> Part:
     values = np.asarray(scores, float)
     gaps = np.diff(np.unique(values))
     figure = figures.histogram_figure(values, "scale score", "examinees", min(gaps, default=0))
-    return Part("Scale scores" + suffix.replace("_", ": ", 1), text, [figure], levels)
+    return Chapter("Scale scores" + suffix.replace("_", ": ", 1), text, [figure], levels)
 
 
 def result_notes(examinees: pd.DataFrame) -> list[str]:
@@ -80,9 +80,9 @@ def result_notes(examinees: pd.DataFrame) -> list[str]:
     return [notes[key].format(counted(counts[key], "test")) for key in notes if key in counts]
 
 
-def precision_part(examinees: pd.DataFrame) -> Part:
+def precision_part(examinees: pd.DataFrame) -> Chapter:
     drawn = scales(examinees) if len(with_scores(examinees)) else []
-    return Part(
+    return Chapter(
         "Precision along the scale",
         "Examinees are grouped by ability. The stated error is the root of their mean variance.",
         [precision_figure(along_the_scale(examinees, scale), scale) for scale in drawn],
@@ -116,7 +116,7 @@ def page(result: Scores) -> Page:
         thetas = examinees[f"theta{scale}"].to_numpy()
         name = figures.label(scale[1:]) or "estimate"
         histograms.append(figures.histogram_figure(thetas, name, "examinees"))
-    parts = [Part("Scores", figures=histograms), *reported_parts(examinees)]
+    parts = [Chapter("Scores", figures=histograms), *reported_parts(examinees)]
     return Page(
         f"Scores on {result.name}",
         precision_facts(result.examinees, summary) | {"Method": result.method.upper()},

@@ -11,7 +11,7 @@ from models import generate
 from shadowcat import Count, Enemies, Order, PerStimulus, Sum
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget
-from shadowcat.assembly.layout import Layout
+from shadowcat.assembly.layout import PartLayout
 from shadowcat.assembly.neighbourhood_search import NeighbourhoodSearch
 from shadowcat.assembly.swaps import nearest_moves
 from tests.support import small_batches as small
@@ -54,7 +54,7 @@ def test_every_step_of_the_search_keeps_every_rule_and_limit(seed):
     model = shadowcat.Model(
         generate.science(120, seed), rules, length=(11, 13), assembly={"forms": 4} | limits | goal
     )
-    layout = Layout.of(model.blueprint, model.rulebook, model.settings.assembly, model.settings)
+    layout = PartLayout.of(model.blueprint, model.rulebook, model.settings.assembly, model.settings)
     batch = Batch.of(layout)
     steps = []
 

@@ -4,7 +4,7 @@ import math
 
 from shadowcat.calibration.latent_regression.fit import PriorFit
 from shadowcat.errors import counted
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 
 _MOST_PRINTED = 12
 
@@ -43,5 +43,5 @@ def page(result: PriorFit) -> Page:
         "An examinee's prior is normal. Its mean is the intercept, plus each slope times its"
         " covariate, plus the effect of each of their levels."
     )
-    parts = [Part("Regression", text, table=table)]
+    parts = [Chapter("Regression", text, table=table)]
     return Page(f"Priors for people on {result.name}", facts, parts, notes, reading=result.reading)

@@ -2,7 +2,7 @@
 
 from shadowcat.calibration.prediction.predict import Prediction
 from shadowcat.errors import listing
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 
 
 def page(result: Prediction) -> Page:
@@ -18,5 +18,5 @@ def page(result: Prediction) -> Page:
         if not share
     ]
     trees = "Each leaf's mean is the prediction, and its deviation the standard error."
-    parts = [Part("Trees", trees, table=result.leaves), Part("New items", table=result.items)]
+    parts = [Chapter("Trees", trees, table=result.leaves), Chapter("New items", table=result.items)]
     return Page(f"Predicted items for {result.name}", facts, parts, notes, reading=result.reading)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, select
 from shadowcat.adaptive.scoring import OPEN
 from shadowcat.errors import counted
 from shadowcat.report import figures
-from shadowcat.report.page import Page, Part, render
+from shadowcat.report.page import Chapter, Page, render
 from shadowcat.service import cohort, results
 from shadowcat.service.catalogue import Catalogue, served_names
 from shadowcat.service.console.report import Activity, notes_on, parts_on
@@ -40,13 +40,13 @@ def operations_page(catalogue: Catalogue, latencies: Sequence[float]) -> str:
         for reason, count in sorted(({"open": 0} | dict(test.reasons)).items())
     ]
     table = pd.DataFrame(rows, columns=["test", "reason", "sessions"])
-    parts = [Part("Tests", "Sessions that are open, and why the others are over.", table=table)]
+    parts = [Chapter("Tests", "Sessions that are open, and why the others are over.", table=table)]
     if latencies:
         times = np.array(latencies) * 1000
         median, slow = np.quantile(times, [0.5, 0.99])
         facts["Answer, median (99%)"] = f"{median:,.1f} ({slow:,.0f}) ms"
         text = f"The last {counted(len(times), 'answer')} on this server, from request to reply."
-        parts.append(Part("Latency", text, [figures.histogram_figure(times, "ms", "answers")]))
+        parts.append(Chapter("Latency", text, [figures.histogram_figure(times, "ms", "answers")]))
     for test in tests:
         parts += [replace(part, title=f"{test.name}: {part.title}") for part in parts_on(test)]
     notes = [note for test in tests for note in notes_on(test)]

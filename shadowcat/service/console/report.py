@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from shadowcat.errors import counted, listing
 from shadowcat.irt.reading import side_by_side
 from shadowcat.report import figures
-from shadowcat.report.page import Page, Part
+from shadowcat.report.page import Chapter, Page
 from shadowcat.service.results import Results
 from shadowcat.simulation.figures import exposure_figure
 from shadowcat.simulation.scores_report import precision_part, reported_parts, result_notes
@@ -65,7 +65,7 @@ def page(result: Results) -> Page:
             f"The audit reads the answers of {counted(summary['finished'], 'complete test')}, and"
             f" leaves out {summary['tests_not_audited']:,} that are not complete."
         )
-        parts.append(Part("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
+        parts.append(Chapter("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
     title = f"{'Replay' if result.replayed else 'Results'} of {test.name}"
     readings = {str(each.version): each.version.reading for each in result.cohorts}
     return Page(title, facts, parts, notes, reading=side_by_side(readings))
@@ -102,38 +102,38 @@ def _missing(test: Activity) -> pd.DataFrame:
     return test.examinees[test.examinees["missed_rules"] != ""]
 
 
-def parts_on(test: Activity) -> list[Part]:
+def parts_on(test: Activity) -> list[Chapter]:
     parts = []
     if len(test.examinees):
         parts += [_volume(test), *_exposure(test), *_precision(test.examinees)]
         parts += reported_parts(test.examinees)
     if len(waiting := _listing_any(test, "unrated")):
         text = "Each has no final result until these items have their scores."
-        parts.append(Part("Pending scores", text, table=waiting))
+        parts.append(Chapter("Pending scores", text, table=waiting))
     if len(repeated := _listing_any(test, "excluded_given")):
         text = "They were seen before or named in exclude, and the blueprint needed them."
-        parts.append(Part("Excluded items that were given", text, table=repeated))
+        parts.append(Chapter("Excluded items that were given", text, table=repeated))
     if len(test.field_items):
         text = "How often each has been shown. Their answers are in steps.csv, for calibration."
-        parts.append(Part("Field-test items", text, table=test.field_items))
+        parts.append(Chapter("Field-test items", text, table=test.field_items))
     if len(test.withdrawn):
         text = "An item that was on a screen when it was withdrawn can still be answered."
-        parts.append(Part("Withdrawn items", text, table=test.withdrawn))
+        parts.append(Chapter("Withdrawn items", text, table=test.withdrawn))
     if len(missing := _missing(test)):
         text = "They needed a withdrawn item. That costs them neither length nor result."
         table = missing[["examinee", "session", "reason", "missed_rules"]]
-        parts.append(Part("Tests that miss a rule", text, table=table))
+        parts.append(Chapter("Tests that miss a rule", text, table=table))
     return parts
 
 
-def _volume(test: Activity) -> Part:
+def _volume(test: Activity) -> Chapter:
     examinees = test.examinees
     shown = scales(examinees)
     shown = ["_composite"] if "_composite" in shown else shown[:2]
     scores = [f"{name}{scale}" for scale in shown for name in ("theta", "se")]
     latest = examinees.sort_values("started", ascending=False).head(_LISTED)
     latest = latest[["examinee", "started", "reason", "complete", "result", "length", *scores]]
-    return Part(
+    return Chapter(
         "Volume",
         f"When {counted(len(examinees), 'session')} began, and how the last few stand.",
         [_volume_figure(pd.to_datetime(examinees["started"]))],
@@ -156,7 +156,7 @@ def _volume_figure(starts: pd.Series) -> Figure:
     return figure
 
 
-def _exposure(test: Activity) -> list[Part]:
+def _exposure(test: Activity) -> list[Chapter]:
     parts = []
     scope = ", over every version that holds it," if test.all_versions else ""
     for (pool, version), table in test.items.groupby(["pool", "version"], sort=False):
@@ -168,11 +168,11 @@ def _exposure(test: Activity) -> list[Part]:
         )
         top = table.nlargest(_LISTED, "count")[["item", "exposure", "count", "forced"]]
         figure = exposure_figure(table, cap)
-        parts.append(Part(f"Exposure in {pool}, version {version}", text, [figure], top))
+        parts.append(Chapter(f"Exposure in {pool}, version {version}", text, [figure], top))
     return parts
 
 
-def _precision(examinees: pd.DataFrame) -> list[Part]:
+def _precision(examinees: pd.DataFrame) -> list[Chapter]:
     """Versions may differ in their dimensions, so the figure is of those like the latest."""
     finished = examinees[examinees["complete"].astype(bool)]
     if not len(finished):
