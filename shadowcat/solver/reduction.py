@@ -5,6 +5,7 @@ The ties are found in the rows, so they hold for any programme, however it was m
 
 from __future__ import annotations
 
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.clauses import TOLERANCE
 from shadowcat.solver.programme import Programme
-from shadowcat.solver.reshaping import picking
+from shadowcat.solver.reshaping import cut_down, picking
 from shadowcat.solver.solution import Solution
 
 _LEAST_SHARE = 0.01
@@ -61,18 +62,8 @@ class Reduction:
         rows = np.diff(matrix.indptr) > 0
         rows |= (original.row_lower > TOLERANCE) | (original.row_upper < -TOLERANCE)
         rows[list(original.named_rows.values())] = True
-        return Programme(
-            matrix[np.flatnonzero(rows)],
-            original.row_lower[rows],
-            original.row_upper[rows],
-            lower,
-            upper,
-            self.totals(original.costs),
-            int((self.kept < original.items).sum()),
-            int((self.kept < original.integers).sum()),
-            original.local[rows],
-            {name: int(rows[:row].sum()) for name, row in original.named_rows.items()},
-        )
+        reduced = cut_down(original, matrix, rows, self.kept)
+        return replace(reduced, lower=lower, upper=upper, costs=self.totals(original.costs))
 
 
 _KNOWN: WeakKeyDictionary[Programme, Reduction | None] = WeakKeyDictionary()

@@ -81,12 +81,19 @@ def restricted(programme: Programme, columns: Ints) -> Programme:
     upper = programme.upper[columns]
     least, most = matrix.minimum(0) @ upper, matrix.maximum(0) @ upper
     rows = ~programme.local | (least < programme.row_lower) | (most > programme.row_upper)
+    return cut_down(programme, matrix, rows, columns)
+
+
+def cut_down(
+    programme: Programme, matrix: sparse.csr_array, rows: Bools, columns: Ints
+) -> Programme:
+    """The programme with only these rows and columns. `matrix` has all rows, for those columns."""
     return Programme(
         matrix[np.flatnonzero(rows)],
         programme.row_lower[rows],
         programme.row_upper[rows],
         programme.lower[columns],
-        upper,
+        programme.upper[columns],
         programme.costs[columns],
         int((columns < programme.items).sum()),
         int((columns < programme.integers).sum()),
