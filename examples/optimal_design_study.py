@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+import vl_convert
 
 import shadowcat as sc
 
@@ -93,16 +93,28 @@ def print_tables(tests: pd.DataFrame) -> None:
 
 
 def draw_figure(items: pd.DataFrame, exposures: dict[str, pd.Series], path: Path) -> None:
-    figure = Figure(figsize=(10, 6.5), layout="constrained")
-    for plot, name in zip(figure.subplots(2, 3).flat, list(CRITERIA)[1:], strict=True):
-        rates = exposures[name][len(START) :]
-        slopes = items[len(START) :]
-        plot.scatter(slopes["a1"], slopes["a2"], 150 * rates, facecolor="none", edgecolor="C0")
-        plot.plot(slopes["a1"][rates == 0], slopes["a2"][rates == 0], "x", color="grey", ms=3)
-        plot.set(title=name, xlabel="a1", ylabel="a2")
-    figure.suptitle("How often each item was chosen (×: never), in the last generated pool")
+    slopes = items[len(START) :][["a1", "a2"]]
+    rows = [
+        slopes.assign(criterion=name, rate=exposures[name][len(START) :])
+        for name in list(CRITERIA)[1:]
+    ]
+    chart = {
+        "title": "How often each item was chosen (×: never), in the last generated pool",
+        "data": {"values": pd.concat(rows).to_dict("records")},
+        "mark": {"type": "point", "angle": 45, "strokeWidth": 1},
+        "encoding": {
+            "facet": {"field": "criterion", "columns": 3, "sort": None},
+            "x": {"field": "a1", "type": "quantitative"},
+            "y": {"field": "a2", "type": "quantitative"},
+            "size": {"field": "rate", "type": "quantitative", "scale": {"range": [12, 300]}},
+            "shape": {
+                "condition": {"test": "datum.rate == 0", "value": "cross"},
+                "value": "circle",
+            },
+        },
+    }
     path.parent.mkdir(exist_ok=True)
-    figure.savefig(path)
+    path.write_bytes(vl_convert.vegalite_to_png(chart))
     print(f"\nFigure 5: {path}")
 
 

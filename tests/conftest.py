@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from shadowcat.cli import main
+from tests.support.browser import chromium
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +28,9 @@ def run(tmp_path, monkeypatch):
         return result.output
 
     return invoke
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as opened:
+        yield opened

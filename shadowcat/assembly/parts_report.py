@@ -1,16 +1,12 @@
 """The report of forms that differ, and of panels."""
 
-from collections import defaultdict
-from itertools import pairwise
-
 import numpy as np
-from matplotlib.figure import Figure
 
+from shadowcat.assembly import figures
 from shadowcat.assembly.panel_result import Panels
 from shadowcat.assembly.parts_result import Parts
-from shadowcat.assembly.report import MOST_SPREAD, facts_of, overlap_parts, trace_figure
+from shadowcat.assembly.report import MOST_SPREAD, facts_of, overlap_parts
 from shadowcat.errors import counted, listing
-from shadowcat.report import figures
 from shadowcat.report.page import Chapter, Page
 
 _SELDOM = 0.02
@@ -24,7 +20,7 @@ def page(result: Parts) -> Page:
     title = (
         f"{counted(batch.forms, 'form')} of {result.name}, in {counted(len(batch.parts), 'part')}"
     )
-    curves = [_information_figure(result)] if result.spec.pool.parameters is not None else []
+    curves = figures.information_charts(result) if result.spec.pool.parameters is not None else []
     totals = result.totals.dropna(axis="columns")  # each part has its own abilities
     text = "totals.csv has the quantities behind each objective."
     parts = [Chapter("The modules" if batch.paths else "The forms", text, curves, totals)]
@@ -39,8 +35,8 @@ def page(result: Parts) -> Page:
     used = result.rules[result.rules["mean"].notna()]  # not the passages that no form holds
     text = "The audit reads the finished forms, not the solver."
     parts.append(Chapter("Rules", text, table=used.dropna(axis="columns", how="all")))
-    trace = trace_figure(result.trace, result.seconds, batch.objective.label, bounded=True)
-    parts += [*overlap_parts(result), Chapter("The search", figures=[trace])]
+    trace = figures.trace_chart(result.trace, result.seconds, batch.objective.label, bounded=True)
+    parts += [*overlap_parts(result), Chapter("The search", charts=[trace])]
     return Page(title, facts, parts, notes, reading=result.spec.pool.reading.facts)
 
 
@@ -84,78 +80,17 @@ def _routing_notes(result: Panels) -> list[str]:
     ]
 
 
-def _information_figure(result: Parts) -> Figure:
-    """A plot for each stage, and a colour for each of its parts."""
-    parts = result.batch.parts
-    groups = result.layout.stages.members if result.layout.stages else [list(range(len(parts)))]
-    figure, plots = figures.panels(len(groups), height=3.0, across=3)
-    curves = result.sums(result.spec.curve("information", result.grid))
-    for number, (plot, group) in enumerate(zip(plots, groups, strict=True), 1):
-        firsts = []
-        for place, at in enumerate(group):
-            colour = figures.COLOURS[place % len(figures.COLOURS)]
-            own = curves[at :: len(parts)].T
-            firsts.append(plot.plot(result.grid.mean(axis=1), own, color=colour, linewidth=1)[0])
-        names = [figures.label(parts[at].name, 20) for at in group]
-        plot.legend(firsts, names, frameon=False, fontsize=8)
-        plot.set(xlabel="ability", ylabel="information", ylim=(0, 1.25 * curves.max()))
-        plot.set_title(f"stage {number}" * (len(groups) > 1), size=10)
-    return figure
-
-
 def _routing(result: Panels) -> Chapter:
     text = "Each module and move has the share of the population that takes it"
     text += ", averaged over the panels." if result.batch.sets > 1 else "."
     first = result.routing.query("form == 1").dropna(axis="columns", how="all")
     text += " The table is that of panel 1; routing.csv has them all." * (result.batch.sets > 1)
-    return Chapter("The panel", text, [_panel_figure(result)], first)
-
-
-def _panel_figure(result: Panels) -> Figure:
-    """Stages from left to right, with the hardest module on top."""
-    stages = result.routers[0].members
-    shares: dict[tuple[int, ...], float] = defaultdict(float)
-    for router in result.routers:
-        for path in result.stages.paths:
-            for key in [*zip(path), *pairwise(path)]:
-                shares[key] += router.shares[path].sum() / result.batch.sets
-    places = {
-        module: np.array([number, at - (len(stage) - 1) / 2])
-        for number, stage in enumerate(stages)
-        for at, module in enumerate(stage)
-    }
-    tallest = max(map(len, stages))
-    figure, (plot,) = figures.panels(height=0.4 + 1.1 * tallest)
-    box = {"boxstyle": "round,pad=0.5", "facecolor": "#dce6f1", "edgecolor": figures.BLUE}
-    blank = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-    for key, share in shares.items():
-        start, end = places[key[0]], places[key[-1]]
-        if len(key) == 1:
-            lengths = sorted(set(map(len, result.tests[key[0] :: len(places)])))
-            size = f"{lengths[0]} to " * (len(lengths) > 1) + counted(lengths[-1], "item")
-            text = f"{figures.label(result.stages.names[key[0]], 20)}\n{size}\n{share:.0%}"
-            plot.text(start[0], start[1], text, ha="center", va="center", size=9, bbox=box)
-        else:
-            plot.plot(*np.c_[start, end], color=figures.GREY, linewidth=0.4 + 14 * share)
-            x, y = start + 0.35 * (end - start)
-            plot.text(x, y, f"{share:.1%}", ha="center", va="center", size=8, bbox=blank)
-    plot.set(xlim=(-0.3, len(stages) - 0.7), ylim=(-tallest / 2, tallest / 2))
-    plot.set_axis_off()
-    return figure
+    return Chapter("The panel", text, [figures.panel_chart(result)], first)
 
 
 def _precision(result: Panels, exact: bool) -> Chapter:
-    figure, plots = figures.panels(2, height=3.0)
-    for plot, column, label in zip(
-        plots, ("csem", "bias"), ("standard error", "bias"), strict=True
-    ):
-        lines = result.precision.pivot(index="theta", columns="form", values=column)
-        plot.plot(lines.index, lines.to_numpy(), color=figures.BLUE, linewidth=1)
-        plot.set(xlabel="true ability", ylabel=label)
-    plots[0].set_ylim(0, 1.1 * result.precision["csem"].max())
-    plots[1].axhline(0, color=figures.GREY)
     text = "By recursion, with no simulation, for scoring by conversion.csv. Each line is a panel."
     if not exact:
         text += " Routing by the estimate is approximated from the summed score."
     shares = result.paths.groupby("path", sort=False)["share"].mean().reset_index()
-    return Chapter("Precision", text, [figure], shares)
+    return Chapter("Precision", text, figures.panel_precision_charts(result), shares)

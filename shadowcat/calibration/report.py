@@ -1,17 +1,11 @@
 """The report of a calibration."""
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from shadowcat.calibration.chains import ogives
+from shadowcat.calibration import figures
 from shadowcat.calibration.diagnostics import FEWEST_EFFECTIVE, HIGHEST_RHAT
 from shadowcat.calibration.result import FEW_ANSWERS, Calibration
 from shadowcat.errors import counted, listing
-from shadowcat.report import figures
-from shadowcat.report.figures import BLUE, GREY, ORANGE, RED
 from shadowcat.report.page import Chapter, Page
 
-_MOST_CURVES = 20
 _COLUMNS = (
     "Flagged items come first. rmsd is the typical gap between an item's dots and its curve, and"
     " fit p is near 0.5 for an item that fits and near 0 for one that does not."
@@ -46,17 +40,20 @@ def page(result: Calibration) -> Page:
         Chapter(
             "Parameters",
             f"P = {curve}. The bars are one standard error.",
-            [_parameter_figure(result)],
+            [figures.parameter_chart(result)],
         ),
         Chapter(
             "Curves and fit",
-            f"Up to {_MOST_CURVES} items: the flagged ones, then those furthest from their curves."
+            f"Up to {figures.MOST_CURVES} items: the flagged ones, then those furthest from"
+            " their curves."
             " A dot is the share right in a band of ability, and its area the examinees there.",
-            [_fit_figure(result)],
+            figures.fit_charts(result),
         ),
         Chapter("Items", _COLUMNS, table=flagged_first[shown]),
         Chapter(
-            "Chains", "The two parameters with the fewest effective draws.", [_trace_figure(result)]
+            "Chains",
+            "The two parameters with the fewest effective draws.",
+            figures.chain_charts(result),
         ),
     ]
     if summary["fixed_items"] or len(result.groups) > 1:
@@ -88,60 +85,3 @@ def _notes(result: Calibration) -> list[str]:
             " share a scale only if the sets were given out at random."
         )
     return notes
-
-
-def _parameter_figure(result: Calibration) -> Figure:
-    figure, (plot,) = figures.panels(height=3.6)
-    items = result.items
-    origin, unit = result.pretest.origin, result.pretest.unit
-    edges = origin + unit * np.array([-5, 5])
-    placed = items["b"].clip(*edges)
-    slopes = items["a"]
-    flagged = items["flag"] != ""
-    if len(items) <= 200:
-        plot.errorbar(placed, slopes, items["se_a"], items["se_b"], "none", ecolor="#c5d5e6")
-    plot.plot(placed[~flagged], slopes[~flagged], "o", color=BLUE, markersize=4)
-    if flagged.any():
-        plot.plot(placed[flagged], slopes[flagged], "o", color=RED, markersize=4, label="flagged")
-        plot.legend(frameon=False)
-    plot.set_xlim(placed.min() - 0.4 * unit, placed.max() + 0.4 * unit)
-    beyond = f" (drawn at the edge past {edges[0]:.3g} and {edges[1]:.3g})"
-    name = "difficulty b" + beyond * bool((placed != items["b"]).any())
-    plot.set(xlabel=name, ylabel="discrimination a", ylim=(0, None))
-    return figure
-
-
-def _fit_figure(result: Calibration) -> Figure:
-    items = result.items
-    origin, unit = result.pretest.origin, result.pretest.unit
-    doubtful = ~items["flag"].isin(["", "not converged"])
-    chosen = np.lexsort((-items["rmsd"] * np.sqrt(items["answers"]), ~doubtful))[:_MOST_CURVES]
-    figure, plots = figures.panels(len(chosen), height=1.8 if len(chosen) > 3 else 3, across=5)
-    grid = np.linspace(-3.5, 3.5, 50)
-    curves = ogives(result.estimates[chosen]).probabilities(grid[:, None])[1].T
-    right, _, theta = result.draws.fit.means
-    examinees = result.draws.fit.examinees
-    for plot, item, curve in zip(plots, chosen, curves, strict=True):
-        seen = examinees[item] >= 1
-        plot.plot(origin + unit * grid, curve, color=BLUE)
-        areas = 4 + 36 * examinees[item, seen] / examinees[item].max()
-        plot.scatter(origin + unit * theta[item, seen], right[item, seen], areas, ORANGE, zorder=3)
-        title = figures.label(items["id"].iloc[item], 22)
-        plot.set_title(title, size=9, color=RED if doubtful.iloc[item] else "black")
-        plot.set(ylim=(-0.05, 1.05), yticks=[0, 0.5, 1])
-        plot.set_xticks(origin + unit * np.array([-2, 0, 2]))
-        plot.tick_params(labelsize=8, color=GREY)
-    return figure
-
-
-def _trace_figure(result: Calibration) -> Figure:
-    figure, plots = figures.panels(2, height=2.4)
-    effective = result.draws.diagnostics.effective
-    draws = result.draws.items
-    sweeps = np.arange(0, len(draws), -(-len(draws) // 500))
-    for plot, at in zip(plots, np.argsort(effective, axis=None), strict=False):
-        item, parameter = divmod(int(at), effective.shape[1])
-        plot.plot(sweeps + 1, draws[sweeps, :, item, parameter], linewidth=0.5)
-        what = ("slope", "intercept", "lower asymptote")[parameter]
-        plot.set(xlabel="draw", ylabel=f"{what} of {figures.label(result.pretest.ids[item], 20)}")
-    return figure

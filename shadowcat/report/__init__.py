@@ -1,1 +1,1 @@
-"""The page, figures and result folder that every report uses."""
+"""The page, charts, tables and result folder that every report uses."""

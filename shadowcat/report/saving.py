@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from shadowcat.errors import InputError
-from shadowcat.files.folders import staged
+from shadowcat.files.folders import SUMMARY, staged
 from shadowcat.files.output import check_format, write_table
-from shadowcat.report.page import Page, render
+from shadowcat.report.page import Page
+from shadowcat.report.rendering import render
 
 
 class Result(ABC):
@@ -53,9 +54,13 @@ def save(result: Result, folder: str | os.PathLike[str], format: str = "csv") ->
 def write(result: Result, page: Page, folder: Path, format: str = "csv") -> Path:
     check_format(format)
     with staged(folder, result.kind, result.summary, result.private) as stage:
-        for name, table in result.tables.items():
-            write_table(table, stage / f"{name}.{format}")
-        for name, content in {**result.files, "report.html": render(page)}.items():
+        tables = {f"{name}.{format}": table for name, table in result.tables.items()}
+        for name, table in tables.items():
+            write_table(table, stage / name)
+        files = result.files
+        beside = dict.fromkeys("".join(name.partition("/")[:2]) for name in files)  # or folders
+        report = render(page, [*tables, *beside, SUMMARY])
+        for name, content in {**files, "report.html": report}.items():
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return folder / "report.html"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shadowcat.assembly.budget import Stop
-from shadowcat.assembly.report import trace_figure
+from shadowcat.assembly.figures import trace_chart
 from shadowcat.errors import counted, listing
 from shadowcat.report.page import Chapter, Page
 from shadowcat.rotation import figures as drawn
@@ -94,21 +94,22 @@ def _parts(result: Rotation) -> Iterator[Chapter]:
         " bound is what the pools' best tests cannot pass on average. Depth is the mean information"
         f" of tests at an ability if no item is in more than {result.depth.rate:.0%} of them."
     )
-    yield Chapter("What each pool can give", text, [drawn.balance_figure(result)])
+    yield Chapter("What each pool can give", text, drawn.balance_charts(result))
     text = "The usable items of each kind that the blueprint counts."
     yield Chapter("Content", text, table=result.content)
     if result.simulations:
         count = len(result.simulations[0].people)
         text = f"The same {count:,} examinees took a test from each pool."
-        yield Chapter("Simulation", text, [drawn.simulation_figure(result)], result.simulated)
+        yield Chapter("Simulation", text, drawn.simulation_charts(result), result.simulated)
     if (calendar := result.pool_calendar) and result.exposures is not None:
         text = f"A pool rests at least {counted(calendar.slots.rest, 'window')} between uses."
-        yield Chapter("Calendar", text, [drawn.calendar_figure(result, calendar)])
+        yield Chapter("Calendar", text, table=calendar.table)
         by = "simulated rates" if result.simulations else "the cap, which is the most they can be"
-        text = f"Exposures are projected from {by}. The table has the most exposed items."
+        text = f"Exposures are projected from {by}."
         live = result.exposures[~result.exposures["retired"]].drop(columns="retired")
-        top = live.sort_values("total", ascending=False, kind="stable").head(15)
-        yield Chapter("Exposures", text, [drawn.exposures_figure(result, calendar)], top)
+        top = live.sort_values("total", ascending=False, kind="stable")
+        top.insert(1, "rank", range(1, len(top) + 1))
+        yield Chapter("Exposures", text, drawn.exposure_charts(result, calendar, top), top)
     if result.moves is not None:
         yield Chapter("Changes from the earlier plan", table=result.moves)
     if len(result.advice):
@@ -117,11 +118,11 @@ def _parts(result: Rotation) -> Iterator[Chapter]:
         "For each rule with a minimum: how many pools its items are enough for, and how many more"
         f" items {counted(result.problem.pools, 'pool')} need."
     )
-    figures = [drawn.supply_figure(result)] if len(result.supply) else []
+    figures = [drawn.supply_chart(result)] if len(result.supply) else []
     yield Chapter("How far the master goes", text, figures, result.supply)
     if len(trace := result.trace) >= 3:
         text = "The spread is estimated at first. It may step up when real tests take over."
-        figure = trace_figure(trace, result.seconds, "spread of the best tests", bounded=False)
+        figure = trace_chart(trace, result.seconds, "spread of the best tests", bounded=False)
         yield Chapter("The search", text, [figure])
 
 
@@ -141,4 +142,4 @@ def _advice(result: Rotation) -> Chapter:
     shown = advice.assign(
         theta=advice["theta"].map("{:g}".format), se_gain=advice["se_gain"].map("{:.3%}".format)
     ).dropna(axis="columns", how="all")
-    return Chapter("What to write next", text, [drawn.advice_figure(result)], shown)
+    return Chapter("What to write next", text, [drawn.advice_chart(result)], shown)

@@ -38,7 +38,7 @@ class Service:
         self._reporter = ThreadPoolExecutor(1, "report")
 
     async def report(self, make: Callable[..., Made], *arguments: Any) -> Made:
-        """`make(catalogue, *arguments)`, one at a time: it is heavy, and matplotlib is global."""
+        """`make(catalogue, *arguments)`, one at a time, since it is heavy."""
         return await asyncio.wrap_future(self._reporter.submit(make, self.catalogue, *arguments))
 
     async def sweep(self) -> None:

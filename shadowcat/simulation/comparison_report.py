@@ -2,14 +2,13 @@
 
 import re
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from shadowcat.irt.reading import side_by_side
-from shadowcat.report import figures
-from shadowcat.report.page import Chapter, Page, cell
+from shadowcat.report.charts import Axis, Chart, Mark
+from shadowcat.report.page import Chapter, Page
 from shadowcat.simulation.comparison import Comparison
+from shadowcat.simulation.figures import exposure_curves, of_scale
 from shadowcat.simulation.tables import along_the_scale, scales
 
 _TITLES = {
@@ -33,9 +32,9 @@ def page(result: Comparison) -> Page:
     if designs["time_outs"].any():
         shown["time_outs"] = designs["time_outs"]
     facts = {
-        "Examinees": cell(float(result.summary["examinees"])),
+        "Examinees": f"{result.summary['examinees']:,}",
         "Designs": str(len(designs)),
-        "Tests that break a rule": cell(float(designs["tests_breaking_rules"].sum())),
+        "Tests that break a rule": f"{designs['tests_breaking_rules'].sum():,}",
         "Seed": str(result.summary["seed"]),
     }
     text = (
@@ -44,9 +43,9 @@ def page(result: Comparison) -> Page:
         " Monte Carlo error; bars reach two of those."
     )
     parts = [
-        Chapter("Side by side", text, [_dots(designs, errors)], shown),
+        Chapter("Side by side", text, _dots(designs, errors), shown),
         *_trade_off(designs),
-        Chapter("Along the scale, and across the pool", figures=[_curves(result, error)]),
+        Chapter("Along the scale, and across the pool", charts=_curves(result, error)),
     ]
     reading = side_by_side(
         {name: run.design.pool.reading for name, run in result.simulations.items()}
@@ -66,16 +65,17 @@ def _narrow(shown: pd.DataFrame) -> pd.DataFrame:
     ).T
 
 
-def _dots(designs: pd.DataFrame, errors: list[str]) -> Figure:
+def _with_interval(designs: pd.DataFrame, name: str) -> pd.DataFrame:
+    margin = 2 * designs[f"{name}_mc"]
+    return designs[["design", name]].assign(low=designs[name] - margin, high=designs[name] + margin)
+
+
+def _dots(designs: pd.DataFrame, errors: list[str]) -> list[Chart]:
     titles = {name: name.replace("_", " ").replace("rmse", "RMSE") for name in errors} | _TITLES
-    figure, plots = figures.panels(len(titles), height=0.9 + 0.28 * len(designs), across=3)
-    rows = np.arange(len(designs))
-    for at, (plot, name) in enumerate(zip(plots, titles, strict=True)):
-        plot.errorbar(designs[name], rows, xerr=2 * designs[f"{name}_mc"], fmt="o")
-        names = [figures.label(design) if at % 3 == 0 else "" for design in designs["design"]]
-        plot.set_yticks(rows, names, size=9)
-        plot.set(xlabel=figures.label(titles[name]), ylim=(len(rows) - 0.5, -0.5))
-    return figure
+    marks = [Mark("points", "design", x_range=("low", "high"))]
+    return [
+        Chart(title, _with_interval(designs, name), name, marks) for name, title in titles.items()
+    ]
 
 
 def _trade_off(designs: pd.DataFrame) -> list[Chapter]:
@@ -85,27 +85,21 @@ def _trade_off(designs: pd.DataFrame) -> list[Chapter]:
     )
     if designs["overlap"].isna().any():
         return []
-    figure, [plot] = figures.panels(1, height=3.6 + 0.11 * len(designs))
-    for number, row in enumerate(designs.to_dict("records"), 1):
-        point = row["overlap"], row[error]
-        label = f"{number}. {figures.label(row['design'], 60)}"
-        plot.errorbar(*point, yerr=2 * row[f"{error}_mc"], fmt="o", lw=0.7, label=label)
-        plot.annotate(str(number), point, xytext=(6, 3), textcoords="offset points")
-    name = error.replace("mean_se", "mean standard error").replace("_", ", ", 1)
-    plot.set(xlabel="test overlap", ylabel=figures.label(name))
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    table = _with_interval(designs, error).assign(overlap=designs["overlap"])
+    marks = [Mark("points", error, by="design", y_range=("low", "high"))]
+    figure = Chart("Mean standard error", table, "overlap", marks)
     text = "A design is better than one that lies both above it and to its right."
     return [Chapter("Precision against overlap", text, [figure])]
 
 
-def _curves(result: Comparison, error: str) -> Figure:
-    figure, (along, across) = figures.panels(2, height=3.6 + 0.11 * len(result.simulations))
-    for name, simulation in result.simulations.items():
-        scale = scales(simulation.examinees)[-1]
-        bands = along_the_scale(simulation.examinees, scale)
-        along.plot(bands["theta"], bands[error.removeprefix("mean_")], label=figures.label(name))
-        across.plot(np.sort(simulation.items["exposure"])[::-1])
-    along.set(xlabel=figures.label(scale[1:]) or "ability", ylabel=error.replace("_", " ").upper())
-    across.set(xlabel="items, most used first", ylabel="share of examinees")
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    return figure
+def _curves(result: Comparison, error: str) -> list[Chart]:
+    runs = result.simulations
+    scale = scales(next(iter(runs.values())).examinees)[-1]
+    bands = {
+        name: along_the_scale(run.examinees, scales(run.examinees)[-1])
+        for name, run in runs.items()
+    }
+    table = pd.concat(bands, names=["design"]).reset_index(0)
+    marks = [Mark("line", error.removeprefix("mean_"), by="design")]
+    along = Chart(of_scale("Error", scale), table, "theta", marks, Axis("ability"))
+    return [along, exposure_curves({name: run.items for name, run in runs.items()}, "design", [])]

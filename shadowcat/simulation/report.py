@@ -7,9 +7,11 @@ import numpy as np
 
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
-from shadowcat.report import figures
+from shadowcat.report.charts import Guide, histogram
 from shadowcat.report.page import Chapter, Page
-from shadowcat.simulation.figures import exposure_figure, path_figure, precision_figure
+from shadowcat.report.rules import rules_chart
+from shadowcat.simulation import findings
+from shadowcat.simulation.figures import by_use, exposure_chart, path_charts, precision_charts
 from shadowcat.simulation.result import Simulation
 from shadowcat.simulation.scores_report import (
     precision_facts,
@@ -18,21 +20,18 @@ from shadowcat.simulation.scores_report import (
     result_notes,
     unbounded_notes,
 )
-from shadowcat.simulation.tables import free_items_over_cap, scales
+from shadowcat.simulation.tables import scales
 
 _OVERLAP_TOLERANCE = 0.005
 _SETTLED = 300
 _OVERLAP_SAMPLE = 300
-_CEILING = "An item may be seen by the cap's share of the examinees so far, and {} more."
 
 
 def page(result: Simulation) -> Page:
     summary = result.summary
     cap = "none" if summary["max_rate"] is None else f"{summary['max_rate']:g}"
-    ceiling = ""
     if spare := result.ceiling_spare:
         cap += f", plus {spare} tests"
-        ceiling = _CEILING.format(spare)
     facts = precision_facts(result.examinees, summary) | {
         "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
         "Top exposure, free items": f"{summary['max_free_exposure']:.3f}",
@@ -42,12 +41,11 @@ def page(result: Simulation) -> Page:
         "Proven gap, mean and worst": _gaps(summary),
         "Seed": str(result.seed),
     }
-    exposure = exposure_figure(result.items, summary["max_rate"])
+    exposure = exposure_chart(by_use(result.items), summary["max_rate"])
     rules = Chapter(
         "Rules",
-        "The band is what a rule allows, the line is the range over all tests, and the dot is the"
-        " mean. The audit reads the delivered tests, not the solver.",
-        [figures.rules_figure(result.rules)],
+        "The audit reads the delivered tests, not the solver.",
+        rules_chart(result.rules),
         result.rules.dropna(axis="columns", how="all"),
     )
     segments = result.segments if result.design.settings.exposure.segments else None
@@ -56,7 +54,7 @@ def page(result: Simulation) -> Page:
         *_technical(result),
         *reported_parts(result.examinees),
         *_endings(result),
-        Chapter("Exposure", ceiling, [exposure], segments),
+        Chapter("Exposure", findings.exposure_control(result.design), [exposure], segments),
         rules,
     ]
     if result.design.settings.time.limit:
@@ -110,11 +108,7 @@ def _notes(result: Simulation) -> list[str]:
             f" {listing(summary['forced_items'], 12)} into every test, so the"
             " cap cannot hold there."
         )
-    if scarce := free_items_over_cap(result.items):
-        notes.append(
-            f"The blueprint leaves too few alternatives to keep {listing(scarce, 12)} under the"
-            " cap. shadowcat check names the content that is scarce."
-        )
+    notes += findings.over_cap_notes(result.design, result.items)
     if late := summary["stop_reasons"].get(TIME_OUT):
         policy = result.design.settings.scoring.incomplete
         scored = "no result" if policy == "no-result" else "a result by scoring.incomplete"
@@ -148,10 +142,11 @@ def _technical(result: Simulation) -> list[Chapter]:
     if result.at_stated and len(table := result.conditional):
         text = "Further examinees were tested at each ability. They count in no other figure."
         drawn = [
-            precision_figure(
+            chart
+            for scale in scales(result.examinees)
+            for chart in precision_charts(
                 table[table["score"] == scale[1:]] if "score" in table else table, scale
             )
-            for scale in scales(result.examinees)
         ]
         parts.append(Chapter("Error at stated abilities", text, drawn, table))
     elif known:
@@ -168,14 +163,13 @@ def _endings(result: Simulation) -> list[Chapter]:
     drawn = []
     if design.stopping.varies:
         lengths = examinees["length"].to_numpy()
-        drawn.append(figures.histogram_figure(lengths, "length", "examinees"))
+        drawn.append(histogram("Length", lengths, "length", "examinees"))
     if design.timing and (limit := design.settings.time.limit):
         minutes = examinees["seconds"].to_numpy() / 60
-        drawn.append(figures.histogram_figure(minutes, "minutes", "examinees"))
-        drawn[-1].axes[0].axvline(limit / 60, color=figures.RED, ls="--", label="limit")
-        drawn[-1].axes[0].legend(frameon=False)
+        guides = [Guide(limit / 60, "limit", "x", "red")]
+        drawn.append(histogram("Time taken", minutes, "minutes", "examinees", guides=guides))
     reasons = examinees.groupby("reason")["length"].agg(examinees="size", mean_length="mean")
-    return [Chapter("How tests ended", figures=drawn, table=reasons.reset_index())]
+    return [Chapter("How tests ended", charts=drawn, table=reasons.reset_index())]
 
 
 def _overlap(result: Simulation) -> list[Chapter]:
@@ -190,7 +184,7 @@ def _overlap(result: Simulation) -> list[Chapter]:
         f"Two examinees share {result.summary['overlap']:.1%} of their items on average. The"
         f" figure counts every pair among the first {len(held)}."
     )
-    figure = figures.histogram_figure(shared, "items in common", "pairs")
+    figure = histogram("Items that two examinees share", shared, "items in common", "pairs")
     return [Chapter("Test overlap", text, [figure])]
 
 
@@ -198,6 +192,5 @@ def _path(result: Simulation) -> Chapter:
     examinee = result.examinees.iloc[0]
     steps = result.first_steps(1)
     steps = steps.assign(score=steps["score"] - result.design.settings.scoring.lowest_score)
-    return Chapter(
-        "One examinee's path", f"Examinee {examinee['examinee']}.", [path_figure(steps, examinee)]
-    )
+    steps = steps.assign(**examinee.filter(like="true_theta"))
+    return Chapter("One examinee's path", f"Examinee {examinee['examinee']}.", path_charts(steps))

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.errors import counted
-from shadowcat.report import figures
+from shadowcat.report.charts import histogram
 from shadowcat.report.page import Chapter, Page
-from shadowcat.simulation.figures import precision_figure
+from shadowcat.simulation.figures import of_scale, precision_charts
 from shadowcat.simulation.scores import Scores
 from shadowcat.simulation.tables import along_the_scale, scales
 
@@ -65,7 +65,7 @@ def _scale_part(final: pd.DataFrame, suffix: str) -> Chapter:
         levels = levels.assign(share=levels["examinees"] / len(scores)).sort_values("lowest")
     values = np.asarray(scores, float)
     gaps = np.diff(np.unique(values))
-    figure = figures.histogram_figure(values, "scale score", "examinees", min(gaps, default=0))
+    figure = histogram("Distribution", values, "scale score", "examinees", min(gaps, default=0))
     return Chapter("Scale scores" + suffix.replace("_", ": ", 1), text, [figure], levels)
 
 
@@ -85,7 +85,11 @@ def precision_part(examinees: pd.DataFrame) -> Chapter:
     return Chapter(
         "Precision along the scale",
         "Examinees are grouped by ability. The stated error is the root of their mean variance.",
-        [precision_figure(along_the_scale(examinees, scale), scale) for scale in drawn],
+        [
+            chart
+            for scale in drawn
+            for chart in precision_charts(along_the_scale(examinees, scale), scale)
+        ],
     )
 
 
@@ -114,9 +118,8 @@ def page(result: Scores) -> Page:
     histograms = []
     for scale in scales(examinees):
         thetas = examinees[f"theta{scale}"].to_numpy()
-        name = figures.label(scale[1:]) or "estimate"
-        histograms.append(figures.histogram_figure(thetas, name, "examinees"))
-    parts = [Chapter("Scores", figures=histograms), *reported_parts(examinees)]
+        histograms.append(histogram(of_scale("Ability", scale), thetas, "estimate", "examinees"))
+    parts = [Chapter("Scores", charts=histograms), *reported_parts(examinees)]
     return Page(
         f"Scores on {result.name}",
         precision_facts(result.examinees, summary) | {"Method": result.method.upper()},

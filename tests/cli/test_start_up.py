@@ -12,7 +12,7 @@ from tests.support.paths import MODELS, ROOT
     ("arguments", "unused"),
     [
         (["--help"], {"numpy", "pydantic"}),
-        (["check", MODELS / "science"], {"pandas", "pulp", "matplotlib", "scipy.stats"}),
+        (["check", MODELS / "science"], {"pandas", "pulp", "jinja2", "scipy.stats"}),
     ],
     ids=["help", "check"],
 )

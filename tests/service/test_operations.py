@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import shadowcat
 from shadowcat.service import cohort
 from shadowcat.service.store.database import Database
-from tests.support.processes import KEY, need
+from tests.support.processes import KEY
 from tests.support.served import check_replay, publish, small_files, table, write_model
 
 
@@ -92,22 +92,6 @@ def test_metrics_count_each_answer_once(database, serve, small):
     assert values["shadowcat_request_seconds_count", "answer", "200"] == 7
 
 
-@pytest.fixture
-def browser(tmp_path):
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = str(need("chromium"))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync no-proxy-server"
-    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.add_argument(f"--user-data-dir={tmp_path / 'profile'}")
-    with webdriver.Chrome(options, webdriver.ChromeService(str(need("chromedriver")))) as driver:
-        yield driver
-
-
 def test_the_page_shows_markup_in_names_as_text(database, serve, tmp_path, browser):
     ids = [f"<img src=x onerror=document.title={at}>$\\frac$" for at in range(60)]
     examinee, test = "</td><script>document.title='ran'</script>\"&amp;", "<b>small<b>"
@@ -116,15 +100,11 @@ def test_the_page_shows_markup_in_names_as_text(database, serve, tmp_path, brows
     server.finish(server.begin(examinee, test))
     server.begin(test=test)
     server.call("POST", f"/v1/admin/tests/{test}/withdrawals", {"item": ids[3]})
-    browser.get(server.url.replace("//", f"//operator:{KEY}@") + "/operations")
-
-    def texts(selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(node => node.innerText)"
-        return browser.execute_script(script, selector)
-
-    assert browser.title == "Operations"
+    browser.open(server.url.replace("//", f"//operator:{KEY}@") + "/operations")
+    texts = browser.texts
+    assert browser.driver.title == "Operations"
     assert {examinee, ids[3], test} <= set(texts("td"))
-    assert not texts("script, b, td img")
+    assert not texts("td script, b, img")
     titles = [
         "Volume",
         f"Exposure in {test}, version 1",
@@ -134,8 +114,24 @@ def test_the_page_shows_markup_in_names_as_text(database, serve, tmp_path, brows
     assert texts("h2") == ["Tests", "Latency", *(f"{test}: {title}" for title in titles)]
     facts = dict(zip(texts("dt"), texts("dd"), strict=True))
     assert (facts["Sessions"], facts["Under way"]) == ("2", "1")
-    drawn = browser.execute_script("return [...document.images].map(i => i.naturalWidth > 500)")
-    assert drawn == [True] * 4
+    assert len(texts("figure svg")) == 4
+
+
+def test_the_page_speaks_only_of_controls_and_scores_that_there_are(server, browser):
+    controls = {"free": 'method = "none"', "loose": 'method = "randomesque"\nceiling = false'}
+    for name, setting in controls.items():
+        publish(server, name, settings=f"[exposure]\nmax_rate = 0.12\n{setting}")
+        for at in range(8):
+            server.answer(server.answer(server.begin(f"{name}{at}", name)))
+    server.begin("unanswered", "free")
+    browser.open(server.url.replace("//", f"//operator:{KEY}@") + "/operations")
+    free, loose = (text for text in browser.texts("section p") if "top rate" in text)
+    assert free.endswith("is 1.000. Exposure is not controlled.")
+    assert "nothing guarantees it" in loose
+    (note,) = browser.texts(".verdict li")
+    assert note.startswith("loose, version 1: With the ceiling off")
+    cells = browser.texts("td")
+    assert cells[cells.index("unanswered") :][5:8] == ["0", "", ""]  # length, theta and se
 
 
 SCHEMATHESIS = """

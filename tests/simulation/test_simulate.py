@@ -1,6 +1,5 @@
 """The commands init, simulate, score and compare, as a user runs them."""
 
-import base64
 import json
 import os
 import pickle
@@ -57,18 +56,17 @@ def test_the_bundled_item_tables_are_what_their_generator_makes():
         assert (MODELS / name / "items.csv").read_text() == table.to_csv(index=False)
 
 
-def test_the_report_is_self_contained_and_shows_users_text_as_text(run):
+def test_the_report_is_self_contained_and_shows_users_text_as_text(run, browser):
     hostile = "<script>x</script> $\\bad$"
     ids = [f"{hostile}{at}" for at in range(12)]
     model = sc.Model(
         pd.DataFrame({"id": ids, "b": np.linspace(-2, 2, 12)}),
         [sc.Count("B > 0", 1, 3, name=hostile), sc.Include("INDEX == 1")], length=4, name=hostile,
     )  # fmt: skip
-    page = sc.save(model.simulate(20, seed=1), "out").read_text()
-    pictures = re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', page)
-    assert len(pictures) == page.count("src=") == 5
-    assert "<script" not in page + "".join(base64.b64decode(p).decode() for p in pictures)
-    assert "&lt;script&gt;x" in page
+    address = sc.save(model.simulate(20, seed=1), "out").resolve().as_uri()
+    assert browser.open(address) == [address]
+    assert len(browser.texts("figure svg")) == len(browser.texts("figure")) >= 5
+    assert hostile in browser.texts("td") and not browser.texts("td *, h1 *")
 
 
 def test_examinees_own_priors_steer_but_enter_the_score_only_on_request():
@@ -164,7 +162,7 @@ def test_answers_marked_as_not_scored_stay_out_of_a_score():
 
 
 def test_an_interrupted_run_leaves_nothing_half_written(run, monkeypatch):
-    def interrupt(page):
+    def interrupt(page, files):
         raise KeyboardInterrupt
 
     run("simulate", SCIENCE, *SHORT, "-n", 3, "--out", "out")
@@ -223,10 +221,10 @@ def test_steps_that_cannot_spill_to_disk_give_a_message(run, monkeypatch):
     assert "TMPDIR" in run("simulate", SCIENCE, *SHORT, "-n", 3, status=1)
 
 
-def test_loading_a_model_and_giving_a_test_need_neither_pandas_nor_matplotlib():
+def test_loading_a_model_and_giving_a_test_need_neither_pandas_nor_templates():
     code = (
         f"import sys, shadowcat; shadowcat.load({str(SCIENCE)!r}).start();"
-        "print({'pandas', 'matplotlib', 'scipy.stats'} & set(sys.modules))"
+        "print({'pandas', 'jinja2', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

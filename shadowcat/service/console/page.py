@@ -11,11 +11,12 @@ from sqlalchemy import Connection, func, select
 
 from shadowcat.adaptive.scoring import OPEN
 from shadowcat.errors import counted
-from shadowcat.report import figures
-from shadowcat.report.page import Chapter, Page, render
+from shadowcat.report.charts import histogram
+from shadowcat.report.page import Chapter, Page
+from shadowcat.report.rendering import render
 from shadowcat.service import cohort, results
 from shadowcat.service.catalogue import Catalogue, served_names
-from shadowcat.service.console.report import Activity, notes_on, parts_on
+from shadowcat.service.console.report import Activity, designs_of, notes_on, parts_on
 from shadowcat.service.store import ledgers, schema
 from shadowcat.service.store.schema import answers, sessions
 from shadowcat.simulation.tables import field_item_table
@@ -46,7 +47,7 @@ def operations_page(catalogue: Catalogue, latencies: Sequence[float]) -> str:
         median, slow = np.quantile(times, [0.5, 0.99])
         facts["Answer, median (99%)"] = f"{median:,.1f} ({slow:,.0f}) ms"
         text = f"The last {counted(len(times), 'answer')} on this server, from request to reply."
-        parts.append(Chapter("Latency", text, [figures.histogram_figure(times, "ms", "answers")]))
+        parts.append(Chapter("Latency", text, [histogram("Time to reply", times, "ms", "answers")]))
     for test in tests:
         parts += [replace(part, title=f"{test.name}: {part.title}") for part in parts_on(test)]
     notes = [note for test in tests for note in notes_on(test)]
@@ -60,7 +61,8 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> Activi
     latest = cohort.SESSIONS.where(ours).order_by(sessions.c.started.desc()).limit(_LATEST)
     rows = cohort.frame(connection, latest)
     examinees, items, field_items = [], [], []
-    for version in map(catalogue.version, sorted(set(rows["version_id"].tolist()))):
+    versions = list(map(catalogue.version, sorted(set(rows["version_id"].tolist()))))
+    for version in versions:
         ledger = ledgers.read(connection, version).ledger
         own = rows[rows["version_id"] == version.id]
         examinees.append(cohort.examinee_table(version, own).assign(**version.labels))
@@ -72,6 +74,7 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> Activi
         results.joined(examinees, "examinees"),
         results.joined(items, "items"),
         results.joined(field_items, "field_items"),
+        designs_of(versions),
         _withdrawn(connection, test),
         all_versions=True,
     )

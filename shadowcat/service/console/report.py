@@ -1,22 +1,22 @@
 """The report of exported or replayed sessions, whose parts the operator's page also shows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
+from shadowcat.adaptive.design import Design
 from shadowcat.errors import counted, listing
 from shadowcat.irt.reading import side_by_side
-from shadowcat.report import figures
+from shadowcat.report.charts import Axis, Chart, Mark
 from shadowcat.report.page import Chapter, Page
 from shadowcat.service.results import Results
-from shadowcat.simulation.figures import exposure_figure
+from shadowcat.service.versions import Version
+from shadowcat.simulation import findings
+from shadowcat.simulation.figures import by_use, exposure_chart
 from shadowcat.simulation.scores_report import precision_part, reported_parts, result_notes
-from shadowcat.simulation.tables import free_items_over_cap, precision, scales
+from shadowcat.simulation.tables import precision, scales
 
 _LISTED = 10
 _PERIODS = {"min": "minute", "h": "hour", "D": "day"}
@@ -32,6 +32,8 @@ class Activity:
     examinees: pd.DataFrame
     items: pd.DataFrame
     field_items: pd.DataFrame
+    designs: Mapping[tuple[str, int], Design]
+    """By the `pool` and `version` that the tables name."""
     withdrawn: pd.DataFrame = field(default_factory=pd.DataFrame)
     all_versions: bool = False
     """Whether each version's `items` count their use in the test's other versions too."""
@@ -40,7 +42,12 @@ class Activity:
 def page(result: Results) -> Page:
     summary = result.summary
     tables = result.examinees, result.items, result.field_items
-    test = Activity(result.name, summary["stop_reasons"], *tables)
+    test = Activity(
+        result.name,
+        summary["stop_reasons"],
+        *tables,
+        designs_of(each.version for each in result.cohorts),
+    )
     facts = {
         "Sessions": f"{summary['examinees']:,}",
         "Complete": f"{summary['finished']:,}",
@@ -71,10 +78,23 @@ def page(result: Results) -> Page:
     return Page(title, facts, parts, notes, reading=side_by_side(readings))
 
 
+def designs_of(versions: Iterable[Version]) -> dict[tuple[str, int], Design]:
+    return {(each.labels["pool"], each.labels["version"]): each.design for each in versions}
+
+
+def _each_version(test: Activity) -> Iterator[tuple[str, Design, pd.DataFrame]]:
+    """Its name, its design and its items."""
+    for (pool, version), design in test.designs.items():
+        own = (test.items["pool"] == pool) & (test.items["version"] == version)
+        yield f"{pool}, version {version}", design, test.items[own]
+
+
 def notes_on(test: Activity) -> list[str]:
-    over = free_items_over_cap(test.items)
-    note = f"{test.name}: the blueprint left no way to keep {listing(over, 12)} under the cap."
-    notes = [note] if over else []
+    notes = [
+        f"{name}: {note}"
+        for name, design, items in _each_version(test)
+        for note in findings.over_cap_notes(design, items)
+    ]
     if len(missing := _missing(test)):
         rules = dict.fromkeys("; ".join(missing["missed_rules"]).split("; "))
         notes.append(
@@ -136,39 +156,38 @@ def _volume(test: Activity) -> Chapter:
     return Chapter(
         "Volume",
         f"When {counted(len(examinees), 'session')} began, and how the last few stand.",
-        [_volume_figure(pd.to_datetime(examinees["started"]))],
+        [_volume_chart(pd.to_datetime(examinees["started"]))],
         latest.assign(started=latest["started"].str[:19].str.replace("T", " ")),
     )
 
 
-def _volume_figure(starts: pd.Series) -> Figure:
+def _volume_chart(starts: pd.Series) -> Chart:
     hours = (starts.max() - starts.min()).total_seconds() / 3600
     period = "min" if hours < 3 else "h" if hours < 120 else "D"
     counts = starts.dt.floor(period).value_counts()
     width = pd.Timedelta(f"1{period}")
-    figure, (plot,) = figures.panels(height=2.4)
-    with rc_context({"date.converter": "concise"}):
-        plot.bar(counts.index, counts, 0.9 * width.to_numpy(), align="edge", color=figures.BLUE)
-    last = counts.index.max() + width
-    plot.set(xlim=(min(counts.index.min(), last - 20 * width), last + width / 2), xlabel="UTC")
-    plot.set_ylabel(f"starts per {_PERIODS[period]}")
-    plot.yaxis.set_major_locator(MaxNLocator(integer=True))
-    return figure
+    table = counts.sort_index().rename_axis("from").reset_index(name="starts")
+    table["to"] = table["from"] + width
+    table["middle"] = table["from"] + width / 2
+    marks = [Mark("bars", "starts", x_range=("from", "to"))]
+    title = f"Starts per {_PERIODS[period]}"
+    # At least twenty periods, or a lone bar would fill the chart. Times are in milliseconds.
+    first = min(table["from"].min(), table["to"].max() - 20 * width)
+    axis = Axis("UTC", low=1000 * first.timestamp())
+    return Chart(title, table, "middle", marks, axis, hidden=["middle"], size="full")
 
 
 def _exposure(test: Activity) -> list[Chapter]:
     parts = []
     scope = ", over every version that holds it," if test.all_versions else ""
-    for (pool, version), table in test.items.groupby(["pool", "version"], sort=False):
+    for name, design, table in _each_version(test):
         cap = None if table["cap"].isna().all() else float(table["cap"].max())
         free = table["exposure"][~table["forced"]].to_numpy()
-        text = (
-            f"The top rate of a free item{scope} is {free.max(initial=0):.3f}. The"
-            " ceiling allows a few examinees beyond the cap, so rates pass it while they are few."
-        )
-        top = table.nlargest(_LISTED, "count")[["item", "exposure", "count", "forced"]]
-        figure = exposure_figure(table, cap)
-        parts.append(Chapter(f"Exposure in {pool}, version {version}", text, [figure], top))
+        text = f"The top rate of a free item{scope} is {free.max(initial=0):.3f}."
+        text += f" {findings.exposure_control(design)}"
+        top = by_use(table[["item", "exposure", "count", "forced"]])
+        figure = exposure_chart(top, cap)
+        parts.append(Chapter(f"Exposure in {name}", text, [figure], top))
     return parts
 
 

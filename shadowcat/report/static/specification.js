@@ -1,0 +1,167 @@
+// Turns a chart, as charts.py describes it, into a Vega-Lite specification.
+// Vega sees only fields that are named here, and numbers. Labels are data that it looks up by
+// number, so no user's text is ever part of an expression.
+"use strict";
+
+const PALETTE = ["blue", "orange", "green", "red", "purple", "teal", "brown", "pink"];
+const paint = (colour) => `var(--${colour})`;
+const named = (columns, name) => columns.find((column) => column.name === name);
+const LOOK = {
+  aria: false,
+  background: null,
+  font: "system-ui, sans-serif",
+  view: { stroke: null },
+  axis: {
+    domainColor: paint("grey"), tickColor: paint("grey"), gridColor: paint("edge"),
+    labelColor: paint("soft"), titleColor: paint("soft"),
+    labelFontSize: 11, titleFontSize: 12, titleFontWeight: "normal",
+  },
+};
+
+/** The places that a mark draws, each with the row that it stands for. */
+function placesOf(mark, chart, columns, rows) {
+  const [x0, x1] = mark.x_range ?? [];
+  const [y0, y1] = mark.y_range ?? [];
+  const names = { x: mark.x || chart.x, y: mark.y, x0, x1, y0, y1, size: mark.size, by: mark.by, each: mark.each };
+  const fields = Object.entries(names).filter(([, name]) => name);
+  const sources = fields.map(([field, name]) => [field, named(columns, name).values]);
+  const only = mark.only && named(columns, mark.only);
+  const text = mark.text && named(columns, mark.text);
+  return rows.filter((row) => !only || cell(only, row) === "yes").map((row) => {
+    const place = { row, text: text ? cell(text, row).split("\n") : "" };
+    for (const [field, values] of sources) {
+      place[field] = Number.isFinite(values[row]) ? values[row] : null;
+    }
+    return place;
+  }).filter((place) => place.x !== null && place.y !== null);
+}
+
+/** Gives each place its colour, and returns the mark's entries in the legend. */
+function colourPlaces(mark, places, columns, most) {
+  const entry = (label, colour) => ({ label, colour, kind: mark.kind, dashed: mark.dashed });
+  const column = mark.by && named(columns, mark.by);
+  const series = column ? [...new Set(column.values)].filter((value) => value !== null) : [];
+  mark.crowded = series.length > most;
+  const apart = column && !mark.crowded;
+  for (const place of places) {
+    place.colour = paint(apart ? PALETTE[series.indexOf(place.by)] ?? "grey" : mark.colour);
+    place.line = `${place.by} ${place.each}`;
+  }
+  if (!apart) return mark.label && places.length ? [entry(mark.label, mark.colour)] : [];
+  const prefix = column.kind === "number" ? `${column.heading} ` : "";
+  const drawn = new Set(places.map((place) => place.by));
+  return series.flatMap((value, at) => drawn.has(value)
+    ? [entry(prefix + cell(column, column.values.indexOf(value)), PALETTE[at])] : []);
+}
+
+/** The scale and axis of "x" or "y", which all layers share. */
+function channelOf(side, column, axis, layers, room) {
+  const title = axis.label || column.heading;
+  const ticks = Math.max(2, Math.round(room / (side === "x" ? 80 : 45)));
+  if (column.kind === "text") {
+    const look = {
+      title: axis.label || null, labelExpr: `${side}_labels[datum.value]`, ticks: false, domain: false,
+      labelPadding: 6, labelOverlap: side === "x" && "greedy", labelSeparation: 8, labelAngle: 0,
+      labelLimit: side === "x" ? 120 : room * 0.45,
+    };
+    const scale = { type: "band", paddingInner: 0.12 };
+    return { type: "ordinal", scale, axis: axis.hidden ? null : look };
+  }
+  const scale = { zero: false, nice: side === "y" };
+  if (axis.low !== null) scale.domainMin = axis.low;
+  if (axis.high !== null) scale.domainMax = axis.high;
+  if (axis.low === null && axis.high === null) scale.padding = side === "x" ? 10 : undefined;
+  const look = { title, titleLimit: room, tickCount: ticks, labelOverlap: true, grid: side === "y" };
+  if (column.kind === "time") {
+    const format = { hours: "%H:%M", minutes: "%H:%M", seconds: "%H:%M:%S", date: "%b %d", week: "%b %d" };
+    return { type: "temporal", scale: { ...scale, type: "utc" }, axis: { ...look, format } };
+  }
+  const whole = layers.every(({ places }) => places.every((place) => Number.isInteger(place[side])));
+  if (whole) look.labelExpr = "datum.value % 1 ? '' : datum.label";
+  if (whole) look.tickMinStep = 1;
+  if (axis.log) scale.type = "log";
+  return { type: "quantitative", scale, axis: axis.hidden ? null : look };
+}
+
+/** The Vega-Lite layers of one mark. */
+function layersOf({ mark, places }, channels, clip) {
+  const x = (field = "x") => ({ ...channels.x, field, stack: null });
+  const y = (field = "y") => ({ ...channels.y, field, stack: null });
+  const layer = (look, encoding = {}) => ({
+    data: { values: places.map((place) => ({ ...place })) },
+    mark: { clip, ...look },
+    encoding: { x: x(), y: y(), color: { field: "colour", type: "nominal", scale: null }, ...encoding },
+  });
+  const across = mark.x_range && { x: x("x0"), x2: { field: "x1" } };
+  const up = mark.y_range && { y: y("y0"), y2: { field: "y1" } };
+  const sized = (range) => mark.size && { field: "size", type: "quantitative", scale: { range, zero: true }, legend: null };
+  const size = (range) => mark.size ? { size: sized(range) } : {};
+  const detail = { field: "line", type: "nominal" };
+  const stroke = {
+    type: "line", strokeWidth: mark.crowded || mark.each ? 1 : 1.8, opacity: mark.crowded ? 0.45 : 1,
+    strokeDash: mark.dashed ? [5, 4] : [1, 0], interpolate: mark.kind === "steps" ? "step-after" : "linear",
+  };
+  const lines = () => [up && layer({ type: "area", opacity: 0.16 }, { ...up, detail }), layer(stroke, { detail })];
+  const lying = channels.y.type === "ordinal";
+  const extent = lying ? across || { x2: { datum: 0 } } : { ...across, ...(up || { y2: { datum: 0 } }) };
+  const dot = { type: "point", filled: !mark.dashed, size: places.length > 300 ? 14 : 42, opacity: places.length > 300 ? 0.6 : 1 };
+  const drawn = {
+    line: lines,
+    steps: lines,
+    area: () => [layer({ type: "area", interpolate: "step", opacity: 0.85 }, { ...(up || { y2: { datum: 0 } }), detail })],
+    points: () => [
+      ...[across, up].map((ends) => ends && layer({ type: "rule", opacity: 0.55, strokeWidth: 1.5 }, ends)),
+      layer(dot, size([6, 160])),
+    ],
+    bars: () => [layer(across && !lying ? { type: "rect", stroke: paint("paper"), strokeWidth: 0.6 } : { type: "bar" }, extent)],
+    cells: () => [layer({ type: "rect" }, mark.size ? { opacity: sized([0.05, 0.6]) } : {})],
+    segments: () => [layer({ type: "rule", opacity: 0.5 }, { ...across, ...up, ...size([0.5, 14]) })],
+    text: () => [],
+  }[mark.kind]();
+  const beside = mark.kind === "points" ? { dx: 7, dy: -7, align: "left" } : {};
+  const words = { text: { field: "text" }, color: { value: paint("ink") } };
+  const lift = { expr: "-6.5 * (length(datum.text) - 1)" };
+  const halo = { stroke: paint("paper"), strokeWidth: 5, strokeJoin: "round" };
+  const writing = { type: "text", fontSize: 11, lineHeight: 13, dy: lift, ...beside };
+  if (mark.kind === "text") drawn.push(layer({ ...writing, ...halo }, words));
+  if (mark.text) drawn.push(layer(writing, words));
+  return drawn.filter(Boolean);
+}
+
+function guideLayer(guide, channels) {
+  return {
+    data: { values: [{ at: guide.value }] },
+    mark: { type: "rule", color: paint(guide.colour), strokeDash: [5, 4], strokeWidth: 1.3 },
+    encoding: { [guide.axis]: { ...channels[guide.axis], field: "at" } },
+  };
+}
+
+/** The specification, the entries of the legend, and the places that can be pointed at. */
+function specify(chart, columns, rows, width, mostColours) {
+  const layers = chart.marks.map((mark) => ({ mark, places: placesOf(mark, chart, columns, rows) }));
+  const legend = layers.flatMap(({ mark, places }) => colourPlaces(mark, places, columns, mostColours));
+  for (const { label, colour } of chart.guides) {
+    if (label) legend.push({ label, colour, kind: "line", dashed: true });
+  }
+  const places = layers.flatMap((layer) => layer.places);
+  const sides = { x: named(columns, chart.x), y: named(columns, chart.marks[0].y) };
+  const listed = sides.y.kind === "text";
+  const count = listed ? new Set(places.map((place) => place.y)).size : 0;
+  const height = listed ? Math.min(21 * count, 1000) + 45 : chart.size === "small" ? 150 : 250;
+  const channels = {
+    x: channelOf("x", sides.x, chart.axes.x, layers, width),
+    y: channelOf("y", sides.y, chart.axes.y, layers, listed ? width : height - 30),
+  };
+  const beyond = (side) => places.some((place) => [side, `${side}0`, `${side}1`].some((field) =>
+    place[field] < (chart.axes[side].low ?? -Infinity) || place[field] > (chart.axes[side].high ?? Infinity)));
+  const specification = {
+    width, height, autosize: { type: "fit", contains: "padding" }, padding: 4, config: LOOK,
+    params: ["x", "y"].map((side) => ({ name: `${side}_labels`, value: sides[side].labels ?? [] })),
+    layer: [
+      ...layers.filter((layer) => layer.places.length)
+        .flatMap((layer) => layersOf(layer, channels, beyond("x") || beyond("y"))),
+      ...chart.guides.map((guide) => guideLayer(guide, channels)),
+    ],
+  };
+  return { specification, legend, places };
+}
