@@ -74,7 +74,7 @@ function channelOf(side, column, axis, layers, room) {
   const look = { title, titleLimit: room, tickCount: ticks, labelOverlap: true, grid: side === "y" };
   if (column.kind === "time") {
     const format = { hours: "%H:%M", minutes: "%H:%M", seconds: "%H:%M:%S", date: "%b %d", week: "%b %d" };
-    return { type: "temporal", scale: { ...scale, type: "utc" }, axis: { ...look, format } };
+    return { type: "temporal", scale: { ...scale, zero: undefined, type: "utc" }, axis: { ...look, format } };
   }
   const whole = layers.every(({ places }) => places.every((place) => Number.isInteger(place[side])));
   if (whole) look.labelExpr = "datum.value % 1 ? '' : datum.label";
