@@ -18,10 +18,12 @@ import pandas as pd
 from scipy import sparse, stats
 from scipy.special import ndtr
 
-from shadowcat.calibration.abilities import Sample
 from shadowcat.calibration.diagnostics import diagnose
 from shadowcat.calibration.item_priors import ItemPriors
+from shadowcat.calibration.new_items import NewItems
+from shadowcat.calibration.sample import Sample
 from shadowcat.calibration.sampler import SamplerSettings, sample_items
+from shadowcat.files.item_models import MODELS
 from shadowcat.model.calibrate import calibrate
 
 MCMCIRT1D = """
@@ -116,6 +118,11 @@ def growth():
         )
 
 
+def ogives(priors, guessing):
+    count = len(priors.mean)
+    return NewItems.of([MODELS[f"{2 + guessing}PNO"]] * count, np.ones(count, int), priors)
+
+
 def truth_ranks(replications, guessing, items=8, people=60, assumed=None):
     """Where true parameters, drawn from the prior, rank among 39 of their posterior's draws.
 
@@ -129,9 +136,8 @@ def truth_ranks(replications, guessing, items=8, people=60, assumed=None):
         chance = c + (1 - c) * ndtr(a * rng.standard_normal((people, 1)) + d)
         scores = (1 + (rng.random(chance.shape) < chance)) * (rng.random(chance.shape) < 0.8)
         sample = Sample(sparse.csr_array(scores), np.zeros(people, int))
-        draws = sample_items(
-            sample, assumed or prior, guessing, SamplerSettings(13, 21, 45), seed
-        ).items
+        new = ogives(assumed or prior, guessing)
+        draws = sample_items(sample, new, SamplerSettings(13, 21, 45), seed).items
         truth = np.column_stack([a, d, c][: 2 + guessing])
         errors = draws[::10].reshape(39, *truth.shape) - truth
         found.append((np.hstack([errors, errors.mean(axis=1, keepdims=True)]) < 0).sum(axis=0))

@@ -2,40 +2,57 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
-from shadowcat.calibration.inputs import FixedPool, read_item_priors, read_pretest
-from shadowcat.calibration.item_priors import ItemPriors
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from shadowcat.calibration.anchors import check_anchors
+from shadowcat.calibration.inputs import Pretest
+from shadowcat.calibration.item_list import ItemList
+from shadowcat.calibration.mode import Mode, find_item_mode
+from shadowcat.calibration.new_items import NewItems
 from shadowcat.calibration.result import Calibration
 from shadowcat.calibration.sampler import SamplerSettings, sample_items
-from shadowcat.errors import InputError
-from shadowcat.files.reading import Source
 from shadowcat.simulation.workers import Progress, worker_count
+
+_PLAINLY_NEGATIVE = -3
+"""In standard errors of the slope."""
 
 
 def calibrate(
-    responses: Source,
-    model: str,
-    fixed: FixedPool | None,
-    priors: Source | ItemPriors | None,
-    group: str | None,
-    ignore: Sequence[str],
-    settings: SamplerSettings,
+    name: str,
+    pretest: Pretest,
+    listed: ItemList,
+    keep_anchors: bool,
+    sampler: SamplerSettings | None,
     seed: int,
     workers: int | None,
     progress: Progress | None,
 ) -> Calibration:
-    if model.upper() not in ("2PNO", "3PNO"):
-        raise InputError(f"the model {model!r} cannot be calibrated", "ask for 2PNO or 3PNO")
-    pretest = read_pretest(responses, fixed, group, [ignore] if isinstance(ignore, str) else ignore)
-    if priors is None:
-        priors = ItemPriors.alike(len(pretest.ids))
-    elif not isinstance(priors, ItemPriors):
-        priors = read_item_priors(priors, pretest)
-    guessing = model.upper() == "3PNO"
+    """The mode comes first in any case. Without a `sampler`, it is the result."""
     threads = worker_count(workers)
-    draws = sample_items(pretest.sample, priors, guessing, settings, seed, threads, progress)
-    name = Path(responses).stem if isinstance(responses, str | os.PathLike) else "responses"
-    return Calibration(name, pretest, draws, seed)
+    if sampler:
+        sampler.rounds(*pretest.items.estimated.shape)  # refuses a run too large, before any work
+    with threadpool_limits(1):
+        check = None
+        if pretest.fixed:
+            check, pretest, mode = check_anchors(pretest, keep_anchors)
+        else:
+            mode = find_item_mode(pretest.sample, pretest.items)
+        if sampler is None:
+            found = mode.estimates
+            return Calibration(name, pretest, listed.attributes, check, found, None, seed)
+        items = _with_signs(pretest.items, mode)
+    draws = sample_items(pretest.sample, items, sampler, seed, threads, progress, mode.groups)
+    return Calibration(name, pretest, listed.attributes, check, draws.estimates(), draws, seed)
+
+
+def _with_signs(items: NewItems, mode: Mode) -> NewItems:
+    """The sampler keeps each slope on one side of 0, lest the whole scale turn round."""
+    negative = items.estimated[:, 0] & (mode.values[:, 0] < 0)
+    if not negative.any():
+        return items
+    errors = np.sqrt(mode.estimates.covariance[:, 0, 0])
+    negative &= mode.values[:, 0] < _PLAINLY_NEGATIVE * errors
+    return replace(items, slopes=np.where(negative, -1.0, items.slopes))

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from shadowcat.calibration.chains import ogives
+from shadowcat.calibration.parameter_table import table_scale
 from shadowcat.calibration.result import Calibration
-from shadowcat.report.charts import Axis, Chart, Mark, curves
+from shadowcat.calibration.sampler import Draws
+from shadowcat.report.charts import Axis, Chart, Guide, Mark, curves
 
 MOST_CURVES = 20
 _MOST_WITH_BARS = 200
@@ -13,8 +14,11 @@ _MOST_DRAWS = 500
 
 
 def parameter_chart(result: Calibration) -> Chart:
-    items = result.items
-    edges = result.pretest.origin + result.pretest.unit * np.array([-5, 5])
+    """An item with several steps stands at their mean, with their mean error."""
+    means = {b: result.items.filter(regex=rf"^{b}\d*$").mean(axis=1) for b in ("b", "se_b")}
+    items = result.items.assign(**means)
+    origin, unit = table_scale(result.pretest)
+    edges = origin + unit * np.array([-5, 5])
     placed = items["b"].clip(*edges)
     drawn = {
         "placed": placed,
@@ -38,14 +42,13 @@ def parameter_chart(result: Calibration) -> Chart:
 
 def fit_charts(result: Calibration) -> list[Chart]:
     items = result.items
-    origin = result.pretest.origin
-    unit = result.pretest.unit
+    origin, unit = table_scale(result.pretest)
     doubtful = ~items["flag"].isin(["", "not converged"])
     chosen = np.lexsort((-items["rmsd"] * np.sqrt(items["answers"]), ~doubtful))[:MOST_CURVES]
     grid = np.linspace(-3.5, 3.5, 29)
-    fitted = ogives(result.estimates[chosen]).probabilities(grid[:, None])[1].T
-    right, _, theta = result.draws.fit.means
-    examinees = result.draws.fit.examinees
+    fitted = (result.bank.expected_scores(grid[:, None]) / result.bank.top_scores).T[chosen]
+    right, _, theta = result.estimates.fit.means
+    examinees = result.estimates.fit.examinees
     marks = [
         Mark("line", "curve"),
         Mark("points", "share_right", size="examinees", colour="orange"),
@@ -58,15 +61,37 @@ def fit_charts(result: Calibration) -> list[Chart]:
         table = pd.concat(map(pd.DataFrame, pieces))
         table["ability"] = origin + unit * table["ability"]
         title = items["id"].iloc[item] + " (flagged)" * bool(doubtful.iloc[item])
-        axis = Axis("share right", 0, 1)
+        axis = Axis(
+            "share right" if result.bank.top_scores[item] == 1 else "share of top score", 0, 1
+        )
         charts.append(Chart(title, table, "ability", marks, y_axis=axis, size="small"))
     return charts
 
 
-def chain_charts(result: Calibration) -> list[Chart]:
+def anchor_chart(result: Calibration) -> Chart:
+    anchors = result.anchors
+    drawn = {
+        "drifted": anchors["status"] != "fixed",
+        "from": anchors["displacement"] - anchors["se_displacement"],
+        "to": anchors["displacement"] + anchors["se_displacement"],
+    }
+    bars = ("from", "to") if len(anchors) <= _MOST_WITH_BARS else None
+    marks = [
+        Mark("points", "displacement", y_range=bars),
+        Mark("points", "displacement", "drifted", only="drifted", colour="red"),
+    ]
+    table = anchors.assign(**drawn, place=np.arange(len(anchors)) + 1)
+    axis = Axis("the anchors, in the pool's order")
+    hidden = [*drawn, "place"]
+    return Chart(
+        "Each anchor", table, "place", marks, axis, guides=[Guide(0)], hidden=hidden, size="full"
+    )
+
+
+def chain_charts(result: Calibration, run: Draws) -> list[Chart]:
     """Of the two parameters with the fewest effective draws."""
-    effective = result.draws.diagnostics.effective
-    draws = result.draws.items
+    effective = run.diagnostics.effective
+    draws = run.items
     sweeps = np.arange(0, len(draws), -(-len(draws) // _MOST_DRAWS))
     chains = np.arange(draws.shape[1]) + 1
     charts = []
@@ -74,7 +99,9 @@ def chain_charts(result: Calibration) -> list[Chart]:
         item, parameter = divmod(int(at), effective.shape[1])
         values = draws[sweeps, :, item, parameter].T
         table = curves(sweeps + 1, "draw", chains, "chain", value=values)
-        what = ("Slope", "Intercept", "Lower asymptote")[parameter]
+        top = result.pretest.items.tops[item]
+        steps = [f"Intercept {step + 1}" for step in range(top)] if top > 1 else ["Intercept"]
+        what = ["Slope", *steps, "Lower asymptote"][min(parameter, top + 1)]
         title = f"{what} of {result.pretest.ids[item]}"
         charts.append(
             Chart(title, table, "draw", [Mark("line", "value", by="chain", each="chain")])

@@ -1,5 +1,7 @@
 """What a calibration reads: the answers, the examinees' groups, and priors on the new items."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shadowcat.arrays import Ints
-from shadowcat.calibration.abilities import Sample
+from shadowcat.calibration.fixed_pool import FixedPool
+from shadowcat.calibration.item_list import ItemList
 from shadowcat.calibration.item_priors import ItemPriors, rescaling
+from shadowcat.calibration.new_items import NewItems, errors_of, values_of
+from shadowcat.calibration.sample import Sample
 from shadowcat.errors import InputError, Problems, listing, suggest
 from shadowcat.files.names import ItemHeaders
 from shadowcat.files.pool import PoolTables, build_pool
@@ -16,76 +21,98 @@ from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.priors import find_column, read_levels
 from shadowcat.files.reading import Source, read_table
 from shadowcat.files.responses import Responses, read_responses
-from shadowcat.irt.families import LOGISTIC_METRIC, NormalOgive
-from shadowcat.irt.pool import Pool
-from shadowcat.irt.settings import AbilitySettings
+from shadowcat.files.table import Table
+from shadowcat.irt.bank import Bank
+from shadowcat.irt.families import FAMILIES
+from shadowcat.irt.scale import from_scale
 
 _MOST_GROUPS = 200
+_FARTHEST_PRIOR = 8
+"""In deviations of ability. Priors that typically lie further out are on another scale."""
 
 
-class FixedPool(NamedTuple):
-    """The items that keep their parameters and set the scale, with their model's settings."""
+class Coding(NamedTuple):
+    """How the answers are coded, and how the slopes are to be written."""
 
-    pool: Pool
-    ability: AbilitySettings
-    scaling: float
     lowest_score: int | None
-
-    def scale(self) -> tuple[float, float]:
-        """The origin and unit on which ability is roughly standard normal."""
-        if self.pool.bank.dimensions > 1:
-            raise InputError(
-                f"the pool has {self.pool.bank.dimensions} dimensions, and calibration has one",
-                "fix a pool of the items that measure the same ability as the new ones",
-            )
-        prior = self.ability.prior(1)
-        return prior.mean.item(), prior.deviations.item()
-
-    @property
-    def usual_scaling(self) -> float:
-        """The scaling constant that most of the logistic items have, or else the model's."""
-        counts = {scaling: n for scaling, n in self.pool.reading.scalings.items() if scaling}
-        return max(counts, key=counts.__getitem__, default=self.scaling)
+    skipped: str
+    scaling: float
 
 
 class Pretest(NamedTuple):
-    """The `sample` with its labels. The sampler works on the scale (θ − origin) / unit."""
+    """The `sample` with its labels. Both methods work on the scale (θ − origin) / unit."""
 
     sample: Sample
     ids: Sequence[str]
+    items: NewItems
+    anchors: Ints
+    """The places in the fixed pool of the sample's fixed items."""
     group_names: Sequence[str]
     unanswered: Sequence[str]
-    """Items that the table names but nobody answered, which are left out."""
+    """Items that the tables name but nobody answered, which are left out."""
+    skips: int
     fixed: FixedPool | None
+    coding: Coding
     origin: float
     unit: float
 
 
 def read_pretest(
-    responses: Source, fixed: FixedPool | None, group: str | None, ignore: Sequence[str]
+    responses: Source,
+    listed: ItemList,
+    fixed: FixedPool | None,
+    coding: Coding,
+    group: str | None,
+    ignore: Sequence[str],
 ) -> Pretest:
-    """Examinees who answered no new item are left out."""
+    """Examinees who answered no new item are left out. The items have the default priors."""
     origin, unit = fixed.scale() if fixed else (0.0, 1.0)
-    pool, lowest = (fixed.pool, fixed.lowest_score) if fixed else (None, None)
-    skipped = [*ignore, group] if group else list(ignore)
-    answered = read_responses(responses, pool, skipped, new_items=True, lowest_score=lowest)
+    pool = fixed.pool if fixed else None
+    left_out = [*ignore, group] if group else list(ignore)
+    answered = read_responses(responses, pool, left_out, listed.top_scores, coding.lowest_score)
+    skips = answered.skips.nnz
+    answered = answered.counting(coding.skipped)
     known, new, unanswered = _split_items(answered, len(pool) if pool else 0)
     rows = np.flatnonzero(np.diff(answered.scores[:, new].indptr))
     group_names, groups = _read_groups(answered, group, rows)
     scores = answered.scores[rows]
+    known = np.intersect1d(known, scores.indices)
     sample = Sample(scores[:, new], groups)
     if fixed:
         bank = fixed.pool.bank.take(known).rescaled(np.array([origin]), np.array([[unit]]))
         sample = replace(sample, fixed=(bank, scores[:, known]))
     ids = [answered.items[at] for at in new]
-    if apart := [ids[at] for at in np.flatnonzero(sample.linked_sets())]:
-        base = "the fixed pool" if fixed else "the first group"
+    _check_links(sample, ids, answered.about.name)
+    unanswered += _listed_only(listed, answered, ignore)
+    tops = answered.top_scores[new]
+    models = [listed.model(name, top) for name, top in zip(ids, tops.tolist(), strict=True)]
+    rasch_slope = fixed.rasch_slope if fixed else coding.scaling
+    items = NewItems.of(models, tops, ItemPriors.alike(len(ids)), rasch_slope)
+    return Pretest(
+        sample, ids, items, known, group_names, unanswered, skips, fixed, coding, origin, unit
+    )
+
+
+def _check_links(sample: Sample, ids: Sequence[str], file: str) -> None:
+    if apart := [ids[at] for at in np.flatnonzero(sample.linked_sets()).tolist()]:
+        base = "the fixed pool" if sample.fixed else "the first group"
         raise InputError(
             f"no common items link {listing(apart)} to {base}, so they have no place on its scale",
             "add answers to common items, check their ids, or calibrate these items by themselves",
-            answered.about.name,
+            file,
         )
-    return Pretest(sample, ids, group_names, unanswered, fixed, origin, unit)
+
+
+def _listed_only(listed: ItemList, answered: Responses, ignore: Sequence[str]) -> list[str]:
+    """The items of the user's list that the answers do not name. A misspelt id would be one."""
+    if listed.listed is None:
+        return []
+    file, ids = listed.listed
+    named = {*answered.items, *ignore}
+    if named.isdisjoint(ids):
+        cause = "the answers name none of these items"
+        raise InputError(cause, "give them a column id with the ids that the answers use", file)
+    return [name for name in ids if name not in named]
 
 
 def _split_items(answered: Responses, fixed: int) -> tuple[Ints, Ints, list[str]]:
@@ -120,34 +147,62 @@ def _read_groups(answered: Responses, column: str | None, rows: Ints) -> tuple[l
     return list(map(str, number)), np.array([number[cell] for cell in cells])
 
 
-def read_item_priors(source: Source, pretest: Pretest) -> ItemPriors:
-    """From an item table with standard errors. Items that it lacks get the default prior."""
+def with_priors(pretest: Pretest, priors: Source | ItemPriors) -> Pretest:
+    """Items that a table of priors lacks keep the default prior."""
+    items = pretest.items
+    if isinstance(priors, ItemPriors):
+        chosen = priors.with_steps(items.tops)
+    else:
+        chosen = items.priors.replaced(*_read_priors(priors, pretest))
+    return pretest._replace(items=replace(items, priors=chosen))
+
+
+def _read_priors(source: Source, pretest: Pretest) -> tuple[Ints, ItemPriors]:
+    """The new items that the table has, and their priors."""
+    table, bank, own = _prior_items(source, pretest)
+    items = pretest.items
+    problems = Problems()
+    kinds = np.array([FAMILIES.index(items.models[at].family) for at in own])
+    tops = items.tops[own]
+    other = (bank.top_scores != tops) | ((bank.kinds != kinds) & (tops > 1))
+    fix = "give the item that model and max_score with --items, or take this row out"
+    table.complain(other, "the prior is of another model, or has other scores", fix, problems)
+    problems.raise_any()
+    change = rescaling(pretest.origin, pretest.unit, bank.intercepts.shape[1])
+    metric = bank.by_family(lambda family: family.metric)[:, None]
+    mean = np.nan_to_num(values_of(bank)) @ change.T / metric
+    errors = change @ errors_of(bank) / metric[..., None]
+    covariance = errors @ errors.mT
+    estimated = (np.flatnonzero(row) for row in items.estimated[own, : items.categories])
+    pairs = zip(covariance, estimated, strict=True)
+    flat = [np.linalg.eigvalsh(each[np.ix_(at, at)])[0] < 1e-12 for each, at in pairs]
+    fix = "give se_a and se_b above 0; to fix an item, put it in the fixed pool"
+    table.complain(flat, "the prior has no spread", fix, problems)
+    if np.median(np.abs(mean[:, 1] / mean[:, 0])) > _FARTHEST_PRIOR:
+        fix = "name the model whose units they are in with --fixed"
+        problems.add("the priors are far from the scale of ability", fix, table.name)
+    problems.raise_any()
+    guessing = np.column_stack([bank.lower, np.sqrt(bank.error_covariance[:, -2, -2])])
+    return own, ItemPriors(mean, covariance, guessing)
+
+
+def _prior_items(source: Source, pretest: Pretest) -> tuple[Table, Bank, Ints]:
+    """The table's rows about new items, read in the units of the pool, and those items' places."""
     problems = Problems()
     table = read_table(source, ItemHeaders(), "priors")
-    pool = build_pool(PoolTables([table]), PoolSettings(items=table.name), problems, None)
+    settings = PoolSettings(items=table.name, scaling=pretest.coding.scaling, partial=True)
+    pool = build_pool(PoolTables([table]), settings, problems, None)
     problems.raise_any()
     own = {name: at for at, name in enumerate(pretest.ids) if name in pool.position}
-    if pool.bank.errors is None or pool.bank.dimensions > 1 or not own:
+    bank = pool.bank
+    if bank.errors is None or bank.dimensions > 1 or not own:
         raise InputError(
             "the priors need the columns a, b, se_a and se_b" if own else "no new item has a prior",
             "give the new items as shadowcat predict-items or calibrate writes them",
             table.name,
         )
-    bank = pool.bank.take(pool.positions(own))
+    if pretest.fixed and pretest.fixed.settings.on_scale:
+        bank = from_scale(bank, [pretest.fixed.units], np.array(pool.reading.slopeless))
     row_of = {name: row for row, name in pool.reading.tables[0].rows.items()}
-    table = table.take([row_of[name] for name in own])
-    other = bank.by_family(lambda family: family is not NormalOgive)
-    fix = f"use 2PNO or 3PNO; divide a logistic slope and its error by {LOGISTIC_METRIC}"
-    table.complain(other, "the prior is not of a normal ogive", fix, problems)
-    covariance = bank.error_covariance
-    flat = np.linalg.det(covariance[:, :2, :2]) < 1e-16
-    fix = "give se_a and se_b above 0; to fix an item, put it in the fixed pool"
-    table.complain(flat, "the prior has no spread", fix, problems)
-    problems.raise_any()
-    change = rescaling(pretest.origin, pretest.unit)
-    return ItemPriors.alike(len(pretest.ids)).replaced(
-        list(own.values()),
-        np.column_stack([bank.slopes, bank.intercepts[:, 0]]) @ change.T,
-        change @ covariance[:, :2, :2] @ change.T,
-        np.column_stack([bank.lower, np.sqrt(covariance[:, -2, -2])]),
-    )
+    rows = [row_of[name] for name in own]
+    return table.take(rows), bank.take(pool.positions(own)), np.array(list(own.values()))

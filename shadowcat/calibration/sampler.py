@@ -9,12 +9,14 @@ from numbers import Integral
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shadowcat.arrays import Floats
-from shadowcat.calibration.abilities import Sample, Singles
+from shadowcat.arrays import Bools, Floats
+from shadowcat.calibration.abilities import Singles
 from shadowcat.calibration.chains import Chains
 from shadowcat.calibration.diagnostics import Diagnostics, diagnose
+from shadowcat.calibration.estimates import Estimates
 from shadowcat.calibration.item_fit import ItemFit
-from shadowcat.calibration.item_priors import ItemPriors
+from shadowcat.calibration.new_items import NewItems
+from shadowcat.calibration.sample import Sample
 from shadowcat.errors import InputError, Problems
 
 _ROUNDS = (300, 500, 800, 1300, 2000, 3200, 5000)
@@ -59,31 +61,51 @@ class SamplerSettings:
 @dataclass(frozen=True, eq=False)
 class Draws:
     items: Singles
-    """Draws × chains × items × (a, d) or (a, d, c)."""
+    """Draws × chains × items × (a, d1, d2, ..., and c if any item guesses), with d = −ab."""
     groups: Floats
     """Draws × chains × groups × (mean, deviation)."""
     diagnostics: Diagnostics
     """Of the items' parameters."""
     fit: ItemFit
 
+    def estimates(self) -> Estimates:
+        """The posterior's means and covariances."""
+        count, size = self.items.shape[2:]
+        covariance = np.empty((count, size, size))
+        for item in range(count):
+            draws = np.nan_to_num(self.items[:, :, item].reshape(-1, size))
+            covariance[item] = np.cov(draws.T)
+        return Estimates(
+            self.items.mean(axis=(0, 1), dtype=float),
+            covariance,
+            self.groups.mean(axis=(0, 1)),
+            self.groups.std(axis=(0, 1)),
+            np.asarray(self.diagnostics.converged.all(axis=1)),
+            self.fit,
+        )
+
 
 def sample_items(
     sample: Sample,
-    priors: ItemPriors,
-    guessing: bool,
+    new: NewItems,
     settings: SamplerSettings,
     seed: int,
     workers: int = 1,
     progress: Callable[[int, int], None] | None = None,
+    start: Floats | None = None,
 ) -> Draws:
-    """Draw from the items' posterior. A seed gives one result however many `workers` there are."""
+    """Draw from the items' posterior. A seed gives one result however many `workers` there are.
+
+    The groups `start` from these means and log deviations, or else as standard normal.
+    """
     warmup = settings.warmup
-    rounds = settings.rounds(sample.scores.shape[1], 2 + guessing)
+    rounds = settings.rounds(*new.estimated.shape)
     report = progress or (lambda done, total: None)
-    chains = Chains(sample, priors, guessing, settings.chains, np.random.default_rng(seed))
-    items = np.empty((rounds[-1], *chains.items.shape), np.float32)
+    start = np.zeros((sample.group_count, 2)) if start is None else start
+    chains = Chains(sample, new, start, settings.chains, np.random.default_rng(seed))
+    items = np.empty((rounds[-1], settings.chains, *new.estimated.shape), np.float32)
     groups = np.empty((rounds[-1], *chains.groups.shape))
-    fit = ItemFit(sample.scores.shape[1])
+    fit = ItemFit(new.tops)
     threaded = workers > 1 and sample.scores.nnz > FEWEST_ANSWERS_FOR_THREADS
     with threadpool_limits(1), ThreadPoolExecutor(workers) as threads:
         mapper = threads.map if threaded else map
@@ -92,14 +114,28 @@ def sample_items(
                 chains.lay_nodes()
             chains.sweep(mapper, accept_all=done < min(warmup // 3, 50))
             report(done + 1, warmup + rounds[0])
-        for start, end in pairwise([0, *rounds]):
-            for done in range(start, end):
+        for first, end in pairwise([0, *rounds]):
+            for done in range(first, end):
                 chains.sweep(mapper)
                 items[done], groups[done] = chains.reported()
                 if done % 5 == 0:
-                    fit.add(chains)
+                    _add_fit(fit, chains)
                 report(warmup + done + 1, warmup + end)
-            diagnostics = diagnose(items[:end])
+            diagnostics = _diagnose_estimated(items[:end], new.estimated)
             if diagnostics.converged.all():
                 break
     return Draws(items[:end], groups[:end], diagnostics, fit)
+
+
+def _add_fit(fit: ItemFit, chains: Chains) -> None:
+    origin, unit = chains.scale()
+    theta = (chains.nodes[:, None] - origin) / unit
+    fit.add_drawn(chains.counts, chains.probabilities, theta, chains.rng)
+
+
+def _diagnose_estimated(draws: Singles, estimated: Bools) -> Diagnostics:
+    """Values that are not estimated count as converged."""
+    diagnostics = Diagnostics(np.zeros(estimated.shape), np.full(estimated.shape, np.inf))
+    for whole, found in zip(diagnostics, diagnose(draws[:, :, estimated]), strict=True):
+        whole[estimated] = found
+    return diagnostics

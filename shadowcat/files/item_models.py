@@ -13,6 +13,7 @@ from shadowcat.errors import InputError, counted, suggest
 from shadowcat.irt.families import Family, Graded, Logistic, NormalOgive, PartialCredit
 
 LARGEST = 1000.0
+_GENTLE = 50.0
 HIGHEST_SCORE = 100
 
 
@@ -28,6 +29,14 @@ class ItemModel(NamedTuple):
     @property
     def polytomous(self) -> bool:
         return self.family.polytomous
+
+    @property
+    def has_slope(self) -> bool:
+        return "a" in self.letters
+
+    @property
+    def guesses(self) -> bool:
+        return "c" in self.letters
 
 
 _GPC_ALIASES = "5 GPCMIRT GENERALIZEDPARTIALCREDIT GENERALISEDPARTIALCREDIT"
@@ -165,7 +174,10 @@ class GivenItem:
         given = [*self.slopes, *self.difficulties, *self.intercepts]
         if any(map(math.isnan, given)):
             raise InputError("a parameter is blank before others", "fill it in")
-        if abs(extreme := max([*given, self.shift], key=abs)) > LARGEST:
+        # A difficulty on a scale of many points may be large, and then its slope is small.
+        is_gentle = max(map(abs, item.intercepts)) <= _GENTLE
+        limited = [*self.slopes, *self.intercepts] if self.slopes and is_gentle else given
+        if abs(extreme := max([*limited, self.shift], key=abs)) > LARGEST:
             raise InputError(
                 f"a parameter is {extreme:g}, beyond ±{LARGEST:g}",
                 "check its decimal mark; leave out an item that has no estimate with pool.where",

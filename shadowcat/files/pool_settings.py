@@ -9,6 +9,8 @@ from shadowcat.section import Keyword, Names, Section, TableOf
 
 ID_KEYS = ("ID", "ITEM_ID", "ITEMID", "ITEM")
 PASSAGE_KEYS = ("STID", "STIMULUS_ID", "PASSAGE_ID", "STIMULUS", "PASSAGE")
+RECALIBRATED = "RECALIBRATED"
+"""The column that marks a row whose parameters replace those that its item has further up."""
 SLOPES = ("a", "log_a")
 LOCATIONS = ("b", "d", "minus_d", "steps", "intercepts", "parameters")
 PARAMETERS = (*SLOPES, *LOCATIONS, "c", "logit_c", "u", "logit_u", "slip", "shift")

@@ -1,7 +1,7 @@
 """Responses from a wide table (a column an item) or a long one (examinee, item, score)."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,11 +12,12 @@ from scipy import sparse
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, counted, listing, nearest, suggest
 from shadowcat.files.ids import row_names
+from shadowcat.files.item_models import HIGHEST_SCORE
 from shadowcat.files.names import alphanumeric, words_of
 from shadowcat.files.reading import ROW_NAMES, Source, read_table
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key, plain_spaces
-from shadowcat.irt.marks import STATUSES
+from shadowcat.irt.marks import SKIPPED, STATUSES
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.regression import covariate_key
 
@@ -39,6 +40,9 @@ _NOT_SCORING = {"max", "maximum", "min", "total", "sum", "scale", "scaled", "tes
 ABOUT_PEOPLE = re.compile(r"(TRUE[._](THETA|SPEED)|PRIOR[._](MEAN|SD))([._].*)?|ACCOMMODATIONS?")
 _MARKS = {alphanumeric(word): code for code, word in STATUSES.items()}
 
+TopScores = Callable[[Mapping[str, set[int]]], Mapping[str, int]]
+"""Gives each item's top score, from the scores that it has in the table, counted from 0."""
+
 
 @dataclass(frozen=True, eq=False)
 class Responses:
@@ -49,12 +53,28 @@ class Responses:
     """Examinees × items, holding 1 + the score where an item was answered."""
     marks: sparse.csr_array
     """The same, holding the code of a skip, a pending score or an item that was not reached."""
+    top_scores: Ints
     named: Ints
     """The items that the table names, whether or not anyone answered them."""
     about: Table
     """One row for each examinee, for the table's other columns."""
     complete: Bools | None = None
     """Whether each one's test ran to its own end, if a long table says."""
+
+    @property
+    def skips(self) -> sparse.csr_array:
+        """Examinees × items, with a 1 for each skip."""
+        skips = self.marks.copy()
+        skips.data = (skips.data == SKIPPED).astype(np.int8)
+        skips.eliminate_zeros()
+        return skips
+
+    def counting(self, skipped: str) -> "Responses":
+        """With each skip as the lowest score, if `scoring.skipped` is "wrong"."""
+        if skipped != "wrong":
+            return self
+        skips = self.skips
+        return replace(self, scores=self.scores.maximum(skips), marks=self.marks - SKIPPED * skips)
 
 
 class _AnswerList(NamedTuple):
@@ -79,12 +99,12 @@ def read_responses(
     source: Source,
     pool: Pool | None,
     ignore: Sequence[str] = (),
-    new_items: bool = False,
+    new_items: TopScores | None = None,
     lowest_score: int | None = None,
 ) -> Responses:
     """A blank is not answered. `ignore` names columns, or items, that are not to be scored.
 
-    With `new_items`, what the pool lacks is taken for an item that is scored right or wrong.
+    With `new_items`, what the pool lacks is taken for an item, with the top score that it gives.
     `lowest_score` is None if the model does not say from where the scores count.
     """
     ids = pool.ids if pool else ()
@@ -93,12 +113,13 @@ def read_responses(
     table = read_table(source, expected, "responses", implied=() if new_items else ids)
     if not len(table):
         raise InputError("there are no responses", "give a row for each examinee", table.name)
-    reader = _ResponseReader(table, pool, ignore, new_items)
+    reader = _ResponseReader(table, pool, ignore, new_items is not None)
     examinees, about, answers = reader.long() if reader.is_long else reader.wide()
     marked = answers.where(answers.marks < 0)
     scored = answers.where(answers.marks == 0)
     reader.check_repeats(examinees, scored if new_items else answers)
-    reader.check_scores(scored, lowest_score)
+    tops = reader.top_scores(scored, lowest_score, new_items)
+    reader.check_scores(scored, lowest_score, tops)
     is_marked = reader.is_long and "COMPLETE" in about
     complete = about.flags("COMPLETE", True, reader.problems) if is_marked else None
     reader.problems.raise_any()
@@ -106,7 +127,7 @@ def read_responses(
     scores = scored.matrix(scored.scores + 1 - (lowest_score or 0), shape)
     marks = marked.matrix(marked.marks, shape)
     named = np.array(sorted(reader.named), np.intp)
-    return Responses(examinees, tuple(reader.position), scores, marks, named, about, complete)
+    return Responses(examinees, tuple(reader.position), scores, marks, tops, named, about, complete)
 
 
 class _ResponseReader:
@@ -209,7 +230,7 @@ class _ResponseReader:
                 continue
             if is_text and self._new_items and (texts := set(cells) - MISSING):
                 cause = f"the column {header} holds text such as {min(texts)[:40]!r}, not scores"
-                fix = f"score it 0 or 1, or leave it out with --ignore {header}"
+                fix = f"score it, or leave it out with --ignore {header}"
                 problems.add(cause, fix, table.name)
             elif (item := self._item(header, None)) >= 0:
                 scores, marks = self._scores_at(at)
@@ -318,11 +339,23 @@ class _ResponseReader:
             line = self.table.lines[answers.rows[at]]
             self.problems.add(cause, "name each sitting in a column session", self.table.name, line)
 
-    def check_scores(self, answers: _AnswerList, lowest: int | None) -> None:
+    def top_scores(self, answers: _AnswerList, lowest: int | None, new: TopScores | None) -> Ints:
+        if new is None:
+            return self._tops
+        names = list(self.position)
+        # Where no score is 0, they may count from 1, which `check_scores` will point out.
+        scores = answers.scores - (int(answers.scores.all()) if lowest is None else lowest)
+        valid = np.isin(scores, range(HIGHEST_SCORE + 1))
+        used = np.zeros((len(names), HIGHEST_SCORE + 1), bool)
+        used[answers.items[valid], scores[valid].astype(int)] = True
+        tops = new({n: set(row.nonzero()[0].tolist()) for n, row in zip(names, used, strict=True)})
+        return np.array([*self._tops, *(tops[name] for name in names[len(self._tops) :])], int)
+
+    def check_scores(self, answers: _AnswerList, lowest: int | None, tops: Ints) -> None:
         """One problem an item, at its first wrong score."""
         names = list(self.position)
         _, items, scores, _, rows = answers
-        tops = np.append(self._tops, np.ones(len(names) - len(self._tops), int))[items]
+        tops = tops[items]
         shifted = not lowest and (scores >= 1).all() and (scores <= tops + 1).all()
         if shifted and lowest is None and (tops > 1).any() and (scores <= tops).all():
             self.problems.add(
@@ -339,10 +372,10 @@ class _ResponseReader:
             fix = "give a whole number in that range, or a blank for none"
             if shifted:
                 fix = "these scores seem to count from 1; if so, "
-                fix += "set scoring.lowest_score = 1" if self._known else "subtract 1 from each"
+                fix += "set scoring.lowest_score = 1" if self._known else "add --lowest-score 1"
             elif name not in self._known:
-                fix = f"give 0, 1 or a blank; if it is no right-or-wrong item, add --ignore {name}"
-                fix += "" if self._known else ", or name the model that holds it with --fixed"
+                fix = "correct it, or give the item's max_score with --items; if it is no item,"
+                fix += f" add --ignore {name}"
             more = f" (and {counted(count - 1, 'other score')} of it)" if count > 1 else ""
             cause = f"the score {scores[at]:g} on {name}{more} is not one of {least} to {tops[at]}"
             self.problems.add(cause, fix, self.table.name, self.table.lines[rows[at]])

@@ -27,6 +27,7 @@ NEVER = -1e30
 """Stands for the logarithm of 0, and is the intercept of a score that an item does not have."""
 
 _SIGNS = np.array([-1.0, 1.0])
+_NUDGE = 1e-6
 _FEW = 256
 """Up to this many numbers, one library call is quickest. Beyond, NumPy's vectorised steps are."""
 
@@ -115,6 +116,21 @@ class Family(ABC):
         total = np.logaddexp.reduce(terms)
         return total, (np.exp(terms - total) * (gradient - quotients)).sum(axis=0)
 
+    def parameter_gradients(self, z: Floats, guessing: bool) -> tuple[Floats, list[Floats]]:
+        """The `probabilities`, and their logarithms' derivatives in each intercept.
+
+        With `guessing`, those in the lower asymptote follow. Only calibration needs these, and
+        they are finite differences unless the family knows better.
+        """
+        steps = self.categories - 1
+
+        def moved(change: Floats) -> Floats:
+            family = type(self)(self.intercepts + change[:-1], self.lower + change[-1], self.upper)
+            return family.log_probability(z, self._scores(z))
+
+        changes = _NUDGE * np.eye(steps + guessing, steps + 1)
+        return self.probabilities(z), [(moved(c) - moved(-c)) / (2 * _NUDGE) for c in changes]
+
 
 class Logistic(Family):
     """1PL to 4PL: P(1) = lower + (upper − lower) F(z + intercept), with F logistic.
@@ -192,6 +208,13 @@ class Logistic(Family):
         log_variance = self.log_probability(z, self._scores(z)).sum(axis=0)
         return 2 * (np.log(self.span) + log_density) - log_variance, derivative
 
+    def parameter_gradients(self, z: Floats, guessing: bool) -> tuple[Floats, list[Floats]]:
+        above, below, density = self.link(z + self.intercept)
+        probabilities = np.array([self.slip + self.span * below, self.lower + self.span * above])
+        inverses = _SIGNS[self._scores(z)] / (probabilities + TINY)
+        rises = [self.span * density, below] if guessing else [self.span * density]
+        return probabilities, [rise * inverses for rise in rises]
+
     def breakpoints(self) -> Floats:
         """The middle of the curve, and where it merges into each asymptote."""
         floors = np.array([self.lower, self.slip])
@@ -253,6 +276,17 @@ class Graded(Family):
             not_reached * (1 - not_reached) + passed * (1 - passed),
         )
 
+    def parameter_gradients(self, z: Floats, guessing: bool) -> tuple[Floats, list[Floats]]:
+        shape = (-1, *[1] * (z.ndim - 1), len(self._items))
+        reached, not_reached, _ = Logistic.link(z + self._edges.reshape(shape))
+        gaps = np.exp(self._log_gaps).reshape(shape)
+        widening = (1 - gaps) / gaps  # the derivative of a gap's logarithm in its upper edge
+        gradients = np.zeros((self.categories - 1, self.categories, *z.shape))
+        for score, gradient in enumerate(gradients, 1):
+            gradient[score] = not_reached[score] + widening[score]
+            gradient[score - 1] = -reached[score] - widening[score - 1]
+        return reached[:-1] * not_reached[1:] * gaps, list(gradients)
+
 
 class PartialCredit(Family):
     """Masters' and Muraki's models: P(k) is proportional to exp(k z + intercept k)."""
@@ -276,6 +310,11 @@ class PartialCredit(Family):
         variance = (weights * (values - mean) ** 2).sum(axis=0) / total
         logarithm = scores * z + self._by_score[scores, self._items] - top - np.log(total)
         return Response(logarithm, scores - mean, np.broadcast_to(variance, logarithm.shape))
+
+    def parameter_gradients(self, z: Floats, guessing: bool) -> tuple[Floats, list[Floats]]:
+        probabilities = self.probabilities(z)
+        scores = self._scores(z)
+        return probabilities, [(scores == k) - probabilities[k] for k in range(1, self.categories)]
 
     def breakpoints(self) -> Floats:
         """Where the likeliest score first reaches each k. Disordered steps share a place."""

@@ -44,6 +44,8 @@ class TableReading(NamedTuple):
     """The id of each row that was read, by its position in the table."""
     lines: Sequence[int]
     """The line of the file on which each of the table's rows stands."""
+    own_errors: bool = False
+    """Whether it is a later table with standard errors, which no table of errors need give."""
 
     def __str__(self) -> str:
         roles = {label: self.roles[role] for role, label in _LABELS.items() if role in self.roles}
@@ -66,6 +68,10 @@ class Reading:
     """How many rows repeated an item."""
     slopeless: tuple[bool, ...] = ()
     """For each item, whether its row gives no slope."""
+    item_models: tuple[str, ...] = ()
+    """The name of each item's model."""
+    recalibrated: int = 0
+    """How many items have the parameters of a later row, in place of their first ones."""
     on_scale: bool = False
 
     def place(self, item: str) -> tuple[str, int]:
@@ -96,6 +102,8 @@ class Reading:
             facts["Left out by pool.where"] = counted(len(self.left_out), "item")
         if self.merged:
             facts["Repeats merged"] = counted(self.merged, "row")
+        if self.recalibrated:
+            facts["Recalibrated"] = counted(self.recalibrated, "item")
         return facts
 
 

@@ -215,7 +215,7 @@ class Model(ResolvedModel):
             return None
         ignored = [*self.field_ids, *(self.regression.names if self.regression else ())]
         lowest = self.settings.scoring.stated_lowest
-        return read_responses(responses, self.pool, ignored, False, lowest)
+        return read_responses(responses, self.pool, ignored, lowest_score=lowest)
 
     def _read_people(self, examinees: Source | None, answered: Responses | None) -> People:
         from shadowcat.simulation.people_tables import read_people
@@ -338,8 +338,8 @@ class Model(ResolvedModel):
         names = as_names(covariates)
         factors = as_names(categorical)
         skipped = [*as_names(ignore), *self.field_ids]
-        lowest = self.settings.scoring.stated_lowest
-        sample = read_sample(self.pool, responses, examinees, names, factors, skipped, lowest)
+        scoring = self.settings.scoring
+        sample = read_sample(self.pool, responses, examinees, names, factors, skipped, scoring)
         return fit_regression(self.name, self.pool, self.population, *sample, progress)
 
     def predict_items(
@@ -351,10 +351,10 @@ class Model(ResolvedModel):
         """
         from shadowcat.calibration.prediction.predict import predict_items
 
-        self.warn_if_on_scale()
         ids = self.settings.pool.columns.id
         seed = checked_seed(seed)
-        return predict_items(self.name, self.pool, ids, items, as_names(features), seed)
+        names = as_names(features)
+        return predict_items(self.name, self.pool, self.table_units, ids, items, names, seed)
 
     def audit(self, tests: Iterable[Iterable[str]]) -> Audit:
         """Check tests, each a list of item ids in the order of delivery, against the blueprint."""

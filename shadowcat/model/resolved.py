@@ -1,6 +1,5 @@
 """A model's sources read into a pool, and its rules resolved against that."""
 
-import logging
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,14 +15,13 @@ from shadowcat.errors import InputError, Problems
 from shadowcat.files.pool import PoolTables, build_pool
 from shadowcat.files.priors import read_prior_table, read_regression
 from shadowcat.files.rules import read_rules
+from shadowcat.files.table import Table
 from shadowcat.irt.pool import Pool
 from shadowcat.irt.priors import Prior
-from shadowcat.irt.scale import from_scale
+from shadowcat.irt.scale import Scale, from_scale
 from shadowcat.model.sanity_checks import check_sanity
 from shadowcat.model.settings import Settings
 from shadowcat.model.sources import Sources
-
-log = logging.getLogger("shadowcat")
 
 
 class ResolvedModel:
@@ -77,13 +75,19 @@ class ResolvedModel:
         """The prior of an examinee of whom nothing is known."""
         return self.settings.ability.prior(len(self.pool.dimensions))
 
-    def warn_if_on_scale(self) -> None:
-        """For a job that writes item parameters, which could be taken for the pool's own kind."""
-        if self.settings.pool.on_scale:
-            log.warning(
-                "The new parameters are in units of ability, and the pool's in those of [scale]."
-                " Convert them before adding them to it."
-            )
+    @property
+    def table_units(self) -> Scale:
+        """From ability, in one dimension, to the units of the parameters in the item tables."""
+        if not self.settings.pool.on_scale:
+            return Scale()
+        return self.settings.scale.scales(len(self.pool.dimensions))[0]
+
+    @property
+    def field_test_table(self) -> tuple[Table, Pool] | None:
+        """The table of the field-test items, and those items as it was read."""
+        if self._field_test is None:
+            return None
+        return self.sources.tables["field_test.items"], self._field_test.items
 
     @property
     def field_ids(self) -> tuple[str, ...]:
@@ -116,8 +120,8 @@ def in_units_of_ability(pool: Pool, settings: Settings) -> Pool:
 
 def read_pool(sources: Sources, problems: Problems) -> Pool:
     """The pool, with a bank that knows its standard errors if the tables give any."""
-    others = ("attributes", "stimuli", "standard_errors")
-    tables = PoolTables(sources.item_tables, *(sources.tables.get(f"pool.{k}") for k in others))
+    others = (sources.tables.get(f"pool.{key}") for key in ("stimuli", "standard_errors"))
+    tables = PoolTables(sources.item_tables, sources.attribute_table, *others)
     pool = build_pool(tables, sources.settings.pool, problems)
     pool = in_units_of_ability(pool, sources.settings)
     discount = sources.settings.ability.information_discount

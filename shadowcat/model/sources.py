@@ -14,6 +14,7 @@ import tomli_w
 from shadowcat.arrays import plain
 from shadowcat.blueprint.rules import Rule
 from shadowcat.errors import InputError, Problems
+from shadowcat.files.items.additions import with_added_items
 from shadowcat.files.names import ItemHeaders
 from shadowcat.files.programs.winsteps import combined
 from shadowcat.files.reading import PathError, parse_table, read_table, read_text
@@ -107,6 +108,12 @@ class Sources:
     @property
     def item_tables(self) -> list[Table]:
         return [table for key, table in self.tables.items() if key.startswith(_ITEMS)]
+
+    @property
+    def attribute_table(self) -> Table | None:
+        if (table := self.tables.get("pool.attributes")) is None:
+            return None
+        return with_added_items(table, self.item_tables, self.settings.pool)
 
     @property
     def resolved(self) -> dict[str, Any]:

@@ -67,25 +67,22 @@ def _item_tables(sources: Sources, pool: Pool, ids: set[str]) -> dict[str, objec
     return {"pool.items": tables if len(tables) > 1 else tables[0], **settings}
 
 
-def _beside(sources: Sources, pool: Pool, ids: list[str]) -> dict[str, Table]:
+def _beside(sources: Sources, pool: Pool, ids: list[str]) -> dict[str, Table | None]:
     """The rows of these items in the tables of attributes and of standard errors."""
     reads = pool.reading.tables
-    tables = {}
-    if (table := sources.tables.get("pool.attributes")) is not None:
+    tables: dict[str, Table | None] = {}
+    if (table := sources.attribute_table) is not None:
         key = attribute_ids(table, [h for read in reads for h in read.roles.get("id", ())], ids)
         tables["pool.attributes"] = table.rows_for(table.text(key), ids, "")
     if (table := sources.tables.get("pool.standard_errors")) is not None:
-        starts = np.cumsum([0, *(len(read.lines) for read in reads)])
         wanted = set(ids)
-        rows = {
-            start + row: name
-            for start, read in zip(starts.tolist(), reads, strict=False)
-            for row, name in read.rows.items()
-            if name in wanted
-        }
-        stated = sources.settings.pool.columns.id
-        errors = aligned(table, list(rows.values()), stated, np.array(list(rows)), starts[-1])
-        tables["pool.standard_errors"] = errors
+        served = [
+            read._replace(rows={row: name for row, name in read.rows.items() if name in wanted})
+            for read in reads
+            if not read.own_errors
+        ]
+        errors = aligned(table, served, sources.settings.pool.columns.id)
+        tables["pool.standard_errors"] = errors if len(errors) else None
     return tables
 
 

@@ -14,9 +14,9 @@ from scipy.special import ndtr
 
 import shadowcat
 from benchmarks import calibration as benchmark
-from shadowcat.calibration.abilities import Sample
 from shadowcat.calibration.diagnostics import diagnose
 from shadowcat.calibration.item_priors import ItemPriors
+from shadowcat.calibration.sample import Sample
 from shadowcat.calibration.sampler import SamplerSettings, sample_items
 from shadowcat.model.calibrate import calibrate
 from tests.support.paths import MODELS
@@ -72,7 +72,9 @@ def test_posterior_matches_importance_sampling(guessing):
     deviation = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights))
 
     sample = Sample(sparse.csr_array(scores), np.zeros(6, int))
-    draws = sample_items(sample, prior, guessing, SamplerSettings(32, 400, 60), seed=1).items
+    draws = sample_items(
+        sample, benchmark.ogives(prior, guessing), SamplerSettings(32, 400, 60), seed=1
+    ).items
 
     assert np.abs((draws.mean(axis=(0, 1)) - mean) / deviation).max() < 0.08
     assert draws.std(axis=(0, 1)) == pytest.approx(deviation, rel=0.06)
@@ -220,7 +222,9 @@ def test_memory_follows_the_answers_and_not_people_times_items():
     scores = sparse.csr_array((rng.integers(1, 3, 5 * people, dtype=np.int8), cells))
     tracemalloc.start()
     sample = Sample(scores, np.zeros(people, int))
-    sample_items(sample, ItemPriors.alike(items), False, SamplerSettings(1, 10, 10), seed=1)
+    sample_items(
+        sample, benchmark.ogives(ItemPriors.alike(items), False), SamplerSettings(1, 10, 10), seed=1
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * people * items
@@ -244,11 +248,11 @@ PRIOR = {"id": ["N0"], "model": "2PNO", "a": 1, "b": 0, "se_a": 0.1, "se_b": 0.1
     [
         (small().assign(age=30), {}, "(?s)row 2: the score 30 on age.*--ignore age"),
         (small().assign(N2=[0, 1, 7] + [0] * 197), {}, "row 4: the score 7 on N2 is not"),
-        (small() + 1, {}, "subtract 1"),
+        (small() + 1, {}, "add --lowest-score 1"),
         (small().assign(name="Ann"), {}, "(?s)name holds text such as 'Ann'.*--ignore name"),
         (small()[["N0", "N1"]], {}, "under 3 items"),
         (small() * np.nan, {}, "no responses"),
-        (small(), {"model": "2PL"}, "2PNO or 3PNO"),
+        (small(), {"model": "4PL"}, "ask for one of 1PL, 2PL"),
         (small(), {"chains": 0}, "chains is 0"),
         (small(), {"draws": 10**6, "chains": 32}, "fill memory"),
         (small(), {"group": "form"}, "no column form"),
@@ -258,7 +262,7 @@ PRIOR = {"id": ["N0"], "model": "2PNO", "a": 1, "b": 0, "se_a": 0.1, "se_b": 0.1
         (small().assign(SCI0001=2), {"fixed": MODELS / "science"}, "row 2: the score 2 on SCI0001"),
         (small(), {"priors": pd.DataFrame(PRIOR | {"id": ["X"]})}, "no new item has a prior"),
         (small(), {"priors": pd.DataFrame(PRIOR | {"se_b": 0})}, "no spread"),
-        (small(), {"priors": pd.DataFrame(PRIOR | {"model": "2PL"})}, "not of a normal ogive"),
+        (small(), {"priors": pd.DataFrame(PRIOR | {"b": 500})}, "far from the scale"),
     ],
 )
 def test_bad_input_is_explained(data, options, message):

@@ -72,7 +72,7 @@ def outcome(key=None, source=None):
         field = trial.field_items(model.blueprint)
         found.append(vars(field) | {"attributes": field.attributes["LEVEL"].numbers})
     if key in ("responses", "long responses"):  # as a calibration reads them
-        new = read_responses(responses, pool, ["note"], new_items=True)
+        new = read_responses(responses, pool, ["note"], lambda used: dict.fromkeys(used, 1))
         found += [new.examinees, new.items, new.scores.toarray()]
     return repr(found)
 

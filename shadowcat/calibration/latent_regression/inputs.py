@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from shadowcat.adaptive.settings import ScoringSettings
 from shadowcat.arrays import Floats
 from shadowcat.errors import Problems, suggest
 from shadowcat.files.priors import find_column, read_levels
@@ -25,12 +26,15 @@ def read_sample(
     covariates: Sequence[str],
     categorical: Sequence[str],
     ignore: Sequence[str],
-    lowest_score: int | None,
+    scoring: ScoringSettings,
 ) -> tuple[sparse.csr_array, dict[str, Floats | list[str | None]]]:
     """The scores, and each covariate as numbers or, if it is categorical, as levels."""
     names = list(dict.fromkeys([*covariates, *categorical]))
     problems = Problems()
-    answered = read_responses(responses, pool, [*ignore, *names], lowest_score=lowest_score)
+    answered = read_responses(
+        responses, pool, [*ignore, *names], lowest_score=scoring.stated_lowest
+    )
+    answered = answered.counting(scoring.skipped)
     _, scores, tables = read_roster(pool, examinees, answered, names, problems)
     assert scores is not None
     columns: dict[str, Floats | list[str | None]] = {}

@@ -17,6 +17,7 @@ from shadowcat.files.reading import Source, read_table
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import Attribute, column_key
 from shadowcat.irt.pool import Pool
+from shadowcat.irt.scale import Scale
 from shadowcat.report.saving import Result
 
 _NO_FEATURES = re.compile(r"(SE_)?([ABD]\d*|[CGU]|PAR\d+)|COR_[ABC]{2}|MODEL|ROW\.NAMES")
@@ -61,6 +62,7 @@ class Prediction(Result):
 def predict_items(
     model_name: str,
     pool: Pool,
+    units: Scale,
     id_headers: Sequence[str],
     items: Source,
     features: Sequence[str],
@@ -69,14 +71,14 @@ def predict_items(
     """Grow a tree for each parameter on the pool, and send the new `items` down it."""
     table = read_table(items, {*ID_KEYS, *pool.attributes}, "new items")
     ids, attributes, keys = _read_columns(table, pool, id_headers, features)
-    parameters = _targets(pool)
+    parameters = _targets(pool, units)
     described, old, new = _encoded(pool, table, keys)
     known = ~np.isnan(parameters["a"])
     trees = {letter: Tree(old[known], values[known], seed) for letter, values in parameters.items()}
     predicted = pd.DataFrame({"id": ids, "model": f"{len(trees)}PNO"})
     predicted[["a", "b", "c", "se_a", "se_b", "se_c"]] = 0.0
     for letter, tree in trees.items():
-        predicted[letter], predicted[f"se_{letter}"] = np.round(tree.predict(new), 6)
+        predicted[letter], predicted[f"se_{letter}"] = np.round(tree.predict(new), 9)
     leaves = [(letter, *leaf) for letter, tree in trees.items() for leaf in tree.leaves(described)]
     return Prediction(
         model_name,
@@ -114,8 +116,8 @@ def _read_columns(
     return ids, keys, [column_key(name) for name in features] or shared
 
 
-def _targets(pool: Pool) -> dict[str, Floats]:
-    """a, b and, if most items have it, c, on the normal metric; NaN for polytomous items."""
+def _targets(pool: Pool, units: Scale) -> dict[str, Floats]:
+    """a, b and, if most items have it, c, as normal ogives in these units; NaN for other items."""
     bank = pool.bank
     usable = (bank.top_scores == 1) & (bank.dimensions == 1)
     if usable.sum() < 2 * LEAF_SIZE:
@@ -125,7 +127,8 @@ def _targets(pool: Pool) -> dict[str, Floats]:
         )
     slopes = np.where(usable, bank.slopes[:, 0], np.nan)
     metric = bank.by_family(lambda family: family.metric)
-    values = {"a": slopes / metric, "b": -bank.intercepts[:, 0] / slopes}
+    difficulties = units.intercept - units.slope * bank.intercepts[:, 0] / slopes
+    values = {"a": slopes / metric / units.slope, "b": difficulties}
     if 2 * (bank.lower[usable] > 0).sum() > usable.sum():
         values["c"] = np.where(usable, bank.lower, np.nan)
     return values

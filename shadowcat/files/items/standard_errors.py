@@ -1,11 +1,11 @@
 """The standard errors of item parameters, from columns beside them or a table of their own."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import accumulate, combinations
 
 import numpy as np
 
-from shadowcat.arrays import Floats, Ints
+from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, Problems, listing
 from shadowcat.files.ids import id_header
 from shadowcat.files.items.layout import Layout
@@ -16,6 +16,7 @@ from shadowcat.files.pool_settings import PARAMETERS
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.bank import Bank
+from shadowcat.irt.reading import TableReading
 
 _DELTA = 1e-7
 _LARGEST = 1e6
@@ -40,19 +41,21 @@ def error_headers(layout: Layout, separate: Table | None = None) -> dict[str, st
     return found
 
 
-def aligned(
-    table: Table, ids: Sequence[str], stated: Sequence[str], rows: Ints, size: int
-) -> Table:
-    """The errors of the items `ids`, by id if the table has ids, and else those of these `rows`."""
+def aligned(table: Table, reads: Sequence[TableReading], stated: Sequence[str]) -> Table:
+    """The errors of the rows that were read: by id if the table has ids, and else by position."""
     if header := id_header(table, stated):
+        ids = [name for read in reads for name in read.rows.values()]
         return table.rows_for(table.cells(header), ids, "give every item a row")
+    *starts, size = accumulate((len(read.lines) for read in reads), initial=0)
     if len(table) != size:
         raise InputError(
             f"there are {len(table):,} rows of standard errors for {size:,} items",
             "give one row for each item, or a column id",
             table.name,
         )
-    return table.take(rows.tolist())
+    return table.take(
+        [at + row for at, read in zip(starts, reads, strict=True) for row in read.rows]
+    )
 
 
 def read_errors(

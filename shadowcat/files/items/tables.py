@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from shadowcat.blueprint.conditions import Scope
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, counted, listing, suggest
 from shadowcat.files.ids import id_header
 from shadowcat.files.item_models import MODELS
+from shadowcat.files.items.additions import recalibrated_rows, with_recalibrations
 from shadowcat.files.items.ambiguities import Ambiguities
 from shadowcat.files.items.identifiers import attribute_ids, resolve_ids
 from shadowcat.files.items.layout import Layout
@@ -65,6 +67,7 @@ class ItemTables:
         self.left_out = frozenset(names if settings.where else ()).difference(self._row_ids)
         self.dimensions = _dimensions(self.layouts, settings)
         self._parts = self._read()
+        self._recalibrated = recalibrated_rows(tables)[kept]
         self.first_rows, self.item_of_row = self._merged()
         self.ids = tuple(self._row_ids[at] for at in self.first_rows.tolist())
 
@@ -104,10 +107,15 @@ class ItemTables:
             )
 
     def _merged(self) -> tuple[Ints, Ints]:
-        """Each item's first row, and each row's item."""
+        """Each item's first row, or its last recalibrated one; and each row's item."""
         first: dict[str, int] = {}
         origins = np.array([first.setdefault(name, at) for at, name in enumerate(self._row_ids)])
-        repeats = np.flatnonzero(origins != np.arange(len(origins))).tolist()
+        rows, item_of_row = np.unique(origins, return_inverse=True)
+        np.maximum.at(rows, item_of_row[self._recalibrated], np.flatnonzero(self._recalibrated))
+        origins = rows[item_of_row]
+        files = np.repeat(np.arange(len(self._tables)), list(map(len, self._kept_by_table)))
+        replaced = self._recalibrated[origins] & (files != files[origins])
+        repeats = np.flatnonzero((origins != np.arange(len(origins))) & ~replaced).tolist()
         tables = [layout.table for layout in self.layouts] if repeats else []
         places = [(table.name, line) for table in tables for line in table.lines]
         contents: list[object] = [row for t in tables for row in zip(*t.columns, strict=True)]
@@ -126,7 +134,7 @@ class ItemTables:
                 " choose one version of the item with pool.where",
                 *places[at],
             )
-        return np.unique(origins, return_inverse=True)
+        return rows, item_of_row
 
     def bank(self, errors: Table | None) -> Bank | None:
         """The parameters, which know their standard errors if the tables give any."""
@@ -140,10 +148,18 @@ class ItemTables:
     def _error_tables(self, errors: Table | None) -> list[Table | None]:
         if errors is None:
             return [None] * len(self.layouts)
-        size = sum(map(len, self._tables))
-        table = aligned(errors, self._row_ids, self._settings.columns.id, self._kept, size)
-        edges = np.cumsum([0, *(len(layout.table) for layout in self.layouts)]).tolist()
-        return [table.take(range(edges[at], edges[at + 1])) for at in range(len(self.layouts))]
+        served = [read for read in self.reading(errors).tables if not read.own_errors]
+        table = aligned(errors, served, self._settings.columns.id)
+        rows = iter(range(len(table)))
+        return [
+            None if self._has_own_errors(each) else table.take([*islice(rows, len(each.table))])
+            for each in self.layouts
+        ]
+
+    def _has_own_errors(self, layout: Layout) -> bool:
+        """Whether a table was added with its errors, so that `pool.standard_errors` need not be."""
+        is_first = bool(self._kept_by_table[0]) and layout is self.layouts[0]
+        return not is_first and bool(error_headers(layout))
 
     def attributes(self) -> dict[str, Attribute]:
         """Every column. One that differs between an item's repeats cannot be used by rules."""
@@ -163,6 +179,8 @@ class ItemTables:
         for row, item in enumerate(self.item_of_row.tolist()):
             if not column.cells[chosen[item]]:
                 chosen[item] = row
+            elif self._recalibrated[chosen[item]]:
+                continue
             elif column.cells[row] and not _is_same(values[row], values[chosen[item]]):
                 conflicts.append(item)
         chosen[conflicts] = -1
@@ -175,10 +193,11 @@ class ItemTables:
         tables = []
         for table, rows in zip(self._tables, self._kept_by_table, strict=True):
             layout = next(layouts) if rows else Layout(table, self._settings, self._ambiguities)
-            marked = list(error_headers(layout, errors).values())
+            own = self._has_own_errors(layout)
+            marked = list(error_headers(layout, None if own else errors).values())
             read = {row: next(ids) for row in rows}
             origin = table.name, table.program
-            tables.append(TableReading(*origin, layout.roles, marked, read, table.lines))
+            tables.append(TableReading(*origin, layout.roles, marked, read, table.lines, own))
         rows_read = [
             (given.model, scaling)
             for part in self._parts or ()
@@ -195,6 +214,8 @@ class ItemTables:
             self.left_out,
             len(self.item_of_row) - len(self.first_rows),
             tuple(slopeless[at] for at in self.first_rows.tolist()) if slopeless else (),
+            tuple(model.name for model, _ in items),
+            int(self._recalibrated[self.first_rows].sum()),
         )
 
 
@@ -277,7 +298,7 @@ def _chosen(
         if not kept.any():
             raise InputError("the condition is true of no item", "correct it")
     problems.raise_any()
-    return kept
+    return with_recalibrations(kept, names, tables)
 
 
 def id_attribute(key: str, ids: Sequence[str]) -> Attribute:

@@ -1,0 +1,147 @@
+"""The check of the fixed items, which frees those that have drifted.
+
+Anchors that have drifted pull the scale with them, so that every sound one seems to have moved a
+little the other way. Each displacement is therefore compared with the anchors' median.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from shadowcat.arrays import Bools, Floats, Ints
+from shadowcat.calibration.inputs import Pretest
+from shadowcat.calibration.item_priors import ItemPriors
+from shadowcat.calibration.mode import Mode, find_item_mode
+from shadowcat.calibration.new_items import NewItems, values_of
+from shadowcat.calibration.sample import Sample
+from shadowcat.files.item_models import MODELS, ItemModel
+from shadowcat.irt.bank import Bank
+from shadowcat.irt.displacement import Displacement, displacements
+
+FALSE_ALARMS = 0.05
+"""The most that the chance may be of finding drift among anchors that are all sound."""
+LEAST_DRIFT = 0.3
+"""In logits. Among very many answers smaller ones are significant too, and do no harm."""
+_FREED_PRIOR = (0.3, 2.0, 0.3, 0.05)
+"""The deviations, about a freed anchor's old parameters, of the slope as a share of itself, of
+all the intercepts together, of each by itself, and of c."""
+
+
+class AnchorCheck(NamedTuple):
+    """Of each anchor, on the standard scale."""
+
+    ids: list[str]
+    answers: Ints
+    displacement: Displacement
+    drifted: Bools
+    freed: Bools
+
+
+def check_anchors(pretest: Pretest, keep: bool) -> tuple[AnchorCheck, Pretest, Mode]:
+    """The check, the pretest that is left to estimate, and its mode.
+
+    Unless they are to be kept, the drifted anchors follow its new items. Over half stay fixed.
+    """
+    assert pretest.fixed and pretest.sample.fixed
+    bank, scores = pretest.sample.fixed
+    stated_errors = pretest.fixed.location_errors[pretest.anchors] / pretest.unit
+    first = mode = find_item_mode(pretest.sample, pretest.items)
+    purified = pretest
+    freed = np.zeros(len(bank), bool)
+    while True:
+        found = _displacements(bank, scores, freed, mode)
+        strengths = _drift_strengths(found, stated_errors, bank.steepness, ~freed)
+        room = (len(bank) - 1) // 2 - freed.sum()
+        worst = np.argsort(-strengths)[: min(room, np.count_nonzero(strengths))]
+        more = freed | np.isin(np.arange(len(bank)), worst)
+        if not len(worst) or (wider := _freeing(pretest, more)).sample.linked_sets().any():
+            break
+        freed = more
+        purified = wider
+        mode = find_item_mode(purified.sample, purified.items, first)
+    ids = [pretest.fixed.pool.ids[at] for at in pretest.anchors]
+    answers = np.asarray(scores.sign().sum(axis=0))
+    check = AnchorCheck(ids, answers, found, freed | (strengths > 0), freed & (not keep))
+    return (check, pretest, first) if keep else (check, purified, mode)
+
+
+def _displacements(bank: Bank, scores: sparse.csr_array, freed: Bools, mode: Mode) -> Displacement:
+    """From the pool's parameters, on the scale of the anchors that are not `freed`."""
+    posteriors = mode.posterior.nodes, mode.expected.weights
+    found = np.empty((3, len(bank)))
+    kept = np.flatnonzero(~freed)
+    found[:, kept] = displacements(bank.take(kept), scores[:, kept], *posteriors)
+    if len(others := np.flatnonzero(freed)):
+        estimated = mode.posterior.items.bank(mode.values).take(np.arange(-len(others), 0))
+        found[:, others] = displacements(
+            bank.take(others), scores[:, others], *posteriors, estimated
+        )
+    return Displacement(*found)
+
+
+def _drift_strengths(
+    found: Displacement, stated_errors: Floats, steepness: Floats, kept: Bools
+) -> Floats:
+    """How many errors each of the `kept` anchors has drifted by, or 0 if it passes."""
+    # The error that the likelihood ratio implies is the better one where the likelihood is skewed.
+    implied = np.abs(found.shift) / np.maximum(np.abs(found.z), 1)
+    variances = np.where(np.abs(found.z) > 1, implied, found.error) ** 2 + stated_errors**2
+    # Anchors with many answers count alike in the median, so that no single one can decide it.
+    votes = 1 / (variances + (LEAST_DRIFT / np.median(steepness)) ** 2)
+    centre = _weighted_median(found.shift[kept], votes[kept])
+    of_centre = np.pi / 2 * (votes**2 * variances)[kept].sum() / votes[kept].sum() ** 2
+    drift = np.abs(found.shift - centre)
+    strengths = drift / np.sqrt(variances + of_centre)
+    critical = -ndtri(FALSE_ALARMS / 2 / len(kept))
+    return np.where(kept & (strengths > critical) & (drift * steepness > LEAST_DRIFT), strengths, 0)
+
+
+def _weighted_median(values: Floats, weights: Floats) -> float:
+    order = values.argsort()
+    below = weights[order].cumsum() - weights[order] / 2
+    return float(np.interp(weights.sum() / 2, below, values[order]))
+
+
+def _freeing(pretest: Pretest, freed: Bools) -> Pretest:
+    """With these anchors after the new items, each under its own model."""
+    assert pretest.fixed and pretest.sample.fixed
+    bank, scores = pretest.sample.fixed
+    kept = np.flatnonzero(~freed)
+    others = np.flatnonzero(freed)
+    new = sparse.hstack([pretest.sample.scores, scores[:, others]], format="csr")
+    sample = Sample(new, pretest.sample.groups, (bank.take(kept), scores[:, kept]))
+    pool = pretest.fixed.pool
+    places = pretest.anchors[others].tolist()
+    models = [MODELS[pool.reading.item_models[at]] for at in places]
+    return pretest._replace(
+        sample=sample,
+        ids=[*pretest.ids, *(pool.ids[at] for at in places)],
+        items=_joined(pretest.items, models, bank.take(others)),
+        anchors=pretest.anchors[kept],
+    )
+
+
+def _joined(items: NewItems, models: list[ItemModel], bank: Bank) -> NewItems:
+    """The freed anchors' priors keep their shapes in mind, and forget their difficulties."""
+    # A 3PL row whose c is 0 was not meant to guess.
+    plain = {"3PL": MODELS["2PL"], "3PNO": MODELS["2PNO"]}
+    models = [m if c else plain.get(m.name, m) for m, c in zip(models, bank.lower, strict=True)]
+    slope, together, apart, guessing = _FREED_PRIOR
+    mean = np.nan_to_num(values_of(bank)) / bank.by_family(lambda family: family.metric)[:, None]
+    steps = np.arange(mean.shape[1]).clip(0, 1)
+    covariance = slope**2 * mean[:, :, None] * mean[:, None, :]
+    covariance += together**2 * np.outer(steps, steps) + apart**2 * np.diag(steps)
+    guesses = np.column_stack([bank.lower.clip(0.02), np.full(len(bank), guessing)])
+    tops = np.append(items.tops, bank.top_scores)
+    priors = replace(ItemPriors.alike(len(tops)), population=items.priors.population)
+    priors = priors.with_steps(tops).replaced(np.arange(len(items)), items.priors)
+    priors = priors.replaced(
+        np.arange(len(items), len(tops)), ItemPriors(mean, covariance, guesses)
+    )
+    has_slope = [model.has_slope for model in models]
+    slopes = np.append(items.slopes, np.where(has_slope, np.sign(mean[:, 0]), bank.slopes[:, 0]))
+    upper = np.append(items.upper, bank.upper)
+    return NewItems([*items.models, *models], tops, priors, slopes, upper)

@@ -1,0 +1,140 @@
+"""What the user says of the new items: each one's model, its top score and its attributes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shadowcat.errors import InputError, Problems, listing
+from shadowcat.files.item_models import HIGHEST_SCORE, MODELS, ItemModel, find_model
+from shadowcat.files.names import ItemHeaders
+from shadowcat.files.pool import PoolTables, build_pool
+from shadowcat.files.pool_settings import PARAMETERS, PoolSettings
+from shadowcat.files.reading import Source, read_table
+from shadowcat.files.table import MISSING, Table
+from shadowcat.irt.attributes import column_key
+from shadowcat.irt.pool import Pool
+
+_NO_ATTRIBUTES = re.compile(r"MODEL|MAX_SCORE|COR_([ABC]\d*){2}|LOGISTIC_A")
+
+
+def _model_named(name: str) -> ItemModel:
+    model = find_model(name)
+    known = [each.name for each in MODELS.values() if "u" not in each.letters]
+    is_rating_scale = re.search("RSM|RATING", name.upper())  # whose items share their steps
+    if model is None or model.name not in known or is_rating_scale:
+        cause = f"the model {name[:40]!r} cannot be calibrated"
+        raise InputError(cause, f"ask for one of {listing(known, len(known))}")
+    return MODELS[model.name]
+
+
+@dataclass
+class ItemList:
+    right_or_wrong: ItemModel
+    polytomous: ItemModel
+    expects_steps: bool
+    """Whether the polytomous model was asked for."""
+    models: dict[str, ItemModel] = field(default_factory=dict)
+    tops: dict[str, int] = field(default_factory=dict)
+    attributes: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By header, then by id."""
+    listed: tuple[str, Sequence[str]] | None = None
+    """The name of the user's own table of the new items, and its ids."""
+
+    @classmethod
+    def of(
+        cls, model: str | Sequence[str], field_test: tuple[Table, Pool] | None, own: Source | None
+    ) -> ItemList:
+        """The user's `own` table counts for more than that of the model's field-test items."""
+        listed = cls._of_models(model)
+        if field_test:
+            listed._add_field_test(*field_test)
+        if own is not None:
+            listed._add_own(own)
+        return listed
+
+    @classmethod
+    def _of_models(cls, model: str | Sequence[str]) -> ItemList:
+        """From a model for right-or-wrong items, one for the others, or both.
+
+        The one that is left out is partial credit or logistic, with a slope if the other has one.
+        """
+        names = re.findall(r"[^,+]+", model) if isinstance(model, str) else model
+        named = {each.polytomous: each for each in map(_model_named, names)}
+        if not 0 < len(named) == len(names):
+            raise InputError(
+                f"the model is given as {model!r}",
+                "name one for right-or-wrong items, one for the others, or both, as in 3PL,GR; give"
+                " single items their own in the column model of --items",
+            )
+        has_slope = all(each.has_slope for each in named.values())
+        others = (MODELS[name] for name in (("2PL", "GPC") if has_slope else ("1PL", "PC")))
+        chosen = {each.polytomous: each for each in others} | named
+        return cls(chosen[False], chosen[True], expects_steps=True in named)
+
+    def model(self, name: str, top: int) -> ItemModel:
+        return self.models.get(name, self.polytomous if top > 1 else self.right_or_wrong)
+
+    def top_scores(self, used: Mapping[str, AbstractSet[int]]) -> dict[str, int]:
+        """Of each item, given the scores that it was `used` with.
+
+        An age, or a 9 for a missing answer, must not pass for a score. So an item's highest one is
+        believed only if some item uses every score up to it, or if steps were expected and just
+        one score is unused.
+        """
+        highest = {name: max(scores, default=0) for name, scores in used.items()}
+        believed = max((top for name, top in highest.items() if len(used[name]) > top), default=1)
+        tops = {}
+        for name, scores in used.items():
+            own = self.models.get(name)
+            is_expected = own.polytomous if own else self.expects_steps
+            limit = max(believed, len(scores) if is_expected else 1)
+            top = max([1, *(score for score in scores if score <= limit)])
+            tops[name] = self.tops.get(name, 1 if own and not own.polytomous else top)
+        return tops
+
+    def _add_field_test(self, table: Table, items: Pool) -> None:
+        """Its models are only those to simulate, and an item with no top score has a top of 1."""
+        self.tops |= dict.fromkeys(items.ids, 1)
+        self._add(table, items)
+
+    def _add_own(self, source: Source) -> None:
+        problems = Problems()
+        table = read_table(source, ItemHeaders(["max_score"]), "items")
+        items = build_pool(PoolTables([table]), PoolSettings(items=table.name), problems, None)
+        problems.raise_any()
+        ids = self._add(table, items)
+        self.listed = table.name, ids
+        for name, cell, line in zip(ids, table.text(table.find("MODEL")), table.lines, strict=True):
+            with problems.gather(table.name, line):
+                if cell not in MISSING:
+                    self.models[name] = model = _model_named(cell)
+                    if self.tops.get(name, 1) > 1 and not model.polytomous:
+                        cause = f"the {model.name} item {name} has scores up to {self.tops[name]}"
+                        raise InputError(cause, "use the model GPC, PC or GR")
+        problems.raise_any()
+
+    def _add(self, table: Table, items: Pool) -> list[str]:
+        (read,) = items.reading.tables
+        ids = list(read.rows.values())
+        if items.parameters is not None:
+            self.tops |= zip(items.ids, items.bank.top_scores.tolist(), strict=True)
+        problems = Problems()
+        tops = table.numbers(table.find("MAX_SCORE"), problems)
+        wrong = ~(np.isnan(tops) | np.isin(tops, range(1, HIGHEST_SCORE + 1)))
+        fix = f"give a whole number from 1 to {HIGHEST_SCORE}"
+        table.complain(wrong, lambda at: f"max_score is {tops[at]:g}", fix, problems)
+        problems.raise_any()
+        self.tops |= {name: int(top) for name, top in zip(ids, tops, strict=True) if top > 0}
+        roles = (*PARAMETERS, "id", "model", "scaling", "categories", "zero", "scoring")
+        taken = {*read.errors, *(header for role in roles for header in read.roles.get(role, ()))}
+        for header in table.headers:
+            if header not in taken and not _NO_ATTRIBUTES.fullmatch(column_key(header)):
+                self.attributes.setdefault(header, {}).update(
+                    zip(ids, table.cells(header), strict=True)
+                )
+        return ids
