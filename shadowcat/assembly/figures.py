@@ -47,7 +47,8 @@ def _curve_chart(result: Assembly, curve: str) -> Chart:
         marks.append(Mark("line", "reference", "reference form", colour="ink", dashed=True))
     if (target := _target(result, curve)) is not None:
         tables.append(pd.DataFrame({"ability": spec.theta.mean(axis=1), "target": target}))
-        marks.append(Mark("points", "target", "target", colour="ink", dashed=True))
+        label = "reached by every form" if spec.goal == "maximin" else "target"
+        marks.append(Mark("points", "target", label, colour="ink", dashed=True))
     title = name.replace("_", " ").capitalize()
     return Chart(title, pd.concat(tables), "ability", marks, y_axis=Axis(low=0))
 
@@ -73,7 +74,8 @@ def _miss_charts(result: Assembly) -> list[Chart]:
         if (target := _target(result, curve)) is not None:
             misses = result.sums(spec.curve(curve)) - target
             table = _of_forms(result, spec.theta.mean(axis=1), "ability", miss=misses)
-            title = f"{curve.replace('-', ' ').capitalize()} less its target"
+            aim = "what every form reaches" if spec.goal == "maximin" else "its target"
+            title = f"{curve.replace('-', ' ').capitalize()} less {aim}"
             charts.append(
                 Chart(title, table, "ability", joined("miss", by="form"), guides=[Guide(0)])
             )

@@ -5,39 +5,80 @@ import numpy as np
 from shadowcat.assembly import figures
 from shadowcat.assembly.panel_result import Panels
 from shadowcat.assembly.parts_result import Parts
-from shadowcat.assembly.report import MOST_SPREAD, facts_of, overlap_parts
+from shadowcat.assembly.report import (
+    AUDIT,
+    MOST_SPREAD,
+    TOTALS,
+    facts_of,
+    items_part,
+    overlap_parts,
+    search_part,
+    verdict_on,
+)
 from shadowcat.errors import counted, listing
 from shadowcat.report.page import Chapter, Page
+from shadowcat.report.rules import rules_chapter, soft_rule_notes
 
 _SELDOM = 0.02
 """The share of the population under which a module is said to be hardly used."""
 _MOST_SHORTFALL = 0.01
+_OF_PANELS = {"form": "panel", "part": "module"}
 
 
 def page(result: Parts) -> Page:
-    batch = result.batch
-    facts = facts_of(result)
-    title = (
-        f"{counted(batch.forms, 'form')} of {result.name}, in {counted(len(batch.parts), 'part')}"
-    )
-    curves = figures.information_charts(result) if result.spec.pool.parameters is not None else []
-    totals = result.totals.dropna(axis="columns")  # each part has its own abilities
-    text = "totals.csv has the quantities behind each objective."
-    parts = [Chapter("The modules" if batch.paths else "The forms", text, curves, totals)]
-    notes = _notes(result)
     if isinstance(result, Panels):
-        title = f"{counted(batch.sets, 'panel')} ({result.stages.shape}) of {result.name}"
-        facts = {_of_panels(label): value for label, value in facts.items()}
-        exact = result.spec.settings.routing.by == "score"
-        facts["RMSE in the population"] = f"{result.rmse:.3f}" + " (approximate)" * (not exact)
-        parts = [_routing(result), *parts, _precision(result, exact)]
-        notes += _routing_notes(result)
-    used = result.rules[result.rules["mean"].notna()]  # not the passages that no form holds
-    text = "The audit reads the finished forms, not the solver."
-    parts.append(Chapter("Rules", text, table=used.dropna(axis="columns", how="all")))
-    trace = figures.trace_chart(result.trace, result.seconds, batch.objective.label, bounded=True)
-    parts += [*overlap_parts(result), Chapter("The search", charts=[trace])]
-    return Page(title, facts, parts, notes, reading=result.spec.pool.reading.facts)
+        return _panels_page(result)
+    batch = result.batch
+    forms = result.forms
+    names = forms["form"].astype(str) + ", " + forms["part"]
+    items = items_part(result, forms.assign(form=names).drop(columns="part"), "form")
+    notes = _notes(result)
+    return Page(
+        f"{counted(batch.forms, 'form')} of {result.name}, in {counted(len(batch.parts), 'part')}",
+        facts_of(result),
+        [items, _information(result, "form"), *_last_parts(result)],
+        notes,
+        reading=result.spec.pool.reading.facts,
+        verdict=verdict_on(result, notes),
+    )
+
+
+def _panels_page(result: Panels) -> Page:
+    exact = result.spec.settings.routing.by == "score"
+    facts = {_of_panels(label): value for label, value in facts_of(result).items()}
+    facts["RMSE in the population"] = f"{result.rmse:.3f}" + " (approximate)" * (not exact)
+    error = f"The RMSE in the population is {'' if exact else 'about '}{result.rmse:.3f}."
+    parts = [
+        _routing(result),
+        items_part(result, result.forms.rename(columns=_OF_PANELS), "panel"),
+        _information(result, "module"),
+        _precision(result, exact),
+        *_last_parts(result),
+    ]
+    notes = _notes(result) + _routing_notes(result)
+    return Page(
+        f"{counted(result.batch.sets, 'panel')} ({result.stages.shape}) of {result.name}",
+        facts,
+        parts,
+        notes,
+        reading=result.spec.pool.reading.facts,
+        verdict=verdict_on(result, notes, error),
+    )
+
+
+def _information(result: Parts, noun: str) -> Chapter:
+    charts = figures.information_charts(result) if result.spec.pool.parameters is not None else []
+    quantities = [name for plan in result.layout.plans for name in plan.spec.quantities]
+    totals = result.totals.drop(columns=quantities)
+    totals = totals.rename(columns=_OF_PANELS) if result.batch.paths else totals
+    text = TOTALS
+    if "own_bound" in totals:
+        text = f"The own bound is what a {noun} could reach with the pool to its kind. {text}"
+    return Chapter(f"What each {noun} gives", text, charts, totals)
+
+
+def _last_parts(result: Parts) -> list[Chapter]:
+    return [rules_chapter(result.rules, AUDIT), *overlap_parts(result), search_part(result)]
 
 
 def _of_panels(label: str) -> str:
@@ -46,7 +87,7 @@ def _of_panels(label: str) -> str:
 
 
 def _notes(result: Parts) -> list[str]:
-    notes = list(result.outcome.stop.notes)
+    notes = result.outcome.stop.notes + soft_rule_notes(result.rules)
     totals = result.totals.set_index("part")
     for name, blueprint, spec in result.layout.plans:
         notes += blueprint.notes
@@ -83,9 +124,9 @@ def _routing_notes(result: Panels) -> list[str]:
 def _routing(result: Panels) -> Chapter:
     text = "Each module and move has the share of the population that takes it"
     text += ", averaged over the panels." if result.batch.sets > 1 else "."
-    first = result.routing.query("form == 1").dropna(axis="columns", how="all")
-    text += " The table is that of panel 1; routing.csv has them all." * (result.batch.sets > 1)
-    return Chapter("The panel", text, [figures.panel_chart(result)], first)
+    table = result.routing.dropna(axis="columns", how="all").rename(columns=_OF_PANELS)
+    choose = "panel" if result.batch.sets > 1 else ""
+    return Chapter("Routing", text, [figures.panel_chart(result)], table, choose)
 
 
 def _precision(result: Panels, exact: bool) -> Chapter:

@@ -1,13 +1,21 @@
 """The report of assembled forms."""
 
+from collections.abc import Sequence
+
+import pandas as pd
+
 from shadowcat.assembly import figures
+from shadowcat.assembly.budget import Stop
 from shadowcat.assembly.result import Assembly
 from shadowcat.errors import counted, listing
-from shadowcat.report.page import Chapter, Page
-from shadowcat.report.rules import rules_chart
+from shadowcat.report.items import with_content
+from shadowcat.report.page import Chapter, Page, Verdict
+from shadowcat.report.rules import blueprint_words, rules_chapter, soft_rule_notes
 
 _MOST_NAMED = 8
 """Forms that get a column of their own in the table of rules."""
+TOTALS = "totals.csv has the quantities behind each objective."
+AUDIT = "The audit reads the finished forms, not the solver."
 MOST_SPREAD = 0.1
 """The spread of information past which forms are said to differ: 5% in standard error."""
 
@@ -15,31 +23,65 @@ MOST_SPREAD = 0.1
 def page(result: Assembly) -> Page:
     count = result.batch.forms
     each = [f"form_{at + 1}" for at in range(count)]
-    hidden = each if count > _MOST_NAMED else ["least", "mean", "most", "mean_shortfall"]
-    used = result.rules[result.rules["mean"].notna()]  # not the passages that no form holds
-    rules = Chapter(
-        "Rules",
-        "The audit reads the finished forms, not the solver.",
-        rules_chart(result.rules),
-        used.drop(columns=hidden).dropna(axis="columns", how="all"),
-    )
-    trace = figures.trace_chart(
-        result.trace, result.seconds, result.batch.objective.label, bounded=True
-    )
-    forms = Chapter("The forms", _how_drawn(result), figures.form_charts(result), result.totals)
+    totals = result.totals.drop(columns=list(result.spec.quantities))
+    notes = _notes(result)
+    parts = [
+        items_part(result, result.forms, "form"),
+        Chapter("What each form gives", _how_drawn(result), figures.form_charts(result), totals),
+        *_scores(result),
+        rules_chapter(result.rules.drop(columns=each if count > _MOST_NAMED else []), AUDIT),
+        *overlap_parts(result),
+        search_part(result),
+    ]
     return Page(
         f"{counted(count, 'form')} of {result.name}",
         facts_of(result),
-        [
-            forms,
-            *_scores(result),
-            rules,
-            *overlap_parts(result),
-            Chapter("The search", charts=[trace]),
-        ],
-        _notes(result),
+        parts,
+        notes,
         reading=result.spec.pool.reading.facts,
+        verdict=verdict_on(result, notes),
     )
+
+
+def verdict_on(result: Assembly, notes: Sequence[str], *more: str) -> Verdict:
+    summary = result.summary
+    noun = "panel" if result.batch.paths else "form"
+    subject = f"Every {noun}" if summary["forms"] > 1 else f"The {noun}"
+    subject = f"Every path through {subject.lower()}" if result.batch.paths else subject
+    sentences = [f"{subject} meets {blueprint_words(result.rules)}.", *more]
+    if broken := summary["forms_breaking_rules"]:
+        sentences[0] = f"A rule is broken in {broken} of {counted(summary['forms'], noun)}."
+    if apart := result.parallelism:
+        forms = "Forms of one part" if len(result.batch.parts) > 1 else "The forms"
+        sentences.append(
+            f"{forms} differ by up to {apart.information:.1%} in information and {apart.score:.2f}"
+            " in expected score, within two deviations of the mean ability."
+        )
+    if summary["goal"] != "none":
+        proven = result.outcome.stop is Stop.PROVEN
+        sentences.append(
+            f"The search proved its result, to a gap of {result.gap:.1%}."
+            if proven
+            else f"Better {noun}s may exist: the search left a gap of {result.gap:.1%}."
+        )
+    return Verdict.of(sentences, notes, failing=bool(broken))
+
+
+def items_part(result: Assembly, forms: pd.DataFrame, choose: str) -> Chapter:
+    """`forms` is the table of that name, in which the reader picks by the column `choose`."""
+    table, left_out = with_content(
+        forms.drop(columns="stimulus", errors="ignore"), result.spec.pool
+    )
+    if table[choose].nunique() == 1:
+        table = table.drop(columns=choose)
+        choose = ""
+    text = f"In the order of delivery.{left_out}"
+    return Chapter("The items", text, table=table, choose=choose, whole=True)
+
+
+def search_part(result: Assembly) -> Chapter:
+    trace = figures.trace_chart(result.trace, result.seconds, result.batch.objective.label, True)
+    return Chapter("The search", charts=[trace], folded=True)
 
 
 def facts_of(result: Assembly) -> dict[str, str]:
@@ -71,6 +113,7 @@ def facts_of(result: Assembly) -> dict[str, str]:
 def _notes(result: Assembly) -> list[str]:
     objective = result.batch.objective
     notes = [*result.outcome.stop.notes, *result.batch.blueprint.notes]
+    notes += soft_rule_notes(result.rules)
     if result.spec.goal == "none" and not result.spec.settings.objective:
         notes.append(
             "There is no objective, since the items have no IRT parameters: these are any forms"
@@ -107,15 +150,17 @@ def _how_to_match(result: Assembly) -> str:
         )
     if spec.settings.theta and result.objective < MOST_SPREAD / 2 * result.batch.objective.scale:
         return "They are matched only at assembly.theta, so add abilities to that."
+    if result.outcome.stop in (Stop.TIME, Stop.INTERRUPTED):
+        return "Search for longer. If that fails, ask for fewer forms, or loosen the rules."
     return "Fewer forms, or looser rules and limits, would leave more room."
 
 
 def _how_drawn(result: Assembly) -> str:
     if len(result.spec.pool.dimensions) == 1:
-        return ""
+        return TOTALS
     return (
         "The curves follow a line through the prior's mean, along which all dimensions rise"
-        " together. Information is the trace of its matrix."
+        f" together. Information is the trace of its matrix. {TOTALS}"
     )
 
 

@@ -23,6 +23,7 @@ from shadowcat.blueprint.delivery import Delivery
 from shadowcat.errors import InputError
 from shadowcat.files.workbook import to_workbook
 from shadowcat.irt.pool import Pool
+from shadowcat.report.items import item_attributes
 from shadowcat.report.saving import Result
 from shadowcat.solver.solution import Status
 
@@ -246,10 +247,8 @@ class Assembly(Result):
         """A workbook with a sheet for each form, which has all that the pool says of its items."""
         items = np.concatenate(self.tests)
         described = {}
-        for key, attribute in self.spec.pool.attributes.items():
-            taken = attribute.take(items)
-            shown = not (key.startswith("STIMULUS.") or key in ("ID", "INDEX", "STID", "STINDEX"))
-            if shown and not taken.missing.all() and key.lower() not in self.forms:
+        for key, taken in item_attributes(self.spec.pool, items):
+            if key.lower() not in self.forms:
                 numeric = taken.numbers is not None and not taken.is_id
                 described[key.lower()] = taken.numbers if numeric else taken.cells
         table = self.forms.join(pd.DataFrame(described))

@@ -117,8 +117,14 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: Any = None) -> None:
-    """Print the facts, then any DataFrame of `rows`, then any notes."""
+def show(
+    title: str,
+    facts: Mapping[str, str],
+    notes: Sequence[str] = (),
+    rows: Any = None,
+    verdict: str = "",
+) -> None:
+    """Print the facts, then any DataFrame of `rows`, then any verdict and notes."""
     from rich.console import Console
     from rich.table import Table as Grid
 
@@ -130,6 +136,8 @@ def show(title: str, facts: Mapping[str, str], notes: Sequence[str] = (), rows: 
     console.print(table)
     if rows is not None:
         click.echo("\n" + rows.to_string() + "\n")
+    if verdict:
+        console.print(verdict, style="bold", soft_wrap=True)
     for note in notes:
         console.print(note, style="yellow", soft_wrap=True)
 
@@ -140,5 +148,5 @@ def finish(result: Result, folder: Path, format: str = "csv") -> None:
 
     page = result.page()
     report = write(result, page, folder, format)
-    show(page.title, page.facts, page.notes, page.headline)
+    show(page.title, page.facts, page.notes, page.headline, str(page.verdict or ""))
     click.echo(f"Report and tables: {report}")

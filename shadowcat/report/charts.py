@@ -34,6 +34,8 @@ class Mark:
     x_range: tuple[str, str] | None = None
     y_range: tuple[str, str] | None = None
     """Two columns: the error bars of points, the band of a line, the ends of bars or segments."""
+    y_error: str = ""
+    """In place of `y_range`: this column, either side of y."""
     by: str = ""
     """Each value of this column is a series, with a colour and a name in the legend."""
     each: str = ""

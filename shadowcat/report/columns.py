@@ -1,6 +1,7 @@
 """Tables as a page holds them, and the one format of their numbers."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from shadowcat.arrays import Floats
 
+_ACRONYMS = ("csem", "mc", "mse", "rmsd", "rmse", "sd", "se")
 _GROUPED_FROM = 10_000
 """Smaller numbers have no separator, since they may be years."""
 _LONG = 2000
@@ -56,8 +58,15 @@ def page_columns(table: pd.DataFrame) -> list[PageColumn]:
     return [_column(str(name), values) for name, values in table.items()]
 
 
+def _heading(name: str) -> str:
+    """A column's name as words. Any that is not a plain name, such as a setting's, is kept."""
+    if not re.fullmatch(r"[^\W_]+(_[^\W_]+)*", name):
+        return name
+    return " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
+
+
 def _column(name: str, values: pd.Series) -> PageColumn:
-    heading = name.replace("_", " ") if name.islower() else name
+    heading = _heading(name)
     values = values.infer_objects()
     if pd.api.types.is_datetime64_any_dtype(values):
         since = pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")

@@ -1,5 +1,7 @@
 """What a page says: a verdict, headline facts, then chapters of text, charts and tables."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,10 +13,20 @@ from shadowcat.report.charts import Chart
 
 @dataclass(frozen=True)
 class Verdict:
-    """The answer to the reader's question, in a sentence or two."""
+    """The answer to the reader's question, in one sentence, and what bears on it."""
 
     grade: Literal["good", "doubtful", "bad"]
     text: str
+    details: str = ""
+
+    @classmethod
+    def of(cls, sentences: Sequence[str], notes: Sequence[str], failing: bool = False) -> Verdict:
+        """Doubtful if the page has notes. Blank sentences are left out."""
+        text, *details = filter(None, sentences)
+        return cls("bad" if failing else "doubtful" if notes else "good", text, " ".join(details))
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.details}".strip()
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +39,10 @@ class Chapter:
     table: pd.DataFrame | None = None
     choose: str = ""
     """A column, of whose values the reader picks one. Tables that have it show only those rows."""
+    more: str = ""
+    """A CSV file beside the page, in which the reader can look up values that the table lacks."""
+    whole: bool = False
+    """Whether the table is read from top to bottom, and so is not cut into short pages."""
     folded: bool = False
     """Whether it is a detail, shown once the reader opens it."""
 

@@ -16,8 +16,9 @@ from shadowcat.report.columns import page_columns
 from shadowcat.report.page import Chapter, Page
 
 ROWS_SHOWN = 15
-_ROWS_UNPAGED = 40
+_ROWS_UNPAGED = 30
 """A table of up to so many rows is shown whole."""
+_ROWS_OF_WHOLE = 300
 
 
 def render(page: Page, files: Sequence[str] = (), assets_at: str | None = None) -> str:
@@ -83,13 +84,15 @@ def _contents(chapter: Chapter) -> dict[str, Any]:
     tables = {id(table): table for table in used if table is not None}
     places = {key: at for at, key in enumerate(tables)}
     rows = 0 if chapter.table is None else len(chapter.table)
+    beyond = _ROWS_OF_WHOLE if chapter.whole else _ROWS_UNPAGED
     return {
         "tables": [page_columns(table) for table in tables.values()],
         "table": places.get(id(chapter.table)),
         "charts": [_described(chart, places[id(chart.table)]) for chart in chapter.charts],
         "choose": chapter.choose,
-        "shown": rows if rows <= _ROWS_UNPAGED else ROWS_SHOWN,
-        "paging": {"rows": ROWS_SHOWN, "beyond": _ROWS_UNPAGED},
+        "more": chapter.more,
+        "shown": rows if rows <= beyond else ROWS_SHOWN,
+        "paging": {"rows": ROWS_SHOWN, "beyond": beyond},
         "colours": MOST_COLOURS,
     }
 
@@ -98,7 +101,7 @@ def _described(chart: Chart, table: int) -> dict[str, Any]:
     named = [chart.x, *chart.hidden]
     for mark in chart.marks:
         named += [mark.x, mark.y, mark.by, mark.each, mark.only, mark.size, mark.text]
-        named += [*(mark.x_range or ()), *(mark.y_range or ())]
+        named += [mark.y_error, *(mark.x_range or ()), *(mark.y_range or ())]
     if missing := [name for name in named if name and name not in chart.table]:
         raise KeyError(f"the table of the chart {chart.title!r} has no column {missing[0]!r}")
     return {

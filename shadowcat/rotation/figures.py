@@ -6,10 +6,9 @@ import pandas as pd
 from shadowcat.report.charts import Axis, Chart, Guide, Mark, curves, joined
 from shadowcat.rotation.calendar import PoolCalendar
 from shadowcat.rotation.result import Rotation
-from shadowcat.simulation.figures import exposure_curves, of_scale
-from shadowcat.simulation.tables import along_the_scale, scales
+from shadowcat.simulation.figures import ability_bands, exposure_curves, of_scale
+from shadowcat.simulation.tables import scales
 
-_MOST_CONTENTS = 24
 _MOST_RULES = 12
 
 
@@ -28,9 +27,9 @@ def balance_charts(result: Rotation) -> list[Chart]:
         depth_against_mean=depth / depth.mean(axis=0).clip(1e-12) - 1,
     )
     marks = [
+        Mark("line", "bound", "bound", colour="grey"),
         *joined("best_test", by="pool"),
         Mark("line", "depth", by="pool", dashed=True),
-        Mark("line", "bound", "bound", colour="ink"),
     ]
     axis = Axis("information", low=0)
     charts = [Chart("Best test, and depth (dashed)", table, "ability", marks, y_axis=axis)]
@@ -46,7 +45,7 @@ def balance_charts(result: Rotation) -> list[Chart]:
 def simulation_charts(result: Rotation) -> list[Chart]:
     scale = scales(result.simulations[0].examinees)[-1]
     pools = dict(enumerate(result.simulations, 1))
-    bands = {at: along_the_scale(each.examinees, scale) for at, each in pools.items()}
+    bands = {at: ability_bands(each.examinees, scale) for at, each in pools.items()}
     table = pd.concat(bands, names=["pool"]).reset_index(0)
     axes = Axis("true ability"), Axis("standard error", low=0)
     error = Chart(of_scale("Stated error", scale), table, "theta", joined("se", by="pool"), *axes)
@@ -70,13 +69,6 @@ def exposure_charts(result: Rotation, calendar: PoolCalendar, ranked: pd.DataFra
         Chart("Window by window", running, "window", lines, Axis("window"), axis, guides),
         Chart("At the end", ranked, "rank", marks, Axis("items, most exposed first"), axis, guides),
     ]
-
-
-def advice_chart(result: Rotation) -> Chart:
-    table = result.advice[result.advice["content"].factorize()[0] < _MOST_CONTENTS]
-    marks = [Mark("points", "content", size="items", text="items")]
-    table = table[["content", "theta", "items"]]
-    return Chart("Items to write", table, "theta", marks, Axis("peak ability"), size="full")
 
 
 def supply_chart(result: Rotation) -> Chart:

@@ -2,18 +2,44 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+import pandas as pd
+
 from shadowcat.assembly.budget import Stop
 from shadowcat.assembly.figures import trace_chart
 from shadowcat.errors import counted, listing
-from shadowcat.report.page import Chapter, Page
+from shadowcat.report.items import with_content
+from shadowcat.report.page import Chapter, Page, Verdict
 from shadowcat.rotation import figures as drawn
+from shadowcat.rotation.calendar import PoolCalendar
 from shadowcat.rotation.result import Rotation
+from shadowcat.simulation import findings
+
+_MOST_SITES = 6
+"""Sites that get a column each in the calendar."""
 
 
 def page(result: Rotation) -> Page:
     title = f"{counted(result.problem.pools, 'pool')} from {result.name}"
     reading = result.master.blueprint.pool.reading.facts
-    return Page(title, _facts(result), list(_parts(result)), _notes(result), reading=reading)
+    notes = _notes(result)
+    parts = list(_parts(result))
+    return Page(
+        title, _facts(result), parts, notes, reading=reading, verdict=_verdict(result, notes)
+    )
+
+
+def _verdict(result: Rotation, notes: list[str]) -> Verdict:
+    sentences = ["Every pool can meet the blueprint."]
+    goal = result.inputs.settings.max_spread
+    if result.problem.pools > 1:
+        sentences.append(
+            f"Their best tests differ by up to {result.spread:.2%} in information, which is"
+            f" {'within' if result.spread <= goal else 'more than'} the {goal:.2%} allowed."
+        )
+    runs = {f"pool {at}": each for at, each in enumerate(result.simulations, 1)}
+    failures = findings.failures(runs, "every pool")
+    return Verdict.of([*failures, *sentences], notes, failing=bool(failures))
 
 
 def _facts(result: Rotation) -> dict[str, str]:
@@ -60,7 +86,9 @@ def _notes(result: Rotation) -> list[str]:
         )
     if common := summary["in_every_pool"]:
         notes.append(f"The blueprint puts {listing(common, 12)} in every pool, so they never rest.")
-    return notes + _calendar_notes(result) + result.folders[1]
+    runs = {f"Pool {at}": each for at, each in enumerate(result.simulations, 1)}
+    notes += _calendar_notes(result) + result.folders[1]
+    return notes + findings.notes_of_each(runs, "Every pool", findings.delivery_notes)
 
 
 def _calendar_notes(result: Rotation) -> list[str]:
@@ -80,50 +108,107 @@ def _calendar_notes(result: Rotation) -> list[str]:
         )
     if len(free := worn[~needed]):
         first = min(free["retires_in"], key=result.inputs.slots.windows.index)
-        verb = "will reach" if result.simulations else "could each, if used up to the cap, reach"
+        verb = "will reach" if result.simulations else "could, if used to the full, reach"
+        soonest = free.sort_values("total", ascending=False, kind="stable")["item"]
         notes.append(
             f"{counted(len(free), 'item')} {verb} {limit:,} exposures, starting in the window"
-            f" {first}. Plan again then, with rotation.history and rotation.previous."
+            f" {first}: {listing(soonest, 5)}. Plan again then, with rotation.history and"
+            " rotation.previous."
         )
     return notes
 
 
 def _parts(result: Rotation) -> Iterator[Chapter]:
+    if calendar := result.pool_calendar:
+        yield _calendar(calendar)
     text = (
         "The best test is the most informative one that meets the blueprint at an ability. The"
         " bound is what the pools' best tests cannot pass on average. Depth is the mean information"
         f" of tests at an ability if no item is in more than {result.depth.rate:.0%} of them."
     )
     yield Chapter("What each pool can give", text, drawn.balance_charts(result))
-    text = "The usable items of each kind that the blueprint counts."
-    yield Chapter("Content", text, table=result.content)
     if result.simulations:
         count = len(result.simulations[0].people)
-        text = f"The same {count:,} examinees took a test from each pool."
-        yield Chapter("Simulation", text, drawn.simulation_charts(result), result.simulated)
-    if (calendar := result.pool_calendar) and result.exposures is not None:
-        text = f"A pool rests at least {counted(calendar.slots.rest, 'window')} between uses."
-        yield Chapter("Calendar", text, table=calendar.table)
-        by = "simulated rates" if result.simulations else "the cap, which is the most they can be"
-        text = f"Exposures are projected from {by}."
-        live = result.exposures[~result.exposures["retired"]].drop(columns="retired")
-        top = live.sort_values("total", ascending=False, kind="stable")
-        top.insert(1, "rank", range(1, len(top) + 1))
-        yield Chapter("Exposures", text, drawn.exposure_charts(result, calendar, top), top)
+        text = f"The same {counted(count, 'examinee')} took a test from each pool."
+        yield Chapter("Simulation", text, drawn.simulation_charts(result), _simulated(result))
+    yield from _items(result)
+    text = "The usable items of each kind that the blueprint counts."
+    yield Chapter("Content", text, table=result.content)
     if result.moves is not None:
         yield Chapter("Changes from the earlier plan", table=result.moves)
     if len(result.advice):
         yield _advice(result)
-    text = (
-        "For each rule with a minimum: how many pools its items are enough for, and how many more"
-        f" items {counted(result.problem.pools, 'pool')} need."
-    )
-    figures = [drawn.supply_chart(result)] if len(result.supply) else []
-    yield Chapter("How far the master goes", text, figures, result.supply)
+    if len(result.supply):
+        yield _supply(result)
     if len(trace := result.trace) >= 3:
         text = "The spread is estimated at first. It may step up when real tests take over."
-        figure = trace_chart(trace, result.seconds, "spread of the best tests", bounded=False)
-        yield Chapter("The search", text, [figure])
+        chart = trace_chart(trace, result.seconds, "spread of the best tests", bounded=False)
+        yield Chapter("The search", text, [chart], folded=True)
+
+
+def _simulated(result: Rotation) -> pd.DataFrame:
+    assert result.simulated is not None
+    breaking = [findings.rule_breakers([each]) for each in result.simulations]
+    return result.simulated.assign(tests_breaking_rules=breaking)
+
+
+def _calendar(calendar: PoolCalendar) -> Chapter:
+    """A row for each window if a few sites share their dates, and else one for each site in it."""
+    table = calendar.table
+    keys = ["window", *calendar.slots.dates]
+    sites = table["site"].unique()
+    table = table[[*keys, "site", "pool", "examinees"]]
+    windows = table.groupby(keys, sort=False)["examinees"].sum()
+    if len(sites) == 1 and not sites[0]:
+        table = table.drop(columns="site")
+    elif len(sites) <= _MOST_SITES and len(windows) == len(calendar.slots.windows):
+        pools = table.pivot(index=keys, columns="site", values="pool").reindex(windows.index)
+        table = pools[sites].add_prefix("pool at ").join(windows).reset_index()
+    text = "A pool may be used in one window after another."
+    if rest := calendar.slots.rest:
+        text = f"A pool rests at least {counted(rest, 'window')} between uses."
+    if not calendar.slots.dates:
+        text += " For dates, give the table of windows the columns start and end."
+    return Chapter("Calendar", text, table=table, whole=True)
+
+
+def _items(result: Rotation) -> Iterator[Chapter]:
+    """Each item with its pools, and with its exposures if there is a calendar."""
+    pool = result.master.blueprint.pool
+    retired = result.master.retired
+    pools = [" ".join(map(str, np.flatnonzero(held) + 1)) for held in result.membership.T]
+    table = pd.DataFrame({"item": pool.ids, "pool": pools})
+    text = "An item with no pool is in reserve." if result.summary["in_reserve"] else ""
+    if result.exposures is not None:
+        table = table.join(result.exposures.drop(columns=["item", "retired"]))
+        table = table.sort_values("total", ascending=False, kind="stable")
+        table = table if table["retires_in"].any() else table.drop(columns="retires_in")
+        by = "the cap" if result.master.cap < 1 else "use in every test"
+        text += f" Exposures are projected from {'simulated rates' if result.simulations else by}."
+    table, left_out = with_content(table[~retired[table.index]], pool)
+    charts = []
+    if calendar := result.pool_calendar:
+        table.insert(1, "rank", np.arange(len(table)) + 1)
+        charts = drawn.exposure_charts(result, calendar, table)
+    yield Chapter("Items", (text + left_out).strip(), charts, table)
+    if retired.any():
+        past = result.inputs.past[retired]
+        worn = past >= (result.inputs.settings.retire_after or np.inf)
+        table = pd.DataFrame({"item": np.array(pool.ids, dtype=object)[retired], "exposures": past})
+        table["why"] = np.where(worn, "reached the limit", "marked as retired")
+        table, left_out = with_content(table, pool)
+        yield Chapter("Retired items", f"They are in no pool.{left_out}", table=table)
+
+
+def _supply(result: Rotation) -> Chapter:
+    text = (
+        "For each rule with a minimum: how many pools its items are enough for, and how many more"
+        f" items it would take for {counted(result.problem.pools, 'pool')}."
+    )
+    table = result.supply
+    if result.master.cap >= 1:
+        table = table.drop(columns=["pools_under_cap", "lacking_under_cap"])
+    return Chapter("How far the master goes", text, [drawn.supply_chart(result)], table)
 
 
 def _advice(result: Rotation) -> Chapter:
@@ -131,15 +216,15 @@ def _advice(result: Rotation) -> Chapter:
     text = (
         f"If as informative as the master's upper quartile, these {advice['items'].sum()} would"
         f" lower the mean standard error by about {advice['se_gain'].sum():.1%}. Theta is where an"
-        " item's information should peak, and like names an item with the same content. Relief is"
-        " the exposure over the cap that would go."
+        " item's information should peak, and like names an item with the same content. The gain"
+        " is a share of the error."
     )
-    if result.simulations:
+    if result.master.cap >= 1:
+        advice = advice.drop(columns=["exposure_relief", "items_at_cap"])
+    else:
+        text += " Relief is the exposure over the cap that would go."
         text += (
             " The last column counts such items, within half a deviation of that ability, that were"
             " at the cap in the simulation."
-        )
-    shown = advice.assign(
-        theta=advice["theta"].map("{:g}".format), se_gain=advice["se_gain"].map("{:.3%}".format)
-    ).dropna(axis="columns", how="all")
-    return Chapter("What to write next", text, [drawn.advice_chart(result)], shown)
+        ) * bool(result.simulations)
+    return Chapter("What to write next", text, table=advice.dropna(axis="columns", how="all"))

@@ -7,17 +7,42 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.report.charts import Axis, Chart, Guide, Mark, joined
-from shadowcat.simulation.tables import scales
 
 _EXPOSURE_AXES = Axis("items, most used first"), Axis("share of examinees", low=0)
 _MOST_RANKS = 500
-_WIDEST_ERROR = 3
-"""The most that a path's band shows of an error, which may be infinite at first."""
+_MOST_ABILITIES = 15
+"""Up to so many distinct abilities each have a band of their own."""
 
 
 def of_scale(title: str, scale: str) -> str:
     """A title that names the score with this suffix, if there are several."""
     return f"{title}: {scale[1:]}" if scale else title
+
+
+def ability_bands(examinees: pd.DataFrame, scale: str) -> pd.DataFrame:
+    """Errors in bands of true ability, or of the estimate if that is all there is.
+
+    The bands are centred on round numbers, and those in the tails are as narrow as the others.
+    """
+    examinees = examinees.dropna(subset=f"theta{scale}")
+    known = f"true_theta{scale}" in examinees
+    ability = examinees[f"true_theta{scale}" if known else f"theta{scale}"]
+    error = examinees[f"theta{scale}"] - (ability if known else np.nan)
+    bands = ability
+    if ability.nunique() > _MOST_ABILITIES:
+        width = _round_number(ability.std() / 2)
+        bands = (ability / width).round() * width + 0.0
+    columns = {"bias": error, "rmse": error**2, "se": examinees[f"se{scale}"] ** 2}
+    groups = pd.DataFrame(columns).groupby(bands.rename("theta"))
+    table = groups.mean().assign(examinees=groups.size())
+    table[["rmse", "se"]] **= 0.5
+    return table.reset_index()[["theta", "examinees", "se", "rmse", "bias"]]
+
+
+def _round_number(size: float) -> float:
+    """The nearest of 1, 2 and 5 times a power of ten."""
+    choices = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(size))
+    return float(choices[np.abs(np.log(choices / size)).argmin()])
 
 
 def precision_charts(bands: pd.DataFrame, scale: str) -> list[Chart]:
@@ -51,10 +76,9 @@ def by_use(items: pd.DataFrame) -> pd.DataFrame:
 
 def exposure_chart(ranked: pd.DataFrame, cap: float | None) -> Chart:
     """From the table of `by_use`."""
-    marks = [
-        Mark("area", "exposure"),
-        Mark("points", "exposure", "forced into every test", only="forced", colour="orange"),
-    ]
+    marks = [Mark("area", "exposure")]
+    if "forced" in ranked:
+        marks.append(Mark("points", "exposure", "in every test", only="forced", colour="orange"))
     guides = [] if cap is None else [Guide(cap, f"cap {cap:g}", colour="red")]
     return Chart(
         "Exposure of each item", ranked, "rank", marks, *_EXPOSURE_AXES, guides, size="full"
@@ -72,29 +96,3 @@ def exposure_curves(items: Mapping[Any, pd.DataFrame], by: str, guides: Sequence
     table = pd.concat(lines, names=[by]).reset_index(0)
     marks = [Mark("line", "exposure", by=by)]
     return Chart("Exposure", table, "rank", marks, *_EXPOSURE_AXES, guides)
-
-
-def path_charts(steps: pd.DataFrame) -> list[Chart]:
-    """The estimate after each answer. `steps` also has each `true_theta` that is known."""
-    table = steps.assign(right=(steps["score"] > 0).fillna(False).astype(bool))
-    table["wrong"] = ~table["right"]
-    for scale in scales(steps):
-        error = steps[f"se{scale}"].clip(upper=_WIDEST_ERROR)
-        table[f"low{scale}"] = steps[f"theta{scale}"] - error
-        table[f"high{scale}"] = steps[f"theta{scale}"] + error
-    charts = []
-    for scale in scales(steps):
-        theta = f"theta{scale}"
-        marks = [
-            Mark("line", theta, "estimate ± 1 SE", y_range=(f"low{scale}", f"high{scale}")),
-            Mark("points", theta, "score above 0", only="right"),
-            Mark("points", theta, "score 0", only="wrong", dashed=True),
-        ]
-        if f"true_{theta}" in steps:
-            marks.append(
-                Mark("line", f"true_{theta}", "true ability", colour="orange", dashed=True)
-            )
-        title = of_scale("Estimate after each answer", scale)
-        hidden = [name for name in table.columns if name not in steps]
-        charts.append(Chart(title, table, "position", marks, y_axis=Axis("ability"), hidden=hidden))
-    return charts

@@ -9,16 +9,22 @@ import pandas as pd
 
 from shadowcat.errors import counted
 from shadowcat.report.charts import histogram
-from shadowcat.report.page import Chapter, Page
-from shadowcat.simulation.figures import of_scale, precision_charts
+from shadowcat.report.page import Chapter, Page, Verdict
+from shadowcat.simulation import findings
+from shadowcat.simulation.figures import ability_bands, of_scale, precision_charts
 from shadowcat.simulation.scores import Scores
-from shadowcat.simulation.tables import along_the_scale, scales
+from shadowcat.simulation.tables import scales
+
+_MOST_CELLS = 400_000
+"""Of the table of examinees, which keeps a page to a few megabytes."""
 
 
 def precision_facts(examinees: pd.DataFrame, summary: Mapping[str, Any]) -> dict[str, str]:
     facts = {"Examinees": f"{len(examinees):,}", "Mean length": f"{summary['mean_length']:.4g}"}
     for scale in scales(examinees):
         name = f", {scale[1:]}" if scale else ""
+        if math.isnan(summary[f"mean_se{scale}"]):
+            continue
         facts[f"Mean standard error{name}"] = f"{summary[f'mean_se{scale}']:.3f}"
         if f"rmse{scale}" in summary:
             figure = f"{summary[f'rmse{scale}']:.3f} ({summary[f'bias{scale}']:+.3f})"
@@ -55,7 +61,10 @@ def _suffixes(table: pd.DataFrame, stem: str) -> list[str]:
 
 def _scale_part(final: pd.DataFrame, suffix: str) -> Chapter:
     scores = final[f"scale_score{suffix}"].dropna().astype(float)
-    text = f"The mean is {scores.mean():.4g}, and the standard deviation {scores.std(ddof=0):.3g}."
+    text = (
+        f"Of {counted(len(scores), 'final result')}, the mean is {scores.mean():.4g} and the"
+        f" standard deviation {scores.std(ddof=0):.3g}."
+    )
     levels = None
     if f"level{suffix}" in final:
         table = pd.DataFrame({"level": final[f"level{suffix}"], "score": scores})
@@ -69,61 +78,58 @@ def _scale_part(final: pd.DataFrame, suffix: str) -> Chapter:
     return Chapter("Scale scores" + suffix.replace("_", ": ", 1), text, [figure], levels)
 
 
-def result_notes(examinees: pd.DataFrame) -> list[str]:
-    """What a reader must know of the tests that are over and not complete."""
-    rest = examinees[~examinees["complete"].astype(bool) & (examinees["length"] > 0)]
-    counts = rest["result"].value_counts()
-    notes = {
-        "pending": "{} cannot be final until a pending score is given: result is pending.",
-        "final": "{} stopped early, with a result by scoring.incomplete: complete is False.",
-    }
-    return [notes[key].format(counted(counts[key], "test")) for key in notes if key in counts]
-
-
 def precision_part(examinees: pd.DataFrame) -> Chapter:
     drawn = scales(examinees) if len(with_scores(examinees)) else []
     return Chapter(
         "Precision along the scale",
-        "Examinees are grouped by ability. The stated error is the root of their mean variance.",
+        "A point is the examinees near one ability. The stated error is the root of their mean"
+        " variance.",
         [
             chart
             for scale in drawn
-            for chart in precision_charts(along_the_scale(examinees, scale), scale)
+            for chart in precision_charts(ability_bands(examinees, scale), scale)
         ],
     )
 
 
-def unbounded_notes(summary: Mapping[str, Any]) -> list[str]:
-    count = summary["unbounded_estimates"]
-    note = (
-        f"The likelihood has no finite maximum for {counted(count, 'examinee')}. They have a"
-        " stand-in score, marked in the column unbounded."
-    )
-    return [note] if count else []
-
-
 def page(result: Scores) -> Page:
     summary = result.summary
-    notes = unbounded_notes(summary)
-    if blank := summary["without_answers"]:
-        notes.append(f"{counted(blank, 'examinee')} answered nothing, and got no score.")
-    if short := len(result.examinees.query("length > 0 and result in ('none', 'open')")):
-        category = ", and no category" if "category" in result.examinees else ""
-        notes.append(
-            f"{counted(short, 'test')} stopped early or had too few answers: complete is"
-            f" False, with no result{category}."
-        )
-    notes += result_notes(result.examinees)
-    examinees = with_scores(result.examinees)
-    histograms = []
-    for scale in scales(examinees):
-        thetas = examinees[f"theta{scale}"].to_numpy()
-        histograms.append(histogram(of_scale("Ability", scale), thetas, "estimate", "examinees"))
-    parts = [Chapter("Scores", charts=histograms), *reported_parts(examinees)]
+    everyone = result.examinees
+    notes = findings.no_result_notes(everyone) + findings.result_notes(everyone)
+    notes += findings.unbounded_notes(summary)
+    parts = []
+    if len(scored := with_scores(everyone)):
+        charts = [
+            histogram(of_scale("Ability", scale), scored[f"theta{scale}"], "estimate", "examinees")
+            for scale in scales(scored)
+        ]
+        text = "Of everyone with an estimate, whether or not it is a final result."
+        parts = [
+            *reported_parts(scored),
+            Chapter("Abilities", text, charts),
+            precision_part(scored),
+        ]
+    final = summary["results"].get("final", 0)
+    sentences = [
+        f"There is a final result for {final:,} of {counted(len(everyone), 'examinee')}.",
+        findings.precision_sentence(everyone),
+    ]
     return Page(
         f"Scores on {result.name}",
-        precision_facts(result.examinees, summary) | {"Method": result.method.upper()},
-        [*parts, precision_part(examinees)] if len(examinees) else [],
+        precision_facts(everyone, summary) | {"Method": result.method.upper()},
+        [*parts, _examinees(everyone)],
         notes,
         reading=result.reading,
+        verdict=Verdict.of(sentences, notes, failing=not final),
     )
+
+
+def _examinees(examinees: pd.DataFrame) -> Chapter:
+    """Those who need attention come first, so that they are there even if not all are."""
+    is_sound = (examinees["result"] == "final") & ~examinees["unbounded"]
+    table = examinees.iloc[is_sound.argsort(kind="stable")].astype({"examinee": str})
+    table = table.head(_MOST_CELLS // len(table.columns))
+    text = "" if is_sound.all() else "Those without a final result, or with a stand-in, come first."
+    if len(table) < len(examinees):
+        text += f" This page holds {len(table):,} of the {len(examinees):,}."
+    return Chapter("Examinees", text.strip(), table=table)

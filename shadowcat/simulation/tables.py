@@ -204,29 +204,6 @@ def precision(examinees: pd.DataFrame) -> dict[str, float]:
     return {name: float(value) for name, value in figures.items()}
 
 
-def along_the_scale(examinees: pd.DataFrame, scale: str = "") -> pd.DataFrame:
-    """Bias, RMSE and stated error in bands of true ability, or of the estimate if that is all."""
-    examinees = examinees.dropna(subset=f"theta{scale}")
-    known = f"true_theta{scale}" in examinees
-    ability = examinees[f"true_theta{scale}" if known else f"theta{scale}"]
-    error = examinees[f"theta{scale}"] - (ability if known else np.nan)
-    bands = ability
-    if ability.nunique() > 15:
-        # Bands of equal width. The tails hold too few examinees, so they join the outer bands.
-        tail = min(15 / len(ability), 0.25)
-        inner = ability.clip(*ability.quantile([tail, 1 - tail]))
-        bands = pd.cut(inner, int(np.clip(len(ability) // 35, 3, 15)), labels=False)
-    columns = {
-        "theta": ability,
-        "bias": error,
-        "rmse": error**2,
-        "se": examinees[f"se{scale}"] ** 2,
-    }
-    table = pd.DataFrame(columns).assign(length=examinees["length"]).groupby(bands.to_numpy())
-    means = table.mean().assign(examinees=table.size())
-    return means.assign(rmse=np.sqrt(means["rmse"]), se=np.sqrt(means["se"])).reset_index(drop=True)
-
-
 def overlap(counts: Floats, examinees: int) -> float:
     """The share of their items that two examinees have in common, on average over all pairs."""
     if examinees < 2 or not counts.sum():

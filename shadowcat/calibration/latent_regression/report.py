@@ -4,9 +4,11 @@ import math
 
 from shadowcat.calibration.latent_regression.fit import PriorFit
 from shadowcat.errors import counted
-from shadowcat.report.page import Chapter, Page
+from shadowcat.report.page import Chapter, Page, Verdict
 
 _MOST_PRINTED = 12
+_WORTH_USING = 0.05
+"""The share of variance under which a prior's deviation narrows by less than 3%."""
 
 
 def _with_error(estimate: float, error: float) -> str:
@@ -43,5 +45,26 @@ def page(result: PriorFit) -> Page:
         "An examinee's prior is normal. Its mean is the intercept, plus each slope times its"
         " covariate, plus the effect of each of their levels."
     )
-    parts = [Chapter("Regression", text, table=table)]
-    return Page(f"Priors for people on {result.name}", facts, parts, notes, reading=result.reading)
+    return Page(
+        f"Priors for people on {result.name}",
+        facts,
+        [Chapter("Regression", text, table=table)],
+        notes,
+        reading=result.reading,
+        verdict=_verdict(result, notes),
+    )
+
+
+def _verdict(result: PriorFit, notes: list[str]) -> Verdict:
+    if not result.converged:
+        return Verdict("bad", "The regression has not converged.")
+    shares = dict.fromkeys(f"{share:.0%}" for share in sorted(result.explained.values()))
+    first, *others = shares
+    explained = " to ".join([first, *others[-1:]])
+    sentences = [f"The covariates explain {explained} of the variance in ability."]
+    if max(result.explained.values()) < _WORTH_USING:
+        return Verdict(
+            "doubtful", sentences[0], "Their priors would be much like the population's."
+        )
+    sentences.append("To use them, name the table regression as ability.regression.")
+    return Verdict.of(sentences, notes)

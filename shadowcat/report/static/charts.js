@@ -26,7 +26,9 @@ class ChartView {
     this.node = element("figure", { className: chart.size }, caption, this.legend, this.plot);
     if (numbered) {
       this.numbers = new TableView(chart.title, contents.paging);
-      this.node.append(element("details", {}, element("summary", {}, "Numbers"), this.numbers.node));
+      const details = element("details", {}, element("summary", {}, "Numbers"), this.numbers.node);
+      details.ontoggle = () => this.node.classList.toggle("opened", details.open);
+      this.node.append(details);
     }
     this.drawn = Promise.resolve();
     new ResizeObserver(() => this.plot.clientWidth !== this.width && this.redraw()).observe(this.plot);

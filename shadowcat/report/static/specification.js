@@ -22,7 +22,7 @@ const LOOK = {
 function placesOf(mark, chart, columns, rows) {
   const [x0, x1] = mark.x_range ?? [];
   const [y0, y1] = mark.y_range ?? [];
-  const names = { x: mark.x || chart.x, y: mark.y, x0, x1, y0, y1, size: mark.size, by: mark.by, each: mark.each };
+  const names = { x: mark.x || chart.x, y: mark.y, x0, x1, y0, y1, error: mark.y_error, size: mark.size, by: mark.by, each: mark.each };
   const fields = Object.entries(names).filter(([, name]) => name);
   const sources = fields.map(([field, name]) => [field, named(columns, name).values]);
   const only = mark.only && named(columns, mark.only);
@@ -32,6 +32,7 @@ function placesOf(mark, chart, columns, rows) {
     for (const [field, values] of sources) {
       place[field] = Number.isFinite(values[row]) ? values[row] : null;
     }
+    if (place.error != null) Object.assign(place, { y0: place.y - place.error, y1: place.y + place.error });
     return place;
   }).filter((place) => place.x !== null && place.y !== null);
 }
@@ -41,6 +42,7 @@ function colourPlaces(mark, places, columns, most) {
   const entry = (label, colour) => ({ label, colour, kind: mark.kind, dashed: mark.dashed });
   const column = mark.by && named(columns, mark.by);
   const series = column ? [...new Set(column.values)].filter((value) => value !== null) : [];
+  if (column?.kind === "number") series.sort((one, other) => one - other);
   mark.crowded = series.length > most;
   const apart = column && !mark.crowded;
   for (const place of places) {
@@ -54,6 +56,12 @@ function colourPlaces(mark, places, columns, most) {
     ? [entry(prefix + cell(column, column.values.indexOf(value)), PALETTE[at])] : []);
 }
 
+/** A label as lines of so many letters. One that is too long loses its middle, since ends differ. */
+function wrapped(label, letters) {
+  const lines = label.match(new RegExp(`\\S.{0,${letters - 1}}(?=\\s|$)|\\S{1,${letters}}`, "gsu")) ?? [""];
+  return lines.length > 3 ? [lines[0], "…", lines.at(-1)] : lines;
+}
+
 /** The scale and axis of "x" or "y", which all layers share. */
 function channelOf(side, column, axis, layers, room) {
   const title = axis.label || column.heading;
@@ -62,8 +70,9 @@ function channelOf(side, column, axis, layers, room) {
     const look = {
       title: axis.label || null, labelExpr: `${side}_labels[datum.value]`, ticks: false, domain: false,
       labelPadding: 6, labelOverlap: side === "x" && "greedy", labelSeparation: 8, labelAngle: 0,
-      labelLimit: side === "x" ? 120 : room * 0.45,
+      labelLimit: 0, labelLineHeight: 12,
     };
+    if (side === "y") look.labelOffset = { expr: "-6 * (length(y_labels[datum.value]) - 1)" };
     const scale = { type: "band", paddingInner: 0.12 };
     return { type: "ordinal", scale, axis: axis.hidden ? null : look };
   }
@@ -93,7 +102,7 @@ function layersOf({ mark, places }, channels, clip) {
     encoding: { x: x(), y: y(), color: { field: "colour", type: "nominal", scale: null }, ...encoding },
   });
   const across = mark.x_range && { x: x("x0"), x2: { field: "x1" } };
-  const up = mark.y_range && { y: y("y0"), y2: { field: "y1" } };
+  const up = (mark.y_range || mark.y_error) && { y: y("y0"), y2: { field: "y1" } };
   const sized = (range) => mark.size && { field: "size", type: "quantitative", scale: { range, zero: true }, legend: null };
   const size = (range) => mark.size ? { size: sized(range) } : {};
   const detail = { field: "line", type: "nominal" };
@@ -147,16 +156,19 @@ function specify(chart, columns, rows, width, mostColours) {
   const sides = { x: named(columns, chart.x), y: named(columns, chart.marks[0].y) };
   const listed = sides.y.kind === "text";
   const count = listed ? new Set(places.map((place) => place.y)).size : 0;
-  const height = listed ? Math.min(21 * count, 1000) + 45 : chart.size === "small" ? 150 : 250;
+  const letters = { x: 16, y: Math.max(12, Math.floor(width * 0.45 / 6.5)) };
+  const labels = (side) => (sides[side].labels ?? []).map((label) => wrapped(label, letters[side]));
+  const lines = labels("y").reduce((most, label) => Math.max(most, label.length), 1);
+  const height = listed ? Math.min((9 + 12 * lines) * count, 2400) + 45 : chart.size === "small" ? 150 : 250;
   const channels = {
     x: channelOf("x", sides.x, chart.axes.x, layers, width),
-    y: channelOf("y", sides.y, chart.axes.y, layers, listed ? width : height - 30),
+    y: channelOf("y", sides.y, chart.axes.y, layers, height - 30),
   };
   const beyond = (side) => places.some((place) => [side, `${side}0`, `${side}1`].some((field) =>
     place[field] < (chart.axes[side].low ?? -Infinity) || place[field] > (chart.axes[side].high ?? Infinity)));
   const specification = {
     width, height, autosize: { type: "fit", contains: "padding" }, padding: 4, config: LOOK,
-    params: ["x", "y"].map((side) => ({ name: `${side}_labels`, value: sides[side].labels ?? [] })),
+    params: ["x", "y"].map((side) => ({ name: `${side}_labels`, value: labels(side) })),
     layer: [
       ...layers.filter((layer) => layer.places.length)
         .flatMap((layer) => layersOf(layer, channels, beyond("x") || beyond("y"))),

@@ -3,6 +3,7 @@
 "use strict";
 
 const MOST_PRINTED = 1000;
+const PAPER_WIDTH = 680;
 const collator = new Intl.Collator("en", { numeric: true });
 
 function element(tag, properties = {}, ...children) {
@@ -87,8 +88,27 @@ class TableView {
     const table = element("table", {}, element("thead", {}, this.head), this.body);
     const region = { className: "scroll", tabIndex: 0, role: "group", ariaLabel: `Table: ${name}` };
     this.node = element("div", { className: "table" }, this.controls, element("div", region, table));
-    addEventListener("beforeprint", () => this.paint(0, MOST_PRINTED));
-    addEventListener("afterprint", () => this.paint());
+    new ResizeObserver(() => requestAnimationFrame(() => this.fit())).observe(this.node);
+    addEventListener("afterprint", () => {
+      table.style.zoom = "";
+      this.paint();
+    });
+  }
+
+  /** A table that is too wide is set closer, and scrolls only if that is not enough. */
+  fit() {
+    const table = this.body.parentNode;
+    table.classList.remove("tight");
+    table.classList.toggle("tight", table.offsetWidth > this.node.offsetWidth);
+  }
+
+  /** Paper cannot page or scroll, so it gets all the rows within reason, shrunk to its width. */
+  print() {
+    if (this.selected.length <= MOST_PRINTED) this.paint(0, MOST_PRINTED);
+    const table = this.body.parentNode;
+    table.classList.add("narrowest");
+    table.style.zoom = Math.min(1, PAPER_WIDTH / table.offsetWidth);
+    table.classList.remove("narrowest");
   }
 
   show(columns, rows) {
@@ -98,7 +118,7 @@ class TableView {
     this.order = null;
     this.short = rows.length <= this.paging.beyond ? this.paging.beyond : this.paging.rows;
     this.length = this.short;
-    this.controls.hidden = rows.length <= 10;
+    this.controls.hidden = rows.length <= this.paging.rows;
     if (this.controls.hidden) this.filter.value = "";
     this.head.replaceChildren(...columns.map((column) => {
       const header = element("th", { scope: "col", className: column.kind });

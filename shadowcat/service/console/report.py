@@ -10,12 +10,13 @@ from shadowcat.adaptive.design import Design
 from shadowcat.errors import counted, listing
 from shadowcat.irt.reading import side_by_side
 from shadowcat.report.charts import Axis, Chart, Mark
-from shadowcat.report.page import Chapter, Page
+from shadowcat.report.page import Chapter, Page, Verdict
+from shadowcat.report.rules import blueprint_words, rules_chapter
 from shadowcat.service.results import Results
 from shadowcat.service.versions import Version
 from shadowcat.simulation import findings
 from shadowcat.simulation.figures import by_use, exposure_chart
-from shadowcat.simulation.scores_report import precision_part, reported_parts, result_notes
+from shadowcat.simulation.scores_report import precision_part, reported_parts
 from shadowcat.simulation.tables import precision, scales
 
 _LISTED = 10
@@ -72,10 +73,28 @@ def page(result: Results) -> Page:
             f"The audit reads the answers of {counted(summary['finished'], 'complete test')}, and"
             f" leaves out {summary['tests_not_audited']:,} that are not complete."
         )
-        parts.append(Chapter("Rules", text, table=result.rules.dropna(axis="columns", how="all")))
+        parts.append(rules_chapter(result.rules, text))
     title = f"{'Replay' if result.replayed else 'Results'} of {test.name}"
     readings = {str(each.version): each.version.reading for each in result.cohorts}
-    return Page(title, facts, parts, notes, reading=side_by_side(readings))
+    verdict = Verdict.of(_verdict(result), notes, failing=not result.sound)
+    return Page(title, facts, parts, notes, reading=side_by_side(readings), verdict=verdict)
+
+
+def _verdict(result: Results) -> list[str]:
+    summary = result.summary
+    if not summary["examinees"]:
+        return ["There are no sessions."]
+    sentences = [
+        f"Complete: {summary['finished']:,} of {counted(summary['examinees'], 'session')}."
+    ]
+    if broken := summary["tests_breaking_rules"]:
+        sentences.append(f"A rule is broken in {counted(broken, 'test')}.")
+    elif summary["finished"] and not summary["tests_missing_rules"]:
+        sentences.append(f"Every complete test meets {blueprint_words(result.rules)}.")
+    if result.replayed:
+        differ = summary["scores_that_differ"] or summary["counts_that_differ"]
+        sentences.append(f"The replay {'differs from' if differ else 'matches'} what is stored.")
+    return sentences
 
 
 def designs_of(versions: Iterable[Version]) -> dict[tuple[str, int], Design]:
@@ -101,7 +120,7 @@ def notes_on(test: Activity) -> list[str]:
             f"{test.name}: for want of withdrawn items, {counted(len(missing), 'test')} could not"
             f" meet {listing(rules, 12)}; complete so far: {missing['complete'].sum():,}."
         )
-    notes += [f"{test.name}: {note}" for note in result_notes(test.examinees)]
+    notes += [f"{test.name}: {note}" for note in findings.result_notes(test.examinees)]
     if repeated := len(_listing_any(test, "excluded_given")):
         notes.append(
             f"{test.name}: {counted(repeated, 'test')} needed an item that was to be avoided;"
