@@ -1,14 +1,16 @@
 """The report of a calibration."""
 
+import numpy as np
+
 from shadowcat.calibration import figures
 from shadowcat.calibration.diagnostics import FEWEST_EFFECTIVE, HIGHEST_RHAT
 from shadowcat.calibration.result import FEW_ANSWERS, RARE, Calibration
 from shadowcat.errors import counted, listing
-from shadowcat.report.page import Chapter, Page
+from shadowcat.report.page import Chapter, Page, Verdict
 
 _COLUMNS = (
-    "Flagged items come first. rmsd is the typical gap between an item's dots and its curve, and"
-    " fit p is near 0 for an item that does not fit."
+    "Flagged items come first. RMSD is the typical gap between an item's mean scores and its curve,"
+    " and fit p is near 0 for an item that does not fit."
 )
 _ANCHORS = (
     "The displacement is how far an anchor's difficulty has moved since it was calibrated. Below 0,"
@@ -22,7 +24,7 @@ _ADVICE = {
     "rare score": f"Under {RARE} examinees got one of the scores of {{}}. Its step is"
     " uncertain; check the scoring, or merge that score with the next.",
     "weak or miskeyed": "Abler examinees do hardly better, or worse, on {}. Check the key.",
-    "misfit": "The answers to {} do not follow the curve. See the report.",
+    "misfit": "The answers to {} do not follow the curve. Review the content, or the model.",
 }
 
 
@@ -34,6 +36,7 @@ def page(result: Calibration) -> Page:
     shown = shown.join(items.loc[:, "answers":"flag"])
     flagged_first = shown.sort_values("flag", key=lambda flags: flags == "", kind="stable")
     parts = [
+        Chapter("Items", _COLUMNS, table=flagged_first),
         Chapter(
             "Parameters",
             "The bars are one standard error. An item with several steps stands at their mean.",
@@ -46,19 +49,41 @@ def page(result: Calibration) -> Page:
             " A dot is the mean score in a band of ability, and its area the examinees there.",
             figures.fit_charts(result),
         ),
-        Chapter("Items", _COLUMNS, table=flagged_first),
     ]
     if result.check:
         anchors = result.anchors.sort_values("status", key=lambda s: s == "fixed", kind="stable")
         parts.append(Chapter("Anchors", _ANCHORS, [figures.anchor_chart(result)], anchors))
     if result.draws:
         text = "The two parameters with the fewest effective draws."
-        parts.append(Chapter("Chains", text, figures.chain_charts(result, result.draws)))
+        parts.append(
+            Chapter(
+                "Chains", text, figures.chain_charts(result, result.draws), folded=result.converged
+            )
+        )
     if summary["fixed_items"] or len(result.groups) > 1 or result.groups["se_sd"].any():
         parts.append(Chapter("Ability of the examinees", table=result.groups))
     reading = result.pretest.fixed.pool.reading.facts if result.pretest.fixed else {}
     notes = [*_convergence_notes(result), *_anchor_notes(result), *_notes(result)]
-    return Page(f"Calibration of {result.name}", _facts(result), parts, notes, reading=reading)
+    title = f"Calibration of {result.name}"
+    return Page(
+        title, _facts(result), parts, notes, reading=reading, verdict=_verdict(result, notes)
+    )
+
+
+def _verdict(result: Calibration, notes: list[str]) -> Verdict:
+    items = counted(len(result.items), "item")
+    doubts = [marks for flag, marks in result.marks.items() if flag in _ADVICE]
+    flagged = int(np.any(doubts, axis=0).sum())
+    sentences = [f"Review {flagged:,} of {items} before use." if flagged else ""]
+    if not result.converged:
+        sentences.insert(0, "The estimates have not converged, so do not use them yet.")
+    elif not flagged:
+        sentences = [f"The estimates of {items} have converged, and none needs review."]
+    if result.check:
+        drifted = len(result.summary["drifted_anchors"])
+        found = f"{drifted:,}" if drifted else "none"
+        sentences.append(f"Drift was found in {found} of {counted(len(result.anchors), 'anchor')}.")
+    return Verdict.of(sentences, notes, failing=not result.converged)
 
 
 def _facts(result: Calibration) -> dict[str, str]:

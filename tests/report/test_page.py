@@ -14,15 +14,8 @@ from shadowcat.report.charts import Axis, Chart, Guide, Mark, histogram
 from shadowcat.report.columns import page_columns
 from shadowcat.report.page import Chapter, Page
 from shadowcat.report.rendering import render
+from tests.support.browser import AWKWARD
 
-AWKWARD = [
-    "</script><script>document.title='ran'</script>",
-    "<img src=x onerror=document.title=1>",
-    "\"]+alert(1)+datum['a.b\\",
-    "__proto__",
-    "constructor",
-    "<!-- &amp; ${x} {{ 1 }}",
-]
 ITEMS = pd.DataFrame(
     {
         "item": [f"Q{at}" for at in range(1, 101)],

@@ -56,19 +56,6 @@ def test_the_bundled_item_tables_are_what_their_generator_makes():
         assert (MODELS / name / "items.csv").read_text() == table.to_csv(index=False)
 
 
-def test_the_report_is_self_contained_and_shows_users_text_as_text(run, browser):
-    hostile = "<script>x</script> $\\bad$"
-    ids = [f"{hostile}{at}" for at in range(12)]
-    model = sc.Model(
-        pd.DataFrame({"id": ids, "b": np.linspace(-2, 2, 12)}),
-        [sc.Count("B > 0", 1, 3, name=hostile), sc.Include("INDEX == 1")], length=4, name=hostile,
-    )  # fmt: skip
-    address = sc.save(model.simulate(20, seed=1), "out").resolve().as_uri()
-    assert browser.open(address) == [address]
-    assert len(browser.texts("figure svg")) == len(browser.texts("figure")) >= 5
-    assert hostile in browser.texts("td") and not browser.texts("td *, h1 *")
-
-
 def test_examinees_own_priors_steer_but_enter_the_score_only_on_request():
     people = pd.DataFrame(
         {"examinee": ["low", "high"], "true_theta": 0, "prior_mean": [-2, 2], "prior_sd": 0.3}

@@ -4,7 +4,19 @@ import json
 import os
 from contextlib import contextmanager
 
+import pandas as pd
+
 from tests.support.processes import need
+
+AWKWARD = [
+    "</script><script>document.title='ran'</script>",
+    "<img src=x onerror=document.title=1>",
+    "\"]+alert(1)+datum['a.b\\",
+    "__proto__",
+    "constructor",
+    "<!-- &amp; ${x} {{ 1 }}",
+]
+"""Text that would act as markup, script, an expression or a template, if anything let it."""
 
 
 @contextmanager
@@ -62,6 +74,17 @@ class Browser:
 
     def facts(self):
         return dict(zip(self.texts("dt"), self.texts("dd"), strict=True))
+
+    def table(self, title):
+        """The rows that the chapter with this title shows, as text."""
+        script = """
+            const headings = [...document.querySelectorAll("h2")];
+            const heading = headings.find(each => each.textContent == arguments[0]);
+            const rows = heading.closest("section").querySelectorAll(":scope > .table tr");
+            return [...rows].map(row => [...row.cells].map(cell => cell.textContent));
+        """
+        header, *rows = self.driver.execute_script(script, title)
+        return pd.DataFrame(rows, columns=header)
 
     def overflow(self):
         """By how many pixels the page is wider than the window."""
