@@ -125,10 +125,12 @@ def test_the_page_speaks_only_of_controls_and_scores_that_there_are(server, brow
             server.answer(server.answer(server.begin(f"{name}{at}", name)))
     server.begin("unanswered", "free")
     browser.open(server.url.replace("//", f"//operator:{KEY}@") + "/operations")
-    free, loose = (text for text in browser.texts("section p") if "top rate" in text)
+    titles = browser.texts("section h2:has(+ p)")
+    said = dict(zip(titles, browser.texts("section h2 + p"), strict=True))
+    free, loose = (said[f"{name}: Exposure in {name}, version 1"] for name in controls)
     assert free.endswith("is 1.000. Exposure is not controlled.")
     assert "nothing guarantees it" in loose
-    (note,) = browser.texts(".verdict li")
+    (note,) = (text for text in browser.texts(".verdict li") if text.startswith(tuple(controls)))
     assert note.startswith("loose, version 1: With the ceiling off")
     cells = browser.texts("td")
     assert cells[cells.index("unanswered") :][5:8] == ["0", "", ""]  # length, theta and se
