@@ -140,3 +140,15 @@ def test_each_optimal_design_is_best_on_its_own_quantity(example):
     assert random > 1.8 * max(optimal)
     assert np.mean(optimal) == pytest.approx(0.42, abs=0.12)
     assert Path("results/optimal-design-figure-5.png").exists()
+
+
+def test_a_pool_is_served_monitored_and_renewed(example, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    variables, _ = example("renew_a_pool", "--quick")
+    leaked = set(variables["leaked"])
+    assert leaked <= set(variables["monitoring"].flagged)
+    assert leaked.isdisjoint(variables["given_later"])
+    estimates = variables["estimates"]
+    assert ((estimates["b"] - estimates["true_b"]).abs() < 4 * estimates["se_b"]).all()
+    kept = set(variables["truth"].index) - set(variables["monitoring"].flagged)
+    assert variables["planned"] == kept > set(estimates.index)

@@ -37,10 +37,14 @@ _AS_READ_THEN = (
     "--cache", "megabytes", type=click.IntRange(0), default=250, metavar="MB", show_default=True,
     help="Memory for sessions under way. The rest are rebuilt from the database.",
 )  # fmt: skip
+@click.option(
+    "--monitor-every", "minutes", type=click.FloatRange(0, 1e6), default=60.0, metavar="MINUTES",
+    show_default=True, help="Check the answers for leaked and drifted items. 0 never does.",
+)  # fmt: skip
 @click.option("--access-log", is_flag=True, help="Log each request's address and status.")
 def command(
     paths: tuple[str, ...], overrides: tuple[str, ...], host: str, port: int, address: str,
-    hours: float, megabytes: int, access_log: bool,
+    hours: float, megabytes: int, minutes: float, access_log: bool,
 ) -> None:  # fmt: skip
     """Deliver live tests over HTTP.
 
@@ -60,7 +64,7 @@ def command(
     with (
         server.listen(host, port) as listener,
         stored.opened(address, create=bool(models)) as database,
-        closing(Service(database, hours * 3600, megabytes * 10**6)) as service,
+        closing(Service(database, hours * 3600, megabytes * 10**6, minutes * 60)) as service,
     ):
         _publish(service.catalogue, models)
         if made := keys.ensure_first(database, os.environ.get(keys.VARIABLE)):

@@ -51,20 +51,23 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime
     return moment and moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
-def results_options(function: common.Command) -> common.Command:
-    """Adds the arguments of `write_results`."""
+def period_options(function: common.Command) -> common.Command:
+    """Adds --database, --since and --until."""
     for option in [
-        common.out_option,
         click.option("--until", callback=_moment, metavar="TIME", help="Only those begun before."),
         click.option(
             "--since", callback=_moment, metavar="TIME",
             help="Only sessions begun at or after this date or time, UTC unless it says otherwise.",
         ),
         database_option,
-        click.argument("test", required=False),
     ]:  # fmt: skip
         function = option(function)
     return function
+
+
+def results_options(function: common.Command) -> common.Command:
+    """Adds the arguments of `write_results`."""
+    return click.argument("test", required=False)(period_options(common.out_option(function)))
 
 
 def write_results(

@@ -53,12 +53,17 @@ class PathError(InputError):
 
 
 def read_table(
-    source: Source, expected: Container[str], what: str = "table", implied: Sequence[str] = ()
+    source: Source,
+    expected: Container[str],
+    what: str = "table",
+    implied: Sequence[str] = (),
+    unused: Container[str] = (),
 ) -> Table:
     """Read a table whose header probably holds one of the `expected` column keys.
 
     `book.xlsx#Sheet` names a sheet. `what` names the table in messages. A file of bare scores, or
-    one headed V1, V2, ..., has the `implied` header, if that is as wide.
+    one headed V1, V2, ..., has the `implied` header, if that is as wide. To save memory, a text
+    file's `unused` columns are left blank.
     """
     if isinstance(source, Table):
         return source
@@ -71,7 +76,7 @@ def read_table(
     elif _is_workbook(name):
         rows = _sheet_rows(Path(name), "", expected, what)
     else:
-        return parse_table(read_text(Path(name)), expected, name, implied)
+        return parse_table(read_text(Path(name)), expected, name, implied, unused)
     return _tidied(name, rows, _header(rows, expected).row, ",", implied)
 
 
@@ -80,7 +85,11 @@ def _is_workbook(name: str) -> bool:
 
 
 def parse_table(
-    text: str, expected: Container[str], name: str, implied: Sequence[str] = ()
+    text: str,
+    expected: Container[str],
+    name: str,
+    implied: Sequence[str] = (),
+    unused: Container[str] = (),
 ) -> Table:
     """Read delimited text. The delimiter is the one that makes the best header."""
     if "\0" in text:
@@ -92,17 +101,29 @@ def parse_table(
     previews = {mark: list(islice(_split(start, mark), _PREAMBLE)) for mark in ",;\t|"}
     delimiter = max(previews, key=lambda mark: _header(previews[mark], expected).rank)
     _check_cells(name, text.count(delimiter) + text.count("\n"))
-    rows = _rows(text, delimiter, name)
+    header = (previews[delimiter] or [[]])[_header(previews[delimiter], expected).row]
+    rows = _rows(text, delimiter, name, header, unused)
     return _tidied(name, rows, _header(rows, expected).row, delimiter, implied)
 
 
-def _rows(text: str, delimiter: str, name: str, strict: bool = False) -> Rows:
+def _rows(
+    text: str,
+    delimiter: str,
+    name: str,
+    header: list[str],
+    unused: Container[str],
+    strict: bool = False,
+) -> Rows:
     reader = _split(text, delimiter, strict)
+    blanked = [at for at, cell in enumerate(header) if column_key(cell) in unused]
     rows = []
     # Ids repeat, and one copy of each saves most of a long table's memory.
     tidy = cache(lambda cell: unescaped(cell.strip()))
     try:
         for row in reader:
+            if blanked and len(row) == len(header) and row != header:
+                for at in blanked:
+                    row[at] = ""
             rows.append(tuple(map(tidy, row)))
     except csv.Error:
         raise InputError(
@@ -112,8 +133,9 @@ def _rows(text: str, delimiter: str, name: str, strict: bool = False) -> Rows:
             len(rows) + 1,
         ) from None
     # A cell may span lines, but so does a stray quote, which would swallow the rows below it.
-    spans_lines = reader.line_num > len(rows)
-    return _rows(text, delimiter, name, strict=True) if spans_lines and not strict else rows
+    if reader.line_num > len(rows) and not strict:
+        return _rows(text, delimiter, name, header, unused, strict=True)
+    return rows
 
 
 def _normal(text: str) -> str:
@@ -159,7 +181,9 @@ def _check_cells(name: str, count: int) -> None:
 
 
 def _split(text: str, delimiter: str, strict: bool = False) -> Reader:
-    lines = io.StringIO(text, newline="")
+    # A StringIO would take four bytes for each character.
+    data = io.BytesIO(text.encode(errors="surrogatepass"))
+    lines = io.TextIOWrapper(data, "utf-8", "surrogatepass", newline="")
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 

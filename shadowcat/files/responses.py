@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.errors import MOST_ALIKE, InputError, Problems, counted, listing, nearest, suggest
+from shadowcat.files.answer_list import ListedAnswers
 from shadowcat.files.ids import row_names
 from shadowcat.files.item_models import HIGHEST_SCORE
 from shadowcat.files.names import alphanumeric, words_of
@@ -58,6 +58,8 @@ class Responses:
     """The items that the table names, whether or not anyone answered them."""
     about: Table
     """One row for each examinee, for the table's other columns."""
+    listed: ListedAnswers
+    """The answers as the table has them."""
     complete: Bools | None = None
     """Whether each one's test ran to its own end, if a long table says."""
 
@@ -77,22 +79,14 @@ class Responses:
         return replace(self, scores=self.scores.maximum(skips), marks=self.marks - SKIPPED * skips)
 
 
-class _AnswerList(NamedTuple):
-    """Parallel arrays, with an entry for each answer."""
-
-    examinees: Ints
-    items: Ints
-    scores: Floats
-    marks: Ints
-    """0 where there is a score, and else the code of what stands in its place."""
-    rows: Ints
-    """Where in the table it stands."""
-
-    def where(self, kept: Bools) -> "_AnswerList":
-        return _AnswerList._make(array[kept] for array in self)
-
-    def matrix(self, values: Floats | Ints, shape: tuple[int, int]) -> sparse.csr_array:
-        return sparse.csr_array((values.astype(np.int8), (self.examinees, self.items)), shape=shape)
+def response_table(
+    source: Source, pool: Pool | None, new_items: bool = False, unused: Sequence[str] = ()
+) -> Table:
+    """The cells of the `unused` columns may be left blank, unless those are items."""
+    ids = pool.ids if pool else ()
+    items = set(map(column_key, ids))
+    expected = {*EXAMINEE_KEYS, *_ITEM_KEYS, *_SCORE_KEYS, "SCORE", "TRUE_THETA", *items}
+    return read_table(source, expected, "responses", () if new_items else ids, {*unused} - items)
 
 
 def read_responses(
@@ -107,10 +101,7 @@ def read_responses(
     With `new_items`, what the pool lacks is taken for an item, with the top score that it gives.
     `lowest_score` is None if the model does not say from where the scores count.
     """
-    ids = pool.ids if pool else ()
-    expected = {*EXAMINEE_KEYS, *_ITEM_KEYS, *_SCORE_KEYS, "SCORE", "TRUE_THETA"}
-    expected |= {*map(column_key, ids)}
-    table = read_table(source, expected, "responses", implied=() if new_items else ids)
+    table = response_table(source, pool, new_items is not None)
     if not len(table):
         raise InputError("there are no responses", "give a row for each examinee", table.name)
     reader = _ResponseReader(table, pool, ignore, new_items is not None)
@@ -127,7 +118,8 @@ def read_responses(
     scores = scored.matrix(scored.scores + 1 - (lowest_score or 0), shape)
     marks = marked.matrix(marked.marks, shape)
     named = np.array(sorted(reader.named), np.intp)
-    return Responses(examinees, tuple(reader.position), scores, marks, tops, named, about, complete)
+    items = tuple(reader.position)
+    return Responses(examinees, items, scores, marks, tops, named, about, answers, complete)
 
 
 class _ResponseReader:
@@ -213,7 +205,7 @@ class _ResponseReader:
             return False
         return all(cell in MISSING or self.table.number(cell) is None for cell in set(cells))
 
-    def wide(self) -> tuple[tuple[str, ...], Table, _AnswerList]:
+    def wide(self) -> tuple[tuple[str, ...], Table, ListedAnswers]:
         keys = self._examinee_keys()
         problems = self.problems
         # Where the rows are known by their numbers, an empty one is someone who answered nothing.
@@ -235,12 +227,12 @@ class _ResponseReader:
             elif (item := self._item(header, None)) >= 0:
                 scores, marks = self._scores_at(at)
                 rows = np.arange(len(table))
-                column = _AnswerList(rows, np.full(len(rows), item), scores, marks, rows)
+                column = ListedAnswers(rows, np.full(len(rows), item), scores, marks, rows)
                 parts.append(column.where(~np.isnan(scores) | (marks < 0)))
         if not parts:
             problems.add("no column is an item", "head each column with an item's id", table.name)
             problems.raise_any()
-        return examinees, table, _AnswerList(*map(np.concatenate, zip(*parts, strict=True)))
+        return examinees, table, ListedAnswers(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _scores_at(self, position: int) -> tuple[Floats, Ints]:
         """A column's numbers, and the codes of the words that stand in place of some."""
@@ -266,7 +258,7 @@ class _ResponseReader:
                 table.name,
             )
 
-    def long(self) -> tuple[tuple[str, ...], Table, _AnswerList]:
+    def long(self) -> tuple[tuple[str, ...], Table, ListedAnswers]:
         table = self.table
         people = self._people()
         names = table.text(self._item_key)
@@ -288,7 +280,7 @@ class _ResponseReader:
         scores, marks = self._scores_at(table.keys[self._score_key()])
         if "STATUS" in table:
             marks = np.where(np.isnan(scores) & (marks == 0), _marks(table.text("STATUS")), marks)
-        answers = _AnswerList(examinees, items, scores, marks, np.arange(len(table)))
+        answers = ListedAnswers(examinees, items, scores, marks, np.arange(len(table)))
         answers = answers.where((~np.isnan(scores) | (marks < 0)) & (items >= 0))
         return tuple(people[at] for at in first_rows), table.take(first_rows), answers
 
@@ -329,7 +321,7 @@ class _ResponseReader:
             raise InputError(cause, "call the one that is score", table.name)
         return (numeric or keys)[0]
 
-    def check_repeats(self, examinees: Sequence[str], answers: _AnswerList) -> None:
+    def check_repeats(self, examinees: Sequence[str], answers: ListedAnswers) -> None:
         names = list(self.position)
         cells = answers.examinees * len(names) + answers.items
         order = cells.argsort(kind="stable")
@@ -339,7 +331,7 @@ class _ResponseReader:
             line = self.table.lines[answers.rows[at]]
             self.problems.add(cause, "name each sitting in a column session", self.table.name, line)
 
-    def top_scores(self, answers: _AnswerList, lowest: int | None, new: TopScores | None) -> Ints:
+    def top_scores(self, answers: ListedAnswers, lowest: int | None, new: TopScores | None) -> Ints:
         if new is None:
             return self._tops
         names = list(self.position)
@@ -351,7 +343,7 @@ class _ResponseReader:
         tops = new({n: set(row.nonzero()[0].tolist()) for n, row in zip(names, used, strict=True)})
         return np.array([*self._tops, *(tops[name] for name in names[len(self._tops) :])], int)
 
-    def check_scores(self, answers: _AnswerList, lowest: int | None, tops: Ints) -> None:
+    def check_scores(self, answers: ListedAnswers, lowest: int | None, tops: Ints) -> None:
         """One problem an item, at its first wrong score."""
         names = list(self.position)
         _, items, scores, _, rows = answers

@@ -53,6 +53,18 @@ class Bank:
         lower, upper = self.lower[at], self.upper[at]
         return Bank(self.kinds[at], slopes, intercepts, lower, upper, errors, self.discount)
 
+    @staticmethod
+    def joined(banks: Sequence[Bank]) -> Bank:
+        """Their items end to end, with the parameters taken as known."""
+        steps = max(bank.intercepts.shape[1] for bank in banks)
+        parts = []
+        for bank in banks:
+            lacking = np.full((len(bank), steps - bank.intercepts.shape[1]), np.nan)
+            intercepts = np.hstack([bank.intercepts, lacking])
+            parts.append((bank.kinds, bank.slopes, intercepts, bank.lower, bank.upper))
+        kinds, slopes, intercepts, lower, upper = map(np.concatenate, zip(*parts, strict=True))
+        return Bank(kinds, slopes, intercepts, lower, upper)
+
     def by_family(self, trait: Callable[[type[Family]], object]) -> NDArray[Any]:
         """A `trait` of each item's family."""
         return np.array([trait(family) for family in FAMILIES])[self.kinds]

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from shadowcat.calibration.prediction.predict import Prediction
     from shadowcat.diagnosis.check import Check
     from shadowcat.files.responses import Responses
+    from shadowcat.monitoring.result import Monitoring
     from shadowcat.rotation.result import Rotation
     from shadowcat.simulation.comparison import Comparison
     from shadowcat.simulation.result import Simulation
@@ -317,6 +318,25 @@ class Model(ResolvedModel):
         seed = checked_seed(seed)
         plan = self.settings.rotation, self.sources.tables
         return rotate(self, *plan, time_limit, n, examinees, seed, workers, progress, testing)
+
+    def monitor(
+        self,
+        answers: Source,
+        *,
+        examinees: Source | None = None,
+        group: str | None = None,
+        reference: str | None = None,
+        ordered: bool = True,
+    ) -> Monitoring:
+        """Look for leaked and drifted items, and odd examinees, in answers in order of time.
+
+        `group` names a column by whose groups items are compared, each with the `reference`.
+        """
+        from shadowcat.model.monitor import monitor_table
+
+        return monitor_table(
+            self, self.fitted_design, answers, examinees, group, reference, ordered
+        )
 
     def fit_prior(
         self,

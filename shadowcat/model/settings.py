@@ -13,6 +13,7 @@ from shadowcat.assembly.settings import AssemblySettings
 from shadowcat.errors import InputError, Problems, listing, nearest, suggest
 from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.rules import RULE_KEYS
+from shadowcat.monitoring.settings import MonitoringSettings
 from shadowcat.rotation.settings import RotationSettings
 from shadowcat.section import TableOf, settings_key
 
@@ -36,6 +37,7 @@ class Settings(AdaptiveSettings):
     pool: PoolSettings
     assembly: AssemblySettings = AssemblySettings()
     rotation: RotationSettings = RotationSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
 
     @property
     def field_test_pool(self) -> PoolSettings:

@@ -61,7 +61,7 @@ def read_inputs(
             previous = _read_plan(tables["rotation.previous"], pool, notes)
     with problems.gather():
         if "rotation.history" in tables:
-            past, retired = _read_history(tables["rotation.history"], pool, notes)
+            past, retired = read_history(tables["rotation.history"], pool, notes)
     with problems.gather():
         retired[named_items(pool, settings.retired, "rotation.retired")] = True
     problems.raise_any()
@@ -115,7 +115,7 @@ def _in_order(table: Table, windows: list[str]) -> list[str]:
     return orders[0] if orders and all(order == orders[0] for order in orders) else windows
 
 
-def _read_history(table: Table, pool: Pool, notes: list[str]) -> tuple[Floats, Bools]:
+def read_history(table: Table, pool: Pool, notes: list[str]) -> tuple[Floats, Bools]:
     """How often each item has been seen, and whether it is retired."""
     problems = Problems()
     key = table.require("ITEM", *ID_KEYS)

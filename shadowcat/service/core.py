@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from shadowcat.service.catalogue import Catalogue
+from shadowcat.service.checker import Checker
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import Unavailable
 from shadowcat.service.sessions import SessionManager
@@ -29,12 +30,15 @@ def _logged() -> Iterator[None]:
 
 
 class Service:
-    def __init__(self, database: Database, expiry_seconds: float, cache_bytes: int) -> None:
+    def __init__(
+        self, database: Database, expiry_seconds: float, cache_bytes: int, check_seconds: float = 0
+    ) -> None:
         self.database = database
         self._expiry = expiry_seconds
         self.catalogue = Catalogue(database)
         self.metrics = Metrics(database)
         self.sessions = SessionManager(database, self.catalogue, self.metrics, cache_bytes)
+        self.checker = Checker(database, check_seconds)
         self._reporter = ThreadPoolExecutor(1, "report")
 
     async def report(self, make: Callable[..., Made], *arguments: Any) -> Made:
@@ -51,5 +55,6 @@ class Service:
                 await self.sessions.expire(time.time() - self._expiry)
 
     def close(self) -> None:
+        self.checker.close()
         self._reporter.shutdown(cancel_futures=True)
         self.sessions.close()

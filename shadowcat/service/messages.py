@@ -207,6 +207,25 @@ class Withdrawn(BaseModel):
     warning: str | None = Field(description="Names any rules that can no longer be met.")
 
 
+class ItemAlarm(BaseModel):
+    item: str
+    flag: Literal["easier", "harder", "misfit", "quicker"]
+    since: str = Field(description="The examinee from whom it holds.")
+    since_time: datetime
+    answers_since: int
+    size: float = Field(description="The displacement since; if quicker, the ratio of the times.")
+    in_use: bool = Field(description="Whether the latest version of a pool holds the item.")
+    withdrawn: bool = False
+
+
+class ItemCheck(BaseModel):
+    checked: datetime | None = Field(None, description="Null until the first check.")
+    examinees: int = 0
+    answers: int = 0
+    alarms: list[ItemAlarm] = Field([], description="The strongest first.")
+    problem: str | None = Field(None, description="Why the test could not be checked.")
+
+
 class Test(BaseModel):
     name: str
     versions: list[Published]

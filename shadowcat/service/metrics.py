@@ -1,19 +1,34 @@
 """Prometheus metrics. Counters are this process's; gauges are read from the database."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CollectorRegistry, Counter, GaugeMetricFamily, Histogram
 from sqlalchemy import func, select
 
+from shadowcat.service.messages import ItemCheck
 from shadowcat.service.refusals import Unavailable
+from shadowcat.service.store import item_checks
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.group_commit import SessionUpdate
 from shadowcat.service.store.schema import sessions
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+def _check_gauges(checks: Mapping[str, ItemCheck]) -> Iterator[Metric]:
+    meaning = "Items with an alarm that can still be given."
+    alarms = GaugeMetricFamily("shadowcat_item_alarms", meaning, labels=["test"])
+    meaning = "When the test's items were last checked."
+    times = GaugeMetricFamily("shadowcat_item_check_timestamp_seconds", meaning, labels=["test"])
+    for test, check in checks.items():
+        if check.checked and not check.problem:
+            live = {each.item for each in check.alarms if each.in_use and not each.withdrawn}
+            alarms.add_metric([test], len(live))
+            times.add_metric([test], check.checked.timestamp())
+    yield from (alarms, times)
 
 
 class Metrics:
@@ -58,14 +73,17 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         running = GaugeMetricFamily("shadowcat_open_sessions", "Tests under way.", labels=["test"])
         query = select(sessions.c.test, func.count()).where(sessions.c.reason.is_(None))
+        checks = {}
         up = 1
         try:
             with self._database.reading() as connection:
                 for test, count in connection.execute(query.group_by(sessions.c.test)):
                     running.add_metric([test], count)
+                checks = item_checks.latest(connection)
         except Unavailable:
             up = 0
         yield running
+        yield from _check_gauges(checks)
         yield GaugeMetricFamily("shadowcat_database_up", "Whether the database answers.", up)
 
     def text(self) -> bytes:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import IO, Any
 
 import pandas as pd
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select, true
 
 from shadowcat.files.output import to_csv
 from shadowcat.report.saving import Result
@@ -126,6 +126,15 @@ class Results(Result):
         return not any(map(self.summary.get, failures))
 
 
+def begun_in(since: datetime | None, until: datetime | None) -> ColumnElement[bool]:
+    wanted: ColumnElement[bool] = true()
+    if since:
+        wanted &= sessions.c.started >= since.timestamp()
+    if until:
+        wanted &= sessions.c.started < until.timestamp()
+    return wanted
+
+
 @contextmanager
 def reading_results(
     catalogue: Catalogue,
@@ -138,11 +147,7 @@ def reading_results(
 
     Tables are read when they are asked for, all from one snapshot, which ends with the block.
     """
-    wanted = sessions.c.test == test
-    if since:
-        wanted &= sessions.c.started >= since.timestamp()
-    if until:
-        wanted &= sessions.c.started < until.timestamp()
+    wanted = (sessions.c.test == test) & begun_in(since, until)
     with catalogue.database.snapshot() as connection:
         require_test(connection, test)
         ids = connection.scalars(select(sessions.c.version_id).where(wanted).distinct())

@@ -34,8 +34,10 @@ def create_app(service: Service) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         sweeper = asyncio.create_task(service.sweep())
+        checker = asyncio.create_task(service.checker.run())
         yield
         sweeper.cancel()
+        checker.cancel()
 
     app = _App(
         title="shadowcat",

@@ -10,12 +10,13 @@ from pydantic import AwareDatetime
 
 from shadowcat.service import calendar, results
 from shadowcat.service import messages as m
+from shadowcat.service.catalogue import require_test
 from shadowcat.service.console import lookups
 from shadowcat.service.console.page import operations_page
 from shadowcat.service.core import Service
 from shadowcat.service.http.authentication import PAGE, Authentication
 from shadowcat.service.http.middleware import KEY
-from shadowcat.service.store import keys, session_rows
+from shadowcat.service.store import item_checks, keys, session_rows
 
 _NAME: dict[str, Any] = {"max_length": m.LONGEST_NAME, "pattern": m.PRINTABLE}
 Name = Annotated[str, Path(**_NAME)]
@@ -128,6 +129,13 @@ def tests(service: Service) -> APIRouter:
     def restore(name: Name, item: Annotated[str, Query(**_NAME)]) -> None:
         """Undo a withdrawal."""
         catalogue.restore(name, [item])
+
+    @router.get("/{name}/alarms")
+    def alarms(name: Name) -> m.ItemCheck:
+        """What the latest check of the test's answers found. No item is withdrawn for it."""
+        with service.database.reading() as connection:
+            require_test(connection, name)
+            return item_checks.latest(connection).get(name, m.ItemCheck())
 
     @router.put("/{name}/calendar")
     def put_calendar(name: Name, body: m.Calendar) -> m.CalendarInForce:

@@ -44,6 +44,8 @@ class Database:
 
     def __init__(self, address: str, create: bool = True) -> None:
         url, parameters, self.name = parse_address(address)
+        self.address = address
+        """It may hold a password. `name` is the one to show."""
         self.sqlite = url.drivername == "sqlite"
         if self.sqlite:
             _prepare_file(Path(self.name), create)

@@ -173,3 +173,13 @@ corrections = sa.Table(
     sa.Column("key_id", sa.ForeignKey("access_keys.id"), nullable=False),
     sa.Column("corrected", sa.Double, nullable=False),
 )
+
+# The latest check of each test's items. `activity` tells whether anything has happened since.
+item_checks = sa.Table(
+    "item_checks",
+    metadata,
+    sa.Column("test", sa.Text, primary_key=True),
+    sa.Column("checked", sa.Double, nullable=False),
+    sa.Column("activity", sa.Text, nullable=False),
+    sa.Column("outcome", sa.Text, nullable=False),
+)

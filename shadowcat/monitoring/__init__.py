@@ -1,0 +1,1 @@
+"""Watching a live pool: leaks, drift, differential functioning and person fit."""

@@ -1,0 +1,172 @@
+"""The report of monitoring: what is flagged, what to do, and the evidence item by item."""
+
+import numpy as np
+import pandas as pd
+
+from shadowcat.errors import counted, listing
+from shadowcat.monitoring import charts
+from shadowcat.monitoring.groups import DIF, FEWEST_ANSWERS
+from shadowcat.monitoring.impact import NOTICEABLE
+from shadowcat.monitoring.result import Monitoring
+from shadowcat.monitoring.score_changes import EASIER, HARDER, MISFIT
+from shadowcat.monitoring.times import QUICKER
+from shadowcat.report.page import Chapter, Page, Verdict
+
+_MOST_DRAWN = 40
+_FEWEST_DRAWN = 25
+_ENOUGH_ANSWERS = 100
+"""With fewer, only a gross change in an item can be found."""
+_ADVICE = {
+    EASIER: "Easier, as if known beforehand: {}. Withdraw them (shadowcat withdraw).",
+    QUICKER: "Answered more quickly than before, as if known beforehand: {}.",
+    HARDER: "Harder: {}. Check the key and the display, then calibrate them again.",
+    MISFIT: "Flatter than their curves: {}. Check the key, then calibrate them again.",
+    DIF: "Of another difficulty in some group: {}. Have their content reviewed.",
+}
+
+
+def page(result: Monitoring) -> Page:
+    summary = result.summary
+    facts = {
+        "Examinees": f"{summary['examinees']:,}",
+        "Answers": f"{summary['answers']:,}",
+        "Items flagged": f"{len(result.flagged):,} of {summary['items_answered']:,}",
+        "Examinees flagged": f"{summary['flagged_examinees']:,}",
+    }
+    if result.flagged:
+        facts["Scores that would change"] = f"{summary['scores_changed']:,}"
+    if "level" in result.changes:
+        facts["Levels that would change"] = f"{summary['levels_changed']:,}"
+    parts = [*_flagged_parts(result), _pool_part(result), *_group_parts(result), _people(result)]
+    headline = result.alarms[["item", "flag", "since", "answers_since", "size"]].round(2)
+    return Page(
+        f"Monitoring of {result.name}",
+        facts,
+        parts,
+        _notes(result),
+        headline.set_index("item").head(_MOST_DRAWN) if result.flagged else None,
+        result.log.scorings[-1].pool.reading.facts,
+        _verdict(result),
+    )
+
+
+def _verdict(result: Monitoring) -> Verdict:
+    summary = result.summary
+    if result.flagged:
+        levels = f" and {counted(summary['levels_changed'], 'level')}" * ("level" in result.changes)
+        return Verdict(
+            "bad",
+            f"Take {counted(len(result.flagged), 'item')} out of use: {listing(result.flagged)}."
+            f" Without the answers in doubt, {counted(summary['scores_changed'], 'score')}{levels}"
+            " would change.",
+        )
+    answers = result.items["answers"]
+    share = answers[answers >= _ENOUGH_ANSWERS].sum() / answers.sum()
+    if share < 0.5:
+        text = f"No item is flagged, but most have fewer than {_ENOUGH_ANSWERS} answers, in which"
+        return Verdict("doubtful", f"{text} only a gross change shows. Monitor again later.")
+    if _is_poorly_calibrated(result):
+        return Verdict("doubtful", "No item stands out, but the pool as a whole is off its curves.")
+    return Verdict("good", "No item has leaked or drifted by enough to tell. Keep the pool in use.")
+
+
+def _is_poorly_calibrated(result: Monitoring) -> bool:
+    """Whether the displacements spread by half of what matters, even without their own errors."""
+    shifts, errors = result.tests.displacements * result.log.bank.steepness
+    spread = np.hypot(errors, result.tests.settings.min_shift / 2)
+    known = errors < result.tests.settings.min_shift / 2
+    return bool(known.sum() >= 5 and np.median(np.abs(shifts / spread)[known]) > 0.675)
+
+
+def _notes(result: Monitoring) -> list[str]:
+    alarms = result.alarms
+    notes = [
+        advice.format(listing(items, 20))
+        for flag, advice in _ADVICE.items()
+        if len(items := alarms["item"][alarms["flag"] == flag])
+    ]
+    if result.flagged:
+        notes.append("To plan without them, name this run's items.csv in rotation.history.")
+    if _is_poorly_calibrated(result):
+        notes.append(
+            "Most items lie well off their curves, which hides single ones. Check that the"
+            " parameters and their scaling constant are the right ones, or calibrate again."
+        )
+    if not result.tests.ordered:
+        notes.append("Without an order, each item is judged on all its answers together.")
+    if result.groups is not None and not len(result.groups):
+        notes.append(f"No groups were compared: no item has {FEWEST_ANSWERS} answers in two.")
+    if again := int((~result.log.first_sight).sum()):
+        notes.append(f"Left out of the items' tests: {counted(again, 'answer')} seen on a retake.")
+    return [*notes, *result.notes]
+
+
+def _flagged_parts(result: Monitoring) -> list[Chapter]:
+    if not result.flagged:
+        return []
+    impact = ["item", "tests_affected", "mean_change", "scores_changed"]
+    impact += ["levels_changed"] * ("level" in result.changes)
+    table = result.alarms.merge(result.items[impact]).replace("", None)
+    table = table.drop(columns="answers_since").dropna(axis="columns", how="all")
+    text = (
+        "Since names the examinee from whom the change most likely holds, and found at the one who"
+        " raised the alarm. Size is the change in difficulty, or if quicker the ratio of the times."
+        " The last columns score finished tests again without the item's answers since. A score"
+        f" changes if its rounded value does, or without one by {NOTICEABLE} deviations of ability."
+    )
+    drawn = result.flagged[:_MOST_DRAWN]
+    about = "Points are what examinees did, with two standard errors either way."
+    about += f" Only the {_MOST_DRAWN} strongest are drawn." * (len(drawn) < len(result.flagged))
+    changed = result.changes.query("level_changes or score_changes")
+    changed = changed.sort_values("level_changes", ascending=False, kind="stable")
+    return [
+        Chapter("Flagged items", text, table=table),
+        Chapter("Each flagged item", about, charts.of_items(result, drawn), choose="item"),
+        Chapter(
+            "Scores that would change",
+            "Without the answers in doubt to all flagged items. changes.csv has every such test.",
+            table=changed.drop(columns="session", errors="ignore").head(2000),
+            folded=True,
+        ),
+    ]
+
+
+def _pool_part(result: Monitoring) -> Chapter:
+    items = result.items.query(f"answers >= {_FEWEST_DRAWN} or flag != ''")
+    items = items[["item", "answers", "displacement", "displacement_se", "d2", "flag"]]
+    text = (
+        "An item's displacement is how much harder it is than its parameters say, over all its"
+        " answers. Sound items narrow toward 0 as their answers grow. The alarms allow for a"
+        f" calibration error of {result.tests.error:.2f} logits. Items are drawn once they have"
+        f" {_FEWEST_DRAWN} answers."
+    )
+    return Chapter("The whole pool", text, [charts.funnel(items)] if len(items) else [])
+
+
+def _group_parts(result: Monitoring) -> list[Chapter]:
+    if result.groups is None or not len(result.groups):
+        return []
+    reference = result.tests.reference
+    others = "all the others" if reference is None else f"the group {reference}"
+    table = result.groups
+    order = (table["dif"] / table["dif_se"]).abs().sort_values(ascending=False).index
+    text = f"Dif is how much harder an item is for a group than for {others}, at equal ability."
+    return [Chapter("Groups", text, table=table.loc[order].head(2000), folded=True)]
+
+
+def _people(result: Monitoring) -> Chapter:
+    people = result.examinees
+    rate = result.tests.settings.person_false_alarms
+    flagged: pd.DataFrame = people[people["flag"] != ""].sort_values("p")
+    misfits = int(flagged["flag"].str.contains("misfit").sum())
+    basis = "the formula for fixed forms"
+    if result.simulated is not None:
+        basis = f"{counted(len(result.simulated), 'simulated test')} of this design"
+    text = (
+        f"Unlikely patterns of answers: {misfits:,}, where chance alone gives about"
+        f" {rate * people['p'].count():,.0f} by {basis}. A flag is a reason to look at a test, and"
+        " no proof of anything."
+    )
+    columns = [name for name in ("examinee", "flag", "person_fit", "p", "speed") if name in people]
+    table = flagged[columns].head(2000) if len(flagged) else None
+    return Chapter("Examinees", text, charts.of_people(people), table)

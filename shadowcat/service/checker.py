@@ -1,0 +1,64 @@
+"""Runs the checks of the items in a process of their own, which shares no lock with requests."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import shadowcat
+from shadowcat.service.store.database import Database, log
+
+_FIRST_WAIT = 600.0
+"""The most seconds before the first check, so that frequent restarts do not put it off for ever."""
+
+
+class Checker:
+    """Checks every so many `seconds`, or never if that is 0."""
+
+    def __init__(self, database: Database, seconds: float) -> None:
+        self._database = database
+        self._seconds = seconds
+        self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
+        self._starting = threading.Lock()
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        wait = min(self._seconds, _FIRST_WAIT)
+        try:
+            while wait:
+                await asyncio.sleep(wait)
+                await asyncio.to_thread(self._check)
+                wait = self._seconds
+        finally:
+            self.close()
+
+    def _check(self) -> None:
+        home = str(Path(shadowcat.__file__).parents[1])
+        paths = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))
+        command = [sys.executable, "-P", "-m", "shadowcat.service.monitoring"]
+        # The address may hold a password, so it is kept off the command line.
+        order = json.dumps([self._database.address, self._seconds]).encode()
+        try:
+            with self._starting:
+                if self._closed:
+                    return
+                environment = os.environ | {"PYTHONPATH": paths}
+                self._process = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
+            self._process.communicate(order)
+        except OSError as error:
+            log.error("The check of the items could not start (%s).", error.strerror)
+            return
+        if (status := self._process.returncode) and not self._closed:
+            log.error(
+                "The check of the items ended with status %s, and will be tried again.", status
+            )
+
+    def close(self) -> None:
+        with self._starting:
+            self._closed = True
+            if self._process:
+                self._process.kill()

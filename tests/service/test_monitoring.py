@@ -1,0 +1,100 @@
+"""Monitoring the database, and the service's own check."""
+
+import io
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pandas as pd
+import pytest
+
+from shadowcat.service import monitoring
+from shadowcat.service.store.database import Database
+from tests.support.processes import eventually
+from tests.support.served import publish, small_files, table, withdraw, write_model
+
+SETTINGS = '[exposure]\nmethod = "none"\n[selection]\nfirst_items = ["I0"]\n'
+SETTINGS += "[monitoring]\nsimulations = 0\n"
+
+
+def files(first_difficulty=3.0):
+    """Every test begins with I0, which is very hard."""
+    made = small_files(settings=SETTINGS, length=4)
+    items = pd.read_csv(io.StringIO(made["items.csv"]))
+    items.loc[0, ["a", "b"]] = 1.5, first_difficulty
+    return made | {"items.csv": items.to_csv(index=False)}
+
+
+def sit(server, count):
+    """All know I0."""
+    for number in range(count):
+        state = server.answer(server.begin(site="ab"[number % 2]), 1)
+        while not state["done"]:
+            state = server.answer(state, (number + state["position"]) % 2, seconds=20)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write_model(tmp_path / "small", files())
+
+
+def check(server):
+    with closing(Database(server.database, create=False)) as database:
+        monitoring.check_items(database)
+    return server.call("GET", "/v1/admin/tests/small/alarms")
+
+
+def test_an_alarm_stands_until_its_item_is_withdrawn_or_calibrated_again(serve, database, model):
+    server = serve(database, model, "--monitor-every", 0)
+    assert server.call("GET", "/v1/admin/tests/small/alarms")["checked"] is None
+    server.call("GET", "/v1/admin/tests/other/alarms", status=404)
+    server.begin()
+    assert "no scored answers" in check(server)["problem"]
+    sit(server, 20)
+    found = check(server)
+    (alarm,) = found["alarms"]
+    assert (found["examinees"], found["answers"]) == (21, 80)
+    assert (alarm["item"], alarm["flag"], alarm["withdrawn"]) == ("I0", "easier", False)
+    assert 'shadowcat_item_alarms{test="small"} 1.0' in server.call("GET", "/metrics")
+    assert server.begin()["item"] == "I0"
+    withdraw(server, "small", "I0")
+    assert 'shadowcat_item_alarms{test="small"} 0.0' in server.call("GET", "/metrics")
+    assert check(server)["alarms"][0]["withdrawn"]
+    publish(server, "small", files(first_difficulty=-3.0))
+    assert check(server)["alarms"] == []
+
+
+def test_the_server_checks_by_itself(serve, tmp_path, model):
+    server = serve(tmp_path / "service.db", model, "--monitor-every", 0)
+    sit(server, 20)
+    other = serve(tmp_path / "service.db", "--monitor-every", 0.001)
+    alarms = eventually(lambda: server.call("GET", "/v1/admin/tests/small/alarms")["alarms"])
+    other.process.terminate()
+    other.process.join()
+    assert [alarm["item"] for alarm in alarms] == ["I0"]
+    assert "Stopped." in other.log and "ERROR" not in other.log
+
+
+def test_the_database_gives_what_its_export_does(serve, tmp_path, model, run, monkeypatch):
+    server = serve(tmp_path / "service.db", model, "--monitor-every", 0)
+    sit(server, 12)
+    between = datetime.now(UTC).isoformat()
+    publish(server, "small", files() | {"rules.csv": files()["rules.csv"].replace("2,3", "1,3")})
+    sit(server, 12)
+    state = server.answer(server.answer(server.begin(), None), "pending")
+    withdraw(server, "small", "I59")
+    table(server, "steps").to_csv("steps.csv", index=False)
+    assert "several versions" in run("monitor", model, "steps.csv", "--out", "export")
+    stored = ["monitor", model, "--database", server.database]
+    assert "No groups were compared" in run(*stored, "--group", "site", "--out", "stored")
+    ours, export = (pd.read_csv(f"{n}/items.csv", index_col="item") for n in ("stored", "export"))
+    assert ours["answers"].equals(export["answers"])
+    assert list(ours["flag"].dropna().items()) == list(export["flag"].dropna().items()) != []
+    assert set(ours.query("retired").index) == {"I0", "I59", *ours["flag"].dropna().index}
+    assert (ours["exposures"] - export["exposures"]).loc[lambda more: more != 0].to_dict() == {
+        state["item"]: 1
+    }
+    run(*stored, "--until", between, "--out", "past")
+    assert len(pd.read_csv("past/examinees.csv")) == 12
+    assert "not both" in run(*stored, "steps.csv", status=2)
+    monkeypatch.setattr(monitoring, "MOST_ANSWERS", 40)
+    assert check(server)["examinees"] == 11
