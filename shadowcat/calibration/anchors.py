@@ -57,10 +57,12 @@ def check_anchors(pretest: Pretest, keep: bool) -> tuple[AnchorCheck, Pretest, M
         room = (len(bank) - 1) // 2 - freed.sum()
         worst = np.argsort(-strengths)[: min(room, np.count_nonzero(strengths))]
         more = freed | np.isin(np.arange(len(bank)), worst)
-        if not len(worst) or (wider := _freeing(pretest, more)).sample.linked_sets().any():
+        if len(worst):  # a group must keep a link to the scale
+            more[more] = _freeing(pretest, more).sample.linked_sets()[len(pretest.ids) :] == 0
+        if not (more & ~freed).any() or (freed & ~more).any():
             break
         freed = more
-        purified = wider
+        purified = _freeing(pretest, freed)
         mode = find_item_mode(purified.sample, purified.items, first)
     ids = [pretest.fixed.pool.ids[at] for at in pretest.anchors]
     answers = np.asarray(scores.sign().sum(axis=0))

@@ -54,7 +54,7 @@ class _SetChains:
             earlier = self.curves
             self.point, here, moved = metropolis.step(self.point, here, density_at, rng, accept_all)
             self.curves.revert(earlier, ~moved)
-        self.values = self.set.values(self.point)
+        self.values = self.curves.values
 
 
 class Chains:
@@ -98,9 +98,10 @@ class Chains:
         density_at = partial(self._group_density, members)
         here = density_at(self.groups)
         self.groups, _, _ = metropolis.step(self.groups, here, density_at, self.rng, accept_all)
+        scale = self.scale()
         for part in self._parts:
             counts = self.counts[: part.set.top + 1].take(part.set.items, axis=-1)
-            part.move(counts, rescaling(*self.scale(), part.set.top), self.rng, accept_all)
+            part.move(counts, rescaling(*scale, part.set.top), self.rng, accept_all)
 
     @property
     def probabilities(self) -> Floats:
@@ -137,13 +138,14 @@ class Chains:
         origin, unit = self.scale(groups)
         for part in self._parts if self._expanded.any() else ():
             prior = part.set.prior(part.values, rescaling(origin, unit, part.set.top))
-            # How fast the steps move with the group's mean, and the slope with its log deviation.
-            rates = np.zeros((*prior.gradient.shape, 2))
-            rates[..., 1:, 0] = part.values[..., :1]
-            rates[..., 0, 1] = part.values[..., 0] * unit[:, None] * self._expanded[1]
+            # The steps move with the group's mean, and the slope with its log deviation.
+            slopes = part.values[..., 0]
             value += prior.value.sum(axis=1)
-            gradient += np.einsum("cjp,cjpk->ck", prior.gradient, rates)
-            curvature += (rates.mT @ prior.curvature @ rates).sum(axis=1)
+            gradient[:, 0] += np.vecdot(prior.gradient[..., 1:].sum(axis=-1), slopes)
+            curvature[:, 0, 0] += slopes**2 @ prior.curvature[:, 1:, 1:].sum(axis=(1, 2))
+            if self._expanded[1]:
+                gradient[:, 1] += np.vecdot(prior.gradient[..., 0], slopes) * unit
+                curvature[:, 1, 1] += slopes**2 @ prior.curvature[:, 0, 0] * unit**2
         if self._expanded[1]:  # the Jacobian of the change of unit
             value += len(self._items) * groups[:, 0, 1]
             gradient[:, 1] += len(self._items)

@@ -107,7 +107,7 @@ def _gradients(
         for score, row in np.ndindex(by_point.shape[:2]):
             found[score * len(items) + own.items[row]] = at[row], by_point[score, row]
     _, by_group = log_weights(points[-1], posterior.nodes)
-    for group, gradient in enumerate(by_group * posterior.free_groups[:, None]):
+    for group, gradient in enumerate(by_group.transpose(1, 2, 0) * posterior.free_groups[:, None]):
         found[items.categories * len(items) + group] = places[-1][group], gradient
     return found
 

@@ -7,19 +7,18 @@ from collections.abc import Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
 
-import numpy as np
-
+from shadowcat.adaptive.field_test.items import stated_top_scores
 from shadowcat.errors import InputError, Problems, listing
-from shadowcat.files.item_models import HIGHEST_SCORE, MODELS, ItemModel, find_model
-from shadowcat.files.names import ItemHeaders
-from shadowcat.files.pool import PoolTables, build_pool
-from shadowcat.files.pool_settings import PARAMETERS, PoolSettings
+from shadowcat.files.ids import id_header
+from shadowcat.files.item_models import MODELS, ItemModel, find_model
+from shadowcat.files.names import ItemHeaders, parse_header
+from shadowcat.files.pool_settings import PARAMETERS
 from shadowcat.files.reading import Source, read_table
 from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
 
-_NO_ATTRIBUTES = re.compile(r"MODEL|MAX_SCORE|COR_([ABC]\d*){2}|LOGISTIC_A")
+_NO_ATTRIBUTES = re.compile(r"MODEL|MAX[._]SCORE|COR_([ABC]\d*){2}|LOGISTIC_A")
 
 
 def _model_named(name: str) -> ItemModel:
@@ -99,17 +98,25 @@ class ItemList:
 
     def _add_field_test(self, table: Table, items: Pool) -> None:
         """Its models are only those to simulate, and an item with no top score has a top of 1."""
-        self.tops |= dict.fromkeys(items.ids, 1)
-        self._add(table, items)
+        tops = [1] * len(items) if items.parameters is None else items.bank.top_scores.tolist()
+        self.tops |= zip(items.ids, tops, strict=True)
+        (read,) = items.reading.tables
+        roles = (*PARAMETERS, "id", "model", "scaling", "categories", "zero", "scoring")
+        taken = {*read.errors, *(header for role in roles for header in read.roles.get(role, ()))}
+        self._add(table, list(read.rows.values()), taken)
 
     def _add_own(self, source: Source) -> None:
+        """Any parameters in the table are passed over."""
         problems = Problems()
         table = read_table(source, ItemHeaders(["max_score"]), "items")
-        items = build_pool(PoolTables([table]), PoolSettings(items=table.name), problems, None)
+        table.refuse_twins()
+        header = id_header(table) or table.header(table.require("ID"))
+        ids = table.ids(column_key(header), problems)
         problems.raise_any()
-        ids = self._add(table, items)
+        parameters = (h for h in table.headers if (name := parse_header(h)) and not name.rest)
+        self._add(table, ids, {header, *parameters})
         self.listed = table.name, ids
-        for name, cell, line in zip(ids, table.text(table.find("MODEL")), table.lines, strict=True):
+        for name, cell, line in zip(ids, table.text("MODEL"), table.lines, strict=True):
             with problems.gather(table.name, line):
                 if cell not in MISSING:
                     self.models[name] = model = _model_named(cell)
@@ -118,23 +125,10 @@ class ItemList:
                         raise InputError(cause, "use the model GPC, PC or GR")
         problems.raise_any()
 
-    def _add(self, table: Table, items: Pool) -> list[str]:
-        (read,) = items.reading.tables
-        ids = list(read.rows.values())
-        if items.parameters is not None:
-            self.tops |= zip(items.ids, items.bank.top_scores.tolist(), strict=True)
-        problems = Problems()
-        tops = table.numbers(table.find("MAX_SCORE"), problems)
-        wrong = ~(np.isnan(tops) | np.isin(tops, range(1, HIGHEST_SCORE + 1)))
-        fix = f"give a whole number from 1 to {HIGHEST_SCORE}"
-        table.complain(wrong, lambda at: f"max_score is {tops[at]:g}", fix, problems)
-        problems.raise_any()
-        self.tops |= {name: int(top) for name, top in zip(ids, tops, strict=True) if top > 0}
-        roles = (*PARAMETERS, "id", "model", "scaling", "categories", "zero", "scoring")
-        taken = {*read.errors, *(header for role in roles for header in read.roles.get(role, ()))}
+    def _add(self, table: Table, ids: Sequence[str], taken: AbstractSet[str]) -> None:
+        """The table's top scores, and as attributes its columns that are not `taken`."""
+        self.tops |= stated_top_scores(table, ids)
         for header in table.headers:
             if header not in taken and not _NO_ATTRIBUTES.fullmatch(column_key(header)):
-                self.attributes.setdefault(header, {}).update(
-                    zip(ids, table.cells(header), strict=True)
-                )
-        return ids
+                cells = zip(ids, table.cells(header), strict=True)
+                self.attributes.setdefault(header, {}).update(cells)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, log_expit
 
-from shadowcat.arrays import Floats, Ints
+from shadowcat.arrays import Bools, Floats, Ints
 
 GUESSING = (0.2, 0.08)
 """The default prior of c: its mean and deviation."""
@@ -77,6 +77,11 @@ class ItemPriors:
         changed.guessing[items] = np.where(other.guessing > 0, other.guessing, self.guessing[items])
         return changed
 
+    @property
+    def vague_slopes(self) -> Bools:
+        """Which slopes' priors say next to nothing."""
+        return np.asarray(self.covariance[:, 0, 0] >= self.mean[:, 0] ** 2)
+
     @cached_property
     def beta(self) -> tuple[Floats, Floats]:
         """The two shapes of c's density, large enough for its mode to lie between 0 and 1."""
@@ -93,7 +98,7 @@ class ItemPriors:
 
 def rescaling(mean: Floats | float, deviation: Floats | float, steps: int) -> Floats:
     """Matrices that take (a, d1, d2, ...) from the scale θ to the scale (θ − mean) / deviation."""
-    matrices = np.tile(np.eye(steps + 1), (*np.shape(mean), 1, 1))
+    matrices = np.zeros((*np.shape(mean), 1, 1)) + np.eye(steps + 1)
     matrices[..., 0, 0] = deviation
     matrices[..., 1:, 0] = np.asarray(mean)[..., None]
     return matrices

@@ -21,10 +21,12 @@ from shadowcat.files.item_models import ItemModel
 from shadowcat.irt.families import LOGISTIC_METRIC, TINY
 
 _FARTHEST = 25.0
-"""No logarithm or logit is taken to lie beyond this, where a wild proposal would overflow."""
+"""No logarithm or logit is taken to lie above this, where a wild proposal would overflow."""
+_NARROWEST = 1e-12
 
 
 class ItemCurves(NamedTuple):
+    values: Floats
     probabilities: Floats
     logarithms: Floats
     gradients: Floats
@@ -33,7 +35,8 @@ class ItemCurves(NamedTuple):
     def revert(self, earlier: ItemCurves, refused: Bools) -> None:
         """Go back to the `earlier` curves of the items whose proposals were `refused`."""
         chains, items = refused.nonzero()
-        for now, then in zip(self, earlier, strict=True):
+        self.values[chains, items] = earlier.values[chains, items]
+        for now, then in zip(self[1:], earlier[1:], strict=True):
             now[..., chains, items] = then[..., chains, items]
 
 
@@ -63,19 +66,23 @@ class ItemSet:
     def top(self) -> int:
         return len(self.counts) - 1
 
-    @property
+    @cached_property
     def columns(self) -> Ints:
         """Where the values stand among those of items of any model: c comes last."""
         return np.array([*range(self.top + 1), *[-1] * self.model.guesses])
 
-    @property
+    @cached_property
     def _skipped(self) -> int:
         """How many values come before those of the point."""
         return 0 if self.model.has_slope else 1
 
-    @property
+    @cached_property
     def _gaps(self) -> slice:
         return slice(2, self.top + 1 if self.model.family.ordered else 2)
+
+    @cached_property
+    def _identity(self) -> Floats:
+        return np.eye(len(self.columns))
 
     def start(self) -> Floats:
         """Values that give about the shares of each score, for a middling slope."""
@@ -99,11 +106,12 @@ class ItemSet:
         values = np.empty((*point.shape[:-1], len(self.columns)))
         values[..., 0] = self.slopes
         values[..., self._skipped :] = point
-        bounded = values.clip(-_FARTHEST, _FARTHEST)
+        bounded = np.minimum(values, _FARTHEST)
         if self.sampled and self.model.has_slope:
             values[..., 0] = self.slopes * np.exp(bounded[..., 0])
-        gaps = np.exp(bounded[..., self._gaps])
-        values[..., self._gaps] = values[..., 1:2] - gaps.cumsum(axis=-1)
+        if self.model.family.ordered:
+            gaps = np.exp(bounded[..., self._gaps]) + _NARROWEST
+            values[..., self._gaps] = values[..., 1:2] - gaps.cumsum(axis=-1)
         if self.model.guesses:
             values[..., -1] = expit(bounded[..., -1])
         return values
@@ -111,7 +119,7 @@ class ItemSet:
     def jacobian(self, values: Floats) -> Floats:
         """The derivative of each value in each coordinate of the point."""
         size = values.shape[-1]
-        jacobian = np.tile(np.eye(size), (*values.shape[:-1], 1, 1))
+        jacobian = np.zeros((*values.shape, size)) + self._identity
         if self.sampled:
             jacobian[..., 0, 0] = values[..., 0]
         for step in range(self._gaps.start, self._gaps.stop):
@@ -129,7 +137,7 @@ class ItemSet:
     def curves(self, values: Floats, nodes: Floats) -> ItemCurves:
         rows = values.reshape(-1, values.shape[-1])
         lower = rows[:, -1] if self.model.guesses else np.zeros(len(rows))
-        upper = np.resize(self.upper, len(rows))
+        upper = (self.upper + np.zeros(values.shape[:-1])).ravel()
         family = self.model.family(self.intercepts(rows), lower, upper)
         z = nodes[:, None] * rows[:, 0]
         probabilities, by_value = family.parameter_gradients(z, self.model.guesses)
@@ -137,7 +145,8 @@ class ItemSet:
             by_value = list(np.cumsum(by_value[::-1], axis=0)[::-1])
         by_slope = nodes[:, None] * sum(by_value[1 : self.top], by_value[0])
         arrays = probabilities, np.log(probabilities + TINY), np.array([by_slope, *by_value])
-        return ItemCurves(*(each.reshape(*each.shape[:-1], *values.shape[:-1]) for each in arrays))
+        shaped = (each.reshape(*each.shape[:-1], *values.shape[:-1]) for each in arrays)
+        return ItemCurves(values, *shaped)
 
     @cached_property
     def _normal_prior(self) -> tuple[Floats, Floats]:
@@ -160,7 +169,7 @@ class ItemSet:
         self, point: Floats, curves: ItemCurves, counts: Floats, change: Floats
     ) -> Densities:
         """Of each item's posterior. `change` takes its values to the scale of the priors."""
-        values = self.values(point)
+        values = curves.values
         value = np.einsum("sq...,sq...->...", counts, curves.logarithms)
         gradient = np.einsum("sq...,psq...->...p", counts, curves.gradients)
         weighted = curves.gradients * (counts.sum(axis=0) * curves.probabilities)
@@ -176,7 +185,7 @@ class ItemSet:
         gradient = (gradient[..., None, :] @ jacobian)[..., 0, :]
         curvature = jacobian.mT @ curvature @ jacobian
         own = self._coordinates_density(point)
-        curvature += own.curvature[..., None] * np.eye(point.shape[-1])
+        curvature += own.curvature[..., None] * self._identity[self._skipped :, self._skipped :]
         return Densities(value + prior.value + own.value, gradient + own.gradient, curvature)
 
     def log_prior(self, point: Floats) -> Floats:
@@ -199,14 +208,14 @@ class ItemSet:
     def _coordinates_density(self, point: Floats) -> Densities:
         """The `_powers` and the prior of c. The curvature is a diagonal."""
         value = (self._powers * point).sum(axis=-1)
-        gradient = np.broadcast_to(self._powers, point.shape).copy()
-        curvature = gradient.copy()
-        if self.model.guesses:
-            logits = point[..., -1]
-            log_prior, gradient[..., -1], curvature[..., -1] = self.priors.guessing_density(logits)
-            value += log_prior
-            if self.sampled:
-                value += log_expit(logits) + log_expit(-logits)
-                gradient[..., -1] += 1 - 2 * expit(logits)
-                curvature[..., -1] += 0.5
-        return Densities(value, gradient, curvature)
+        if not self.model.guesses:
+            return Densities(value, self._powers, self._powers)
+        logits = point[..., -1]
+        log_prior, slope, curvature = self.priors.guessing_density(logits)
+        if self.sampled:
+            log_prior = log_prior + log_expit(logits) + log_expit(-logits)
+            slope = slope + 1 - 2 * expit(logits)
+            curvature = curvature + 0.5
+        last = self._identity[-1, self._skipped :]
+        gradient = self._powers + slope[..., None] * last
+        return Densities(value + log_prior, gradient, self._powers + curvature[..., None] * last)

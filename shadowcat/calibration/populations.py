@@ -10,6 +10,9 @@ from shadowcat.calibration.item_sets import Densities
 from shadowcat.calibration.new_items import NewItems
 from shadowcat.calibration.sample import Sample
 
+_FARTHEST = 10.0
+_IDENTITY = np.eye(2)
+
 
 def scale_setting(sample: Sample, items: NewItems) -> Bools:
     """Whether the first group's mean is the origin of the scale, and its deviation the unit.
@@ -21,12 +24,17 @@ def scale_setting(sample: Sample, items: NewItems) -> Bools:
 
 
 def log_weights(groups: Floats, nodes: Floats) -> tuple[Floats, Floats]:
-    """The log probability of each node, and its derivatives but for a constant, on a last axis."""
-    inverse = np.exp(-groups[..., 1:].clip(-10, 10))
+    """The log probability of each node, and its derivatives but for a constant, on a first axis."""
+    inverse = _inverse_deviations(groups)[..., None]
     standard = (nodes - groups[..., :1]) * inverse
-    log_density = -0.5 * standard**2
-    total = np.logaddexp.reduce(log_density, axis=-1, keepdims=True)
-    return log_density - total, np.stack([standard * inverse, standard**2], axis=-1)
+    squares = standard**2
+    log_density = (squares.min(axis=-1, keepdims=True) - squares) / 2
+    total = np.log(np.exp(log_density).sum(axis=-1, keepdims=True))
+    return log_density - total, np.array([standard * inverse, squares])
+
+
+def _inverse_deviations(groups: Floats) -> Floats:
+    return np.exp(np.minimum(-groups[..., 1], _FARTHEST))
 
 
 def group_density(groups: Floats, members: Floats, nodes: Floats, precision: Floats) -> Densities:
@@ -34,8 +42,10 @@ def group_density(groups: Floats, members: Floats, nodes: Floats, precision: Flo
     logarithms, gradients = log_weights(groups, nodes)
     size = members.sum(axis=-1)
     excess = members - size[..., None] * np.exp(logarithms)
-    value = (members * logarithms).sum(axis=-1) - (precision * groups**2).sum(axis=-1) / 2
-    gradient = (excess[..., None] * gradients).sum(axis=-2) - precision * groups
-    variance = np.exp(2 * groups[..., 1].clip(-10, 10))
-    curvature = precision + np.stack([size / variance, 2 * size], axis=-1)
-    return Densities(value, gradient, curvature[..., None] * np.eye(2))
+    pull = precision * groups
+    value = np.vecdot(members, logarithms) - np.vecdot(pull, groups) / 2
+    gradient = np.einsum("...q,k...q->...k", excess, gradients) - pull
+    curvature = precision * np.ones(groups.shape)
+    curvature[..., 0] += size * _inverse_deviations(groups) ** 2
+    curvature[..., 1] += 2 * size
+    return Densities(value, gradient, curvature[..., None] * _IDENTITY)

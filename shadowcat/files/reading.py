@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import charset_normalizer
 
@@ -252,8 +252,17 @@ def _frame_rows(frame: pd.DataFrame, what: str) -> Rows:
     elif frame.index.name or not pd.api.types.is_integer_dtype(frame.index):
         label = str(frame.index.name or ROW_NAMES)
         frame = frame if label in frame.columns else frame.rename_axis(label).reset_index()
-    cells = frame.astype(object).where(frame.notna(), "NA").to_numpy().tolist()
-    return [tuple(map(_cell, row)) for row in [frame.columns, *cells]]
+    columns = [_column_cells(column) for _, column in frame.items()]
+    return [tuple(map(_cell, frame.columns)), *zip(*columns, strict=True)]
+
+
+def _column_cells(column: pd.Series[Any]) -> list[str]:
+    if column.dtype.kind not in "iuf":
+        return list(map(_cell, column.astype(object).where(column.notna(), "NA").tolist()))
+    # Each number is written once, since a column of scores has only a few. A blank's code is −1.
+    codes, numbers = column.factorize()
+    cells = [*map(_cell, numbers.tolist()), "NA"]
+    return [cells[code] for code in codes.tolist()]
 
 
 def _sheet_rows(path: Path, sheet: str, expected: Container[str], what: str) -> Rows:

@@ -106,12 +106,17 @@ class FieldTestTable:
         """From the parameters, or else the column max_score, or else 1."""
         if self.items.parameters is not None:
             return self.items.parameters.top_scores
-        table = self._table
-        problems = Problems()
-        tops = np.nan_to_num(table.numbers(table.find("MAX_SCORE"), problems), nan=1)
-        wrong = ~np.isin(tops, range(1, HIGHEST_SCORE + 1))
-        fix = f"give a whole number from 1 to {HIGHEST_SCORE}"
-        table.complain(wrong, lambda at: f"max_score is {tops[at]:g}", fix, problems)
-        problems.raise_any()
-        by_id = dict(zip(self.items.reading.tables[0].rows.values(), tops.tolist(), strict=True))
-        return np.array([by_id[name] for name in self.items.ids], dtype=int)
+        ids = list(self.items.reading.tables[0].rows.values())
+        stated = stated_top_scores(self._table, ids)
+        return np.array([stated.get(name, 1) for name in self.items.ids], dtype=int)
+
+
+def stated_top_scores(table: Table, ids: Sequence[str]) -> dict[str, int]:
+    """The filled cells of the column max_score, by the `ids` of their rows."""
+    problems = Problems()
+    tops = table.numbers(table.find("MAX_SCORE"), problems)
+    wrong = ~(np.isnan(tops) | np.isin(tops, range(1, HIGHEST_SCORE + 1)))
+    fix = f"give a whole number from 1 to {HIGHEST_SCORE}"
+    table.complain(wrong, lambda at: f"max_score is {tops[at]:g}", fix, problems)
+    problems.raise_any()
+    return {name: int(top) for name, top in zip(ids, tops, strict=True) if top > 0}
