@@ -9,6 +9,7 @@ from shadowcat.arrays import Floats
 from shadowcat.calibration.estimates import Estimates
 from shadowcat.calibration.fixed_pool import is_usual_scaling
 from shadowcat.calibration.inputs import Pretest
+from shadowcat.files.items.standard_errors import LARGEST_ERROR
 from shadowcat.irt.families import LOGISTIC_METRIC
 from shadowcat.irt.scale import Scale
 
@@ -47,7 +48,7 @@ def parameter_columns(pretest: Pretest, estimates: Estimates) -> dict[str, Any]:
     if any(takes_scaling) and is_usual_scaling(scaling):
         columns["scaling"] = np.full(len(items), scaling)
     for name, (at, has) in layout.items():
-        columns[f"se_{name}"] = np.where(has, errors[:, at], np.nan)
+        columns[f"se_{name}"] = np.where(has, errors[:, at].clip(max=LARGEST_ERROR), np.nan)
     for (one, (row, has_one)), (other, (column, has_other)) in combinations(layout.items(), 2):
         both = errors[:, row] * errors[:, column]
         if (known := has_one & has_other & (both > 0)).any():

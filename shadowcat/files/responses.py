@@ -349,10 +349,11 @@ class _ResponseReader:
         _, items, scores, _, rows = answers
         tops = tops[items]
         shifted = not lowest and (scores >= 1).all() and (scores <= tops + 1).all()
+        remedy = "set scoring.lowest_score = 1" if self._known else "add --lowest-score 1"
         if shifted and lowest is None and (tops > 1).any() and (scores <= tops).all():
             self.problems.add(
                 "no score is 0, so the scores may count from 1 or from 0",
-                "set scoring.lowest_score = 1 if the lowest category is coded 1, and else to 0",
+                f"{remedy} if the lowest category is coded 1, and else set it to 0",
                 self.table.name,
             )
         least = lowest or 0
@@ -363,8 +364,7 @@ class _ResponseReader:
             name = names[items[at]]
             fix = "give a whole number in that range, or a blank for none"
             if shifted:
-                fix = "these scores seem to count from 1; if so, "
-                fix += "set scoring.lowest_score = 1" if self._known else "add --lowest-score 1"
+                fix = f"these scores seem to count from 1; if so, {remedy}"
             elif name not in self._known:
                 fix = "correct it, or give the item's max_score with --items; if it is no item,"
                 fix += f" add --ignore {name}"

@@ -19,7 +19,7 @@ from shadowcat.irt.bank import Bank
 from shadowcat.irt.reading import TableReading
 
 _DELTA = 1e-7
-_LARGEST = 1e6
+LARGEST_ERROR = 1e6
 
 
 def error_headers(layout: Layout, separate: Table | None = None) -> dict[str, str]:
@@ -86,7 +86,7 @@ def _errors(layout: Layout, separate: Table | None) -> dict[str, Floats]:
     problems = Problems()
     errors = {}
     for parameter, header in headers.items():
-        values = np.nan_to_num(table.numbers_within(column_key(header), 0, _LARGEST, problems))
+        values = np.nan_to_num(table.numbers_within(column_key(header), 0, LARGEST_ERROR, problems))
         if values.any():
             errors[parameter] = values
     problems.raise_any()
