@@ -25,6 +25,8 @@ FALSE_ALARMS = 0.05
 """The most that the chance may be of finding drift among anchors that are all sound."""
 LEAST_DRIFT = 0.3
 """In logits. Among very many answers smaller ones are significant too, and do no harm."""
+_ROUNDS = 6
+"""Each judges every anchor anew, on the scale of those that the last left fixed."""
 _FREED_PRIOR = (0.3, 2.0, 0.3, 0.05)
 """The deviations, about a freed anchor's old parameters, of the slope as a share of itself, of
 all the intercepts together, of each by itself, and of c."""
@@ -51,23 +53,28 @@ def check_anchors(pretest: Pretest, keep: bool) -> tuple[AnchorCheck, Pretest, M
     first = mode = find_item_mode(pretest.sample, pretest.items)
     purified = pretest
     freed = np.zeros(len(bank), bool)
-    while True:
+    for rounds_left in reversed(range(_ROUNDS)):
         found = _displacements(bank, scores, freed, mode)
         strengths = _drift_strengths(found, stated_errors, bank.steepness, ~freed)
-        room = (len(bank) - 1) // 2 - freed.sum()
-        worst = np.argsort(-strengths)[: min(room, np.count_nonzero(strengths))]
-        more = freed | np.isin(np.arange(len(bank)), worst)
-        if len(worst):  # a group must keep a link to the scale
-            more[more] = _freeing(pretest, more).sample.linked_sets()[len(pretest.ids) :] == 0
-        if not (more & ~freed).any() or (freed & ~more).any():
+        wanted = _to_free(pretest, strengths)
+        if not rounds_left or (wanted == freed).all():
             break
-        freed = more
+        freed = wanted
         purified = _freeing(pretest, freed)
         mode = find_item_mode(purified.sample, purified.items, first)
     ids = [pretest.fixed.pool.ids[at] for at in pretest.anchors]
     answers = np.asarray(scores.sign().sum(axis=0))
     check = AnchorCheck(ids, answers, found, freed | (strengths > 0), freed & (not keep))
     return (check, pretest, first) if keep else (check, purified, mode)
+
+
+def _to_free(pretest: Pretest, strengths: Floats) -> Bools:
+    """Under half of the anchors, and none that a group needs as its link to the scale."""
+    ranks = np.argsort(np.argsort(-strengths))
+    wanted: Bools = (strengths > 0) & (ranks < (len(strengths) - 1) // 2)
+    if wanted.any():
+        wanted[wanted] = _freeing(pretest, wanted).sample.linked_sets()[len(pretest.ids) :] == 0
+    return wanted
 
 
 def _displacements(bank: Bank, scores: sparse.csr_array, freed: Bools, mode: Mode) -> Displacement:
@@ -87,7 +94,7 @@ def _displacements(bank: Bank, scores: sparse.csr_array, freed: Bools, mode: Mod
 def _drift_strengths(
     found: Displacement, stated_errors: Floats, steepness: Floats, kept: Bools
 ) -> Floats:
-    """How many errors each of the `kept` anchors has drifted by, or 0 if it passes."""
+    """How many errors each anchor has drifted by from the `kept` ones, or 0 if it passes."""
     # The error that the likelihood ratio implies is the better one where the likelihood is skewed.
     implied = np.abs(found.shift) / np.maximum(np.abs(found.z), 1)
     variances = np.where(np.abs(found.z) > 1, implied, found.error) ** 2 + stated_errors**2
@@ -98,7 +105,7 @@ def _drift_strengths(
     drift = np.abs(found.shift - centre)
     strengths = drift / np.sqrt(variances + of_centre)
     critical = -ndtri(FALSE_ALARMS / 2 / len(kept))
-    return np.where(kept & (strengths > critical) & (drift * steepness > LEAST_DRIFT), strengths, 0)
+    return np.where((strengths > critical) & (drift * steepness > LEAST_DRIFT), strengths, 0)
 
 
 def _weighted_median(values: Floats, weights: Floats) -> float:

@@ -38,7 +38,8 @@ class FieldTestTable:
         if clashes := sorted(set(self.items.ids) & {*pool.ids, *pool.passages.ids}):
             raise InputError(
                 f"the pool already has {listing(clashes)}",
-                "give field-test items ids of their own, in a column id",
+                "give field-test items ids of their own, in a column id; take out any that have"
+                " been calibrated and have joined the pool",
                 table.name,
             )
         sizes = len(pool), len(self.items)
