@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.calibration.inputs import Pretest
 from shadowcat.calibration.item_priors import ItemPriors
-from shadowcat.calibration.mode import Mode, find_item_mode
+from shadowcat.calibration.mode import ItemMode, find_item_mode
 from shadowcat.calibration.new_items import NewItems, values_of
 from shadowcat.calibration.sample import Sample
 from shadowcat.files.item_models import MODELS, ItemModel
@@ -42,7 +42,7 @@ class AnchorCheck(NamedTuple):
     freed: Bools
 
 
-def check_anchors(pretest: Pretest, keep: bool) -> tuple[AnchorCheck, Pretest, Mode]:
+def check_anchors(pretest: Pretest, keep: bool) -> tuple[AnchorCheck, Pretest, ItemMode]:
     """The check, the pretest that is left to estimate, and its mode.
 
     Unless they are to be kept, the drifted anchors follow its new items. Over half stay fixed.
@@ -77,7 +77,9 @@ def _to_free(pretest: Pretest, strengths: Floats) -> Bools:
     return wanted
 
 
-def _displacements(bank: Bank, scores: sparse.csr_array, freed: Bools, mode: Mode) -> Displacement:
+def _displacements(
+    bank: Bank, scores: sparse.csr_array, freed: Bools, mode: ItemMode
+) -> Displacement:
     """From the pool's parameters, on the scale of the anchors that are not `freed`."""
     posteriors = mode.posterior.nodes, mode.expected.weights
     found = np.empty((3, len(bank)))

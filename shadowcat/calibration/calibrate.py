@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from shadowcat.calibration.anchors import check_anchors
 from shadowcat.calibration.inputs import Pretest
 from shadowcat.calibration.item_list import ItemList
-from shadowcat.calibration.mode import Mode, find_item_mode
+from shadowcat.calibration.mode import ItemMode, find_item_mode
 from shadowcat.calibration.new_items import NewItems
 from shadowcat.calibration.populations import scale_setting
 from shadowcat.calibration.result import Calibration
@@ -53,7 +53,7 @@ def calibrate(
     return Calibration(name, pretest, listed.attributes, check, draws.estimates(), draws, seed)
 
 
-def _with_signs(items: NewItems, mode: Mode) -> NewItems:
+def _with_signs(items: NewItems, mode: ItemMode) -> NewItems:
     """The sampler keeps each slope on one side of 0, lest the whole scale turn round."""
     negative = items.estimated[:, 0] & (mode.values[:, 0] < 0)
     if not negative.any():
@@ -63,7 +63,7 @@ def _with_signs(items: NewItems, mode: Mode) -> NewItems:
     return replace(items, slopes=np.where(negative, -1.0, items.slopes))
 
 
-def _without_pull(sample: Sample, items: NewItems, mode: Mode) -> NewItems:
+def _without_pull(sample: Sample, items: NewItems, mode: ItemMode) -> NewItems:
     """With vague priors that leave the unit of the scale to the items that should set it.
 
     A prior that is flat in the slopes favours making them all steeper, where they have more room,

@@ -113,7 +113,7 @@ class ItemList:
         header = id_header(table) or table.header(table.require("ID"))
         ids = table.ids(column_key(header), problems)
         problems.raise_any()
-        parameters = (h for h in table.headers if (name := parse_header(h)) and not name.rest)
+        parameters = (h for h in table.headers if (read := parse_header(h)) and not read.rest)
         self._add(table, ids, {header, *parameters})
         self.listed = table.name, ids
         for name, cell, line in zip(ids, table.text("MODEL"), table.lines, strict=True):

@@ -37,7 +37,7 @@ _NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Mode:
+class ItemMode:
     posterior: MarginalPosterior
     points: Sequence[Floats]
     expected: Expectation
@@ -72,7 +72,7 @@ class Mode:
         return Estimates(self.values, covariance, groups, errors, self.converged, fit, likelihood)
 
 
-def find_item_mode(sample: Sample, items: NewItems, earlier: Mode | None = None) -> Mode:
+def find_item_mode(sample: Sample, items: NewItems, earlier: ItemMode | None = None) -> ItemMode:
     """An `earlier` mode, of the first of these items, is the place to start from."""
     posterior = MarginalPosterior(sample, items)
     points = _start(posterior, earlier)
@@ -91,10 +91,10 @@ def find_item_mode(sample: Sample, items: NewItems, earlier: Mode | None = None)
             posterior.use_nodes(nodes)
         elif search.converged.all():
             break
-    return Mode(posterior, points, search.expected, search.converged)
+    return ItemMode(posterior, points, search.expected, search.converged)
 
 
-def _start(posterior: MarginalPosterior, earlier: Mode | None) -> list[Floats]:
+def _start(posterior: MarginalPosterior, earlier: ItemMode | None) -> list[Floats]:
     points = []
     for own in posterior.sets:
         values = own.start()
