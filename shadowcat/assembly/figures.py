@@ -172,9 +172,9 @@ def panel_chart(result: Panels) -> Chart:
         if len(key) == 1:
             lengths = sorted(set(map(len, result.tests[key[0] :: len(places)])))
             size = f"{lengths[0]} to " * (len(lengths) > 1) + counted(lengths[-1], "item")
-            text = f"{result.stages.names[key[0]]}\n{size}, {text}"
+            text = f"{result.stages.names[key[0]]}\n{size}\n{text}"
         # A move stops short of the modules' names, and its share stands nearer its start.
-        along = [start + part * (end - start) for part in (0.38, 0.2, 0.8)]
+        along = [start + part * (end - start) for part in (0.4, 0.25, 0.75)]
         rows.append((result.stages.name_of(key), share, text, len(key) > 1, *np.ravel(along)))
     hidden = ["text", "is_move", "x", "y", "x_from", "y_from", "x_to", "y_to"]
     table = pd.DataFrame(rows, columns=["module or move", "share", *hidden])

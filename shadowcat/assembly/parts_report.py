@@ -73,7 +73,7 @@ def _information(result: Parts, noun: str) -> Chapter:
     totals = totals.rename(columns=_OF_PANELS) if result.batch.paths else totals
     text = TOTALS
     if "own_bound" in totals:
-        text = f"The own bound is what a {noun} could reach with the pool to its kind. {text}"
+        text = f"The own bound is what a {noun} could reach if no other part took items. {text}"
     return Chapter(f"What each {noun} gives", text, charts, totals)
 
 

@@ -12,7 +12,7 @@ from shadowcat.irt.attributes import Attribute
 from shadowcat.irt.pool import Pool
 
 _NUMBERING = ("ID", "INDEX", "STID", "STINDEX")
-_PARAMETER = re.compile(r"[ABD]\d*|[CGU]|PAR\d+|MODEL")
+_PARAMETER = re.compile(r"[ABD]\d*|A_\w+|[CGU]|PAR\d+|MODEL")
 _DETAIL = re.compile(r"SE_([ABD]\d*|[CGU]|PAR\d+)|COR_[ABC]{2}|TIME[_.](INTENSITY|DISCRIMINATION)")
 """The parameters' errors, and those of response times, which would only crowd a table."""
 _MOST_BYTES = 3_000_000

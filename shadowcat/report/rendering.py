@@ -19,6 +19,9 @@ ROWS_SHOWN = 15
 _ROWS_UNPAGED = 30
 """A table of up to so many rows is shown whole."""
 _ROWS_OF_WHOLE = 300
+_ROWS_PRINTED = 200
+"""A longer table prints only the rows on show, unless it is meant to be read whole."""
+_PRINTED_OF_WHOLE = 2000
 
 
 def render(page: Page, files: Sequence[str] = (), assets_at: str | None = None) -> str:
@@ -85,6 +88,7 @@ def _contents(chapter: Chapter) -> dict[str, Any]:
     places = {key: at for at, key in enumerate(tables)}
     rows = 0 if chapter.table is None else len(chapter.table)
     beyond = _ROWS_OF_WHOLE if chapter.whole else _ROWS_UNPAGED
+    printed = _PRINTED_OF_WHOLE if chapter.whole else _ROWS_PRINTED
     return {
         "tables": [page_columns(table) for table in tables.values()],
         "table": places.get(id(chapter.table)),
@@ -92,7 +96,7 @@ def _contents(chapter: Chapter) -> dict[str, Any]:
         "choose": chapter.choose,
         "more": chapter.more,
         "shown": rows if rows <= beyond else ROWS_SHOWN,
-        "paging": {"rows": ROWS_SHOWN, "beyond": beyond},
+        "paging": {"rows": ROWS_SHOWN, "beyond": beyond, "printed": printed},
         "colours": MOST_COLOURS,
     }
 

@@ -38,7 +38,7 @@ def _verdict(result: Rotation, notes: list[str]) -> Verdict:
             f" {'within' if result.spread <= goal else 'more than'} the {goal:.2%} allowed."
         )
     runs = {f"pool {at}": each for at, each in enumerate(result.simulations, 1)}
-    failures = findings.failures(runs, "every pool")
+    failures = findings.failures(runs, "pool")
     return Verdict.of([*failures, *sentences], notes, failing=bool(failures))
 
 

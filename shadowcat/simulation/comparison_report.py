@@ -127,7 +127,7 @@ def _verdict(runs: Runs, notes: list[str]) -> Verdict:
         return findings.simulation_verdict(next(iter(runs.values())), notes)
     quoted = {f'"{label}"': run for label, run in runs.items()}  # since they may hold commas
     sound = {label: run for label, run in quoted.items() if not findings.failure(run)}
-    sentences = findings.failures(quoted, "every design")
+    sentences = findings.failures(quoted, "design")
     if sentences and sound:
         left = counted(len(sound), "design") if len(sound) > 1 else next(iter(sound))
         sentences.append(f"That leaves {left}.")

@@ -18,7 +18,6 @@ from shadowcat.simulation.tables import free_items_over_cap, scales
 MOST_NAMED = 12
 _OVERLAP_TOLERANCE = 0.005
 _SETTLED = 300
-_MOST_FAILING = 4
 _MOST_LOST = 0.1
 """The share of tests that may be cut short before a design is said to fail."""
 
@@ -183,13 +182,13 @@ def failure(result: Simulation) -> str:
     return "Many tests give no result" * bool((examinees["result"] == "none").mean() > _MOST_LOST)
 
 
-def failures(runs: Mapping[str, Simulation], every: str) -> list[str]:
-    """A sentence for each way in which some of these fail, which names them."""
-    having = _having(runs, lambda run: list(filter(None, [failure(run)])))
-    return [
-        f"{what} with {every if len(labels) == len(runs) else listing(labels, _MOST_FAILING)}."
-        for what, labels in having.items()
-    ]
+def failures(runs: Mapping[str, Simulation], noun: str) -> list[str]:
+    """A sentence for each way in which some of these fail. Their notes say which, if several do."""
+    sentences = []
+    for what, labels in _having(runs, lambda run: list(filter(None, [failure(run)]))).items():
+        which = labels[0] if len(labels) == 1 else f"{len(labels)} of {counted(len(runs), noun)}"
+        sentences.append(f"{what} with {which}.")
+    return sentences
 
 
 def rule_breakers(results: Iterable[Simulation]) -> str:

@@ -54,10 +54,12 @@ def _those_shown(examinees: pd.DataFrame) -> pd.DataFrame:
 
 
 def _steps_of(result: Simulation, shown: pd.DataFrame) -> pd.DataFrame:
-    ids = result.examinees["examinee"][shown.index]
-    steps = pd.concat(
-        [piece[piece["examinee"].isin(ids)] for piece in result.step_pieces()], ignore_index=True
-    )
+    ids = set(result.examinees["examinee"][shown.index])
+    pieces = [
+        piece[[examinee in ids for examinee in piece["examinee"].tolist()]]
+        for piece in result.step_pieces()
+    ]
+    steps = pd.concat(pieces, ignore_index=True)
     steps["examinee"] = _labels(steps["examinee"], steps["position"] == 1)
     truth = shown.set_index("examinee").filter(regex="^true_theta")
     steps = steps[steps["examinee"].isin(truth.index)].join(truth, on="examinee")

@@ -107,7 +107,7 @@ def test_text_stays_text_in_labels_legends_tips_and_choices(browser, show):
     browser.find(".plot").send_keys(Keys.HOME, Keys.RIGHT)
     assert browser.texts(".tip div")[0] == f"{names}: {AWKWARD[1]}"
     browser.find("select").send_keys(Keys.END)
-    assert browser.texts("#part-2 td") == [AWKWARD[5], AWKWARD[5], "5"]
+    assert browser.texts("#part-2 td") == [AWKWARD[5], "5"]
     assert browser.driver.title == "Page" and not browser.texts("img")
 
 

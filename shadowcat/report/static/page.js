@@ -32,7 +32,7 @@ async function lookUp(file, columns, name, value) {
 }
 
 /** Lets the reader pick a value: from a list if they are few, and else by typing it. */
-function chooser(contents, id, show) {
+function chooser(contents, id, charted, show) {
   const column = named(contents.tables.flat(), contents.choose);
   const values = [...new Set(allRows([column]).map((row) => cell(column, row)))];
   const options = values.map((value) => element("option", { value }, value));
@@ -65,8 +65,8 @@ function chooser(contents, id, show) {
     show(value, tables);
   };
   show(values[0], contents.tables);
-  // On paper, a table that stands alone is given for every value, if that is not too long.
-  if (!contents.charts.length && column.values.length <= MOST_PRINTED) {
+  // On paper, a table that steers no chart is given for every value, if that is not too long.
+  if (!charted && column.values.length <= contents.paging.printed) {
     addEventListener("beforeprint", () => {
       node.hidden = true;
       show(null, contents.tables);
@@ -85,8 +85,10 @@ function enliven(section) {
   const plain = section.querySelector(".table");
   const views = [];
   const show = (value, tables) => views.forEach(([view, at]) => {
+    if (view.rows && !named(tables[at], contents.choose)) return;
     const column = value !== null && named(tables[at], contents.choose);
-    view.show(tables[at], allRows(tables[at]).filter((row) => !column || cell(column, row) === value));
+    const rows = allRows(tables[at]).filter((row) => !column || cell(column, row) === value);
+    view.show(tables[at].filter((other) => other !== column || view instanceof ChartView), rows);
   });
   for (const chart of contents.charts) {
     const view = new ChartView(chart, contents, chart.table !== contents.table);
@@ -98,7 +100,8 @@ function enliven(section) {
     plain.replaceWith(view.node);
     views.push([view, contents.table]);
   }
-  if (contents.choose) charts.before(chooser(contents, section.id, show));
+  const charted = contents.charts.some((chart) => named(contents.tables[chart.table], contents.choose));
+  if (contents.choose) charts[charted ? "before" : "after"](chooser(contents, section.id, charted, show));
   else show(null, contents.tables);
   // After the chooser's own listener, which may change the rows.
   for (const [view] of views) addEventListener("beforeprint", () => (view.numbers ?? view).print?.());

@@ -2,7 +2,7 @@
 // Text only ever reaches the page through `element`, which makes text nodes of it.
 "use strict";
 
-const MOST_PRINTED = 1000;
+const LONG_PAGE = 1000;
 const PAPER_WIDTH = 680;
 const collator = new Intl.Collator("en", { numeric: true });
 
@@ -104,7 +104,7 @@ class TableView {
 
   /** Paper cannot page or scroll, so it gets all the rows within reason, shrunk to its width. */
   print() {
-    if (this.selected.length <= MOST_PRINTED) this.paint(0, MOST_PRINTED);
+    if (this.selected.length <= this.paging.printed) this.paint(0, this.paging.printed);
     const table = this.body.parentNode;
     table.classList.add("narrowest");
     table.style.zoom = Math.min(1, PAPER_WIDTH / table.offsetWidth);
@@ -150,7 +150,7 @@ class TableView {
   }
 
   lengthen() {
-    this.length = this.length === this.short ? MOST_PRINTED : this.short;
+    this.length = this.length === this.short ? LONG_PAGE : this.short;
     this.select();
   }
 
@@ -163,7 +163,7 @@ class TableView {
     this.back.disabled = first === 0;
     this.on.disabled = first + length >= total;
     this.more.hidden = total <= this.short;
-    const longer = total > MOST_PRINTED ? `Show ${MOST_PRINTED}` : "Show all";
+    const longer = total > LONG_PAGE ? `Show ${LONG_PAGE}` : "Show all";
     this.more.textContent = this.length === this.short ? longer : "Show fewer";
     const range = total > length
       ? `${formatNumber(first + 1)} to ${formatNumber(first + shown.length)} of ` : "";
