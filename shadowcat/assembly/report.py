@@ -60,11 +60,12 @@ def verdict_on(result: Assembly, notes: Sequence[str], *more: str) -> Verdict:
     if summary["goal"] != "none":
         proven = result.outcome.stop is Stop.PROVEN
         sentences.append(
-            f"The search proved its result, to a gap of {result.gap:.1%}."
+            f"The search closed the gap to {result.gap:.1%}, which is within assembly.gap."
             if proven
             else f"Better {noun}s may exist: the search left a gap of {result.gap:.1%}."
         )
-    return Verdict.of(sentences, notes, failing=bool(broken))
+    differ = bool(apart and apart.information > MOST_SPREAD)
+    return Verdict.of(sentences, notes or differ, failing=bool(broken))
 
 
 def items_part(result: Assembly, forms: pd.DataFrame, choose: str) -> Chapter:

@@ -20,10 +20,12 @@ class Verdict:
     details: str = ""
 
     @classmethod
-    def of(cls, sentences: Sequence[str], notes: Sequence[str], failing: bool = False) -> Verdict:
-        """Doubtful if the page has notes. Blank sentences are left out."""
+    def of(
+        cls, sentences: Sequence[str], doubts: Sequence[str] | bool, failing: bool = False
+    ) -> Verdict:
+        """The `doubts` are as a rule the page's notes. Blank sentences are left out."""
         text, *details = filter(None, sentences)
-        return cls("bad" if failing else "doubtful" if notes else "good", text, " ".join(details))
+        return cls("bad" if failing else "doubtful" if doubts else "good", text, " ".join(details))
 
     def __str__(self) -> str:
         return f"{self.text} {self.details}".strip()

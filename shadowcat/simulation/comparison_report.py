@@ -95,23 +95,25 @@ def _losses(run: Simulation) -> pd.Series:
     return (pd.concat(each, axis=1) ** 2).sum(axis=1, skipna=False)
 
 
-def _precision_sentence(runs: Runs) -> str:
-    """Differences are paired by examinee, and count once they pass two Monte Carlo errors."""
+def _ranking(runs: Runs) -> tuple[bool, list[str]]:
+    """Whether the examinees settle which design is the most precise, and what to say of that.
+
+    Differences are paired by examinee, and count once they pass two Monte Carlo errors.
+    """
     losses = pd.DataFrame({label: _losses(run) for label, run in runs.items()}).dropna()
+    unsettled = "It takes more examinees to tell which design is the most precise."
     if len(losses) < 2:
-        return "It takes more examinees to compare the designs."
+        return False, [unsettled]
     best = str(losses.mean().idxmin())
     behind = losses.drop(columns=best).sub(losses[best], axis="index")
-    close = behind.columns[behind.mean() <= 2 * behind.sem()].tolist()
-    if not close:
-        return f"The most precise is {best}."
     if not behind.any(axis=None):
-        return "No design is more precise than another."
-    rivals = "the others" if len(close) == len(runs) - 1 > 1 else listing(close, _MOST_COLUMNS)
-    return (
-        f"The most precise here is {best}, but {counted(len(losses), 'examinee')} are too few to"
-        f" tell it from {rivals}."
-    )
+        return True, ["No design is more precise than another."]
+    close = behind.columns[behind.mean() <= 2 * behind.sem()].tolist()
+    if not behind[close].any(axis=None):
+        alike = f", with {listing(close, _MOST_COLUMNS)} its equal" if close else ""
+        return True, [f"The most precise is {best}{alike}."]
+    rivals = f"{close[0]} is" if len(close) == 1 else f"{len(close)} others are"
+    return False, [unsettled, f"Here {best} has the least error, but {rivals} within chance of it."]
 
 
 def _overlap_sentence(runs: Runs) -> str:
@@ -131,9 +133,11 @@ def _verdict(runs: Runs, notes: list[str]) -> Verdict:
     if sentences and sound:
         left = counted(len(sound), "design") if len(sound) > 1 else next(iter(sound))
         sentences.append(f"That leaves {left}.")
+    settled = True
     if len(sound) > 1:
-        sentences += [_precision_sentence(sound), _overlap_sentence(sound)]
-    return Verdict.of(sentences, notes, failing=not sound)
+        settled, ranking = _ranking(sound)
+        sentences += [*ranking, _overlap_sentence(sound)]
+    return Verdict.of(sentences, notes or not settled, failing=not sound)
 
 
 def _side_by_side(designs: pd.DataFrame, figures: list[str], faults: list[str]) -> Chapter:

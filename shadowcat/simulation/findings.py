@@ -227,7 +227,10 @@ def _exposure_sentence(result: Simulation) -> str:
     if not top or len(result.people) < 2:
         return ""
     subject = f"Besides {counted(forced, 'item')} in every test, the" if forced else "The"
-    return f"{subject} most used item is seen by {top:.1%} of examinees."
+    beyond = ""
+    if result.is_at_ceiling and top > result.summary["max_rate"]:
+        beyond = f": the ceiling allows {SPARE} of them beyond the cap"
+    return f"{subject} most used item is seen by {top:.1%} of examinees{beyond}."
 
 
 def precision_sentence(examinees: pd.DataFrame) -> str:

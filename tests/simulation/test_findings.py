@@ -65,7 +65,7 @@ def test_a_comparison_gives_every_warning_of_its_simulations_and_heads_with_time
     [
         ({"length": [1, 12]}, 'The most precise is "length=12".'),
         ({"solver.time_limit": [2, 3]}, "No design is more precise than another."),
-        ({"ability.final": ["eap", "map"]}, "are too few to tell it from"),
+        ({"ability.final": ["eap", "map"]}, "It takes more examinees to tell"),
     ],
 )
 def test_a_design_is_called_the_most_precise_only_beyond_chance(vary, verdict):

@@ -101,8 +101,9 @@ function layersOf({ mark, places }, channels, clip) {
     mark: { clip, ...look },
     encoding: { x: x(), y: y(), color: { field: "colour", type: "nominal", scale: null }, ...encoding },
   });
-  const across = mark.x_range && { x: x("x0"), x2: { field: "x1" } };
-  const up = (mark.y_range || mark.y_error) && { y: y("y0"), y2: { field: "y1" } };
+  const has = (field) => places.some((place) => place[field] != null);
+  const across = has("x0") && { x: x("x0"), x2: { field: "x1" } };
+  const up = has("y0") && { y: y("y0"), y2: { field: "y1" } };
   const sized = (range) => mark.size && { field: "size", type: "quantitative", scale: { range, zero: true }, legend: null };
   const size = (range) => mark.size ? { size: sized(range) } : {};
   const detail = { field: "line", type: "nominal" };
