@@ -64,7 +64,7 @@ def plain_time(model: sc.Model, examinees: int) -> float:
     It has the same rows and gap, and only its costs and bounds change. It is given the very
     steps that shadowcat took.
     """
-    programme, rng, spent = model.design.shadow.programme, np.random.default_rng(1), []
+    programme, rng, spent = model.design.source.programme, np.random.default_rng(1), []
     matrix, width, columns = programme.matrix, programme.width, np.arange(programme.width)
     highs = highspy.Highs()
     for name, value in {"output_flag": False, "threads": 1, "mip_rel_gap": 0.005}.items():
@@ -131,7 +131,7 @@ def measure(name: str, folder: Path | None, options: argparse.Namespace) -> floa
     if options.openings:
         for method in ("eligibility", "none"):
             shared, alone = (fresh().with_settings({"exposure.method": method}) for _ in range(2))
-            alone.design.shadow.openings.depth = 0
+            alone.design.source.openings.depth = 0
             ratio = step_time(alone, effort.ours) / step_time(shared, effort.ours)
             line += f"  unshared with {method} {ratio:.2f}x"
     print(line, flush=True)

@@ -112,7 +112,8 @@ def crossed(count: int, seed: int) -> tuple[pd.DataFrame, np.random.Generator]:
 
 if __name__ == "__main__":
     here = Path(__file__).parent
-    science().to_csv(here / "science/items.csv", index=False)
+    for model in ("science", "multistage"):
+        science().to_csv(here / model / "items.csv", index=False)
     abilities().to_csv(here / "abilities/items.csv", index=False)
     for table, name in zip(reading(), ["items", "stimuli"], strict=True):
         table.to_csv(here / f"reading/{name}.csv", index=False)

@@ -43,12 +43,14 @@ class Accommodations:
         columns: ColumnMap,
         scope: Scope,
         lost_rules: LostRules,
+        has_forms: bool = False,
     ) -> None:
+        self._has_forms = has_forms
         self._blueprint = blueprint
         self._lost_rules = lost_rules
         self.each: dict[str, Granted] = {}
         scope = replace(scope, strict=True)
-        numbers = np.delete(np.arange(len(columns)), columns.passages)
+        numbers = np.r_[columns.items, columns.field_items]
         problems = Problems()
         for name, asked in settings.items():
             with problems.gather(f"accommodations.{name}.where"):
@@ -95,9 +97,14 @@ class Accommodations:
             return InfeasibleError.of([replace(p, fix=p.fix + also) for p in conflict.problems])
         if not (lost := self._lost_rules(barred)):
             return None
+        names = listing(clause.origin.name for clause in clauses)
+        if self._has_forms:
+            return InfeasibleError(
+                f"with {names}, every form has an item that fails the filter and has no substitute",
+                "assemble a form of items that pass it, or add spare items that do",
+            )
         return InfeasibleError(
-            f"with {listing(clause.origin.name for clause in clauses)}, the shortest test or the"
-            f" longest cannot meet {listing(lost)}",
+            f"with {names}, the shortest test or the longest cannot meet {listing(lost)}",
             "add items that pass the filter, or narrow the range of lengths",
         )
 

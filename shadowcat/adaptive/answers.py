@@ -139,11 +139,7 @@ class AnswerLog:
 
     def belief_after(self, count: int | None) -> Belief:
         """The belief from the first so many of the `answers`; None stands for all."""
-        belief = self._first_belief()
-        for item, code in self.answers[:count]:
-            if (value := self._scoring.value(code)) is not None:
-                belief.add(item, value)
-        return belief
+        return self._scoring.belief_from(self.answers[:count], self._first_belief())
 
     def _first_belief(self) -> Belief:
         belief = self._scoring.scorer.interim_belief(self._prior, self._seed)

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from shadowcat.adaptive.accommodations import Granted
 from shadowcat.adaptive.answers import AnswerLog, Correction, Step
 from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.exposure.eligibility import Eligibility
+from shadowcat.adaptive.exposure.eligibility import Eligibility, Exclusions
 from shadowcat.adaptive.exposure.ledger import Ledger, Reservation
 from shadowcat.adaptive.exposure.ledger_entry import LedgerEntry
 from shadowcat.adaptive.field_test.placement import FieldTestPlacement
@@ -37,12 +38,17 @@ class SessionRecord:
     prior: Prior | None
 
     def _set_up(
-        self, token: str, exclude: list[str], seen: bool, accommodations: Iterable[str]
+        self,
+        token: str,
+        exclude: list[str],
+        avoided: Exclusions | None,
+        granted: Granted,
+        form: int | None,
     ) -> None:
+        """`avoided` are the columns that follow from `exclude`, and `form` is a form's number."""
         design, settings = self.design, self.design.settings
         self._exclude = exclude
-        avoided = exclusions(design, exclude, seen)
-        self._granted = granted = design.accommodations.grant(accommodations)
+        self._granted = granted
         # Waiting would bring quick items, which tell little, and so cost little when wrong.
         adapts = settings.scoring.incomplete != "wrong"
         self.clock = Clock(design.timing, settings.time, granted.time, adapts)
@@ -62,8 +68,10 @@ class SessionRecord:
         self._stop_reason: str | None = None
         """Why it needs no more scored items, once it does not. Field-test items may still come."""
         self._outcome: SessionResult | None = None
-        self._selector = design.new_selector(self.seed, self.prior)
+        self._selector = design.new_selector(self.seed, self.prior, form)
         self._entry = LedgerEntry(design.exposure, token)
+        if form is not None:
+            self._entry.show(design.columns.forms.start + form, position=1)
         self._eligibility = Eligibility(design.exposure, self._entry, design.direction, avoided)
         self._field_test: FieldTestPlacement | None = None
         if design.field_test:
@@ -160,6 +168,16 @@ class SessionRecord:
         return self._granted.names
 
     @property
+    def labels(self) -> dict[str, str]:
+        """If the items come from a table of forms: the `form`, and its `part` or its `path`."""
+        return self._selector.labels
+
+    @property
+    def form(self) -> str | None:
+        """The name of the form or the panel, if the test is one."""
+        return self.labels.get("form")
+
+    @property
     def belief(self) -> Belief:
         """From the answers that have a score to count. It steers selection."""
         return self._log.belief
@@ -254,6 +272,7 @@ class SessionRecord:
             "own_end": self._stop_reason,
             "late": self._log.late,
             **self._selector.state(),
+            **self.labels,
         }
 
     @classmethod
@@ -285,9 +304,13 @@ class SessionRecord:
         """Show each item again, and take each answer again, without choosing anything."""
         self.seed = state["seed"]
         self.prior = state["prior"] and Prior(**state["prior"])
-        self._set_up(state["token"], state["exclude"], True, state["accommodations"])
+        design = self.design
+        avoided = exclusions(design, state["exclude"], seen=True)
+        granted = design.accommodations.grant(state["accommodations"])
+        form = design.forms.number_of[state["form"]] if design.forms else None
+        self._set_up(state["token"], state["exclude"], avoided, granted, form)
         self._eligibility.lottery = state["losers"]
-        columns, answers = self.design.columns, state["steps"]
+        columns, answers = design.columns, state["steps"]
         for item, closes in zip(state["shown"], state["closes"], strict=True):
             self._show(Choice(columns.of_item(item), closes))
         for at, (item, score, seconds, vector, covariance) in enumerate(answers):

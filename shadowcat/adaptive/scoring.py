@@ -13,7 +13,7 @@ from shadowcat.arrays import Bools, Floats
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.conditions import Scope
 from shadowcat.errors import InputError, Problems, counted
-from shadowcat.irt.belief import Scorer
+from shadowcat.irt.belief import Belief, Scorer
 from shadowcat.irt.estimate import Estimate
 from shadowcat.irt.marks import PENDING, SKIPPED
 from shadowcat.irt.priors import Prior
@@ -183,6 +183,13 @@ class Scoring:
         if code >= 0:
             return code
         return 0 if code == SKIPPED and self.settings.skipped == "wrong" else None
+
+    def belief_from(self, answers: Answered, belief: Belief) -> Belief:
+        """A belief that has no answers yet, once it has those of these that count."""
+        for item, code in answers:
+            if (value := self.value(code)) is not None:
+                belief.add(item, value)
+        return belief
 
     def has_enough(self, answers: Answered) -> bool:
         """Whether there are `scoring.min_answers`, among which skips do not count."""

@@ -1,5 +1,6 @@
 """What a session asks of whatever chooses its scored items."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 from shadowcat.adaptive.answers import AnswerLog
@@ -52,6 +53,10 @@ class Selector(Protocol):
     def timeouts(self) -> int:
         """How many steps have reached the solver's time limit."""
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """If the items come from a table of forms: the `form`, and its `part` or its `path`."""
+
     def update(
         self, log: AnswerLog, penalties: Penalties | None, withdrawn: frozenset[int]
     ) -> bool:
@@ -85,3 +90,24 @@ class Selector(Protocol):
 
     def restore(self, log: AnswerLog, state: dict[str, Any]) -> None:
         """Go back to a `state`, once the items shown until then have been noted again."""
+
+
+class ItemSource(Protocol):
+    """What the selectors of all examinees share."""
+
+    @property
+    def forced(self) -> Ints:
+        """The columns that the blueprint puts in every test, and that so have no cap."""
+
+    @property
+    def lengths(self) -> tuple[int, int]:
+        """The length of the first planned test, and of the longest there can be."""
+
+    def feasible_length(self, shortest: bool) -> int:
+        """The shortest, or else the longest, that the rules allow a test to be."""
+
+    def lost_rules(self, withdrawn: frozenset[int]) -> tuple[str, ...]:
+        """The rules that a new test can no longer meet without these columns."""
+
+    def without(self, withdrawn: frozenset[int], name: str) -> Iterator[str]:
+        """In sentences, what becomes of new tests without them. `name` is the test's."""

@@ -10,6 +10,7 @@ from typing import Any
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.record import SessionRecord
+from shadowcat.adaptive.retakes import exclusions
 from shadowcat.adaptive.scoring import ERROR, WITHDRAWN
 from shadowcat.adaptive.selector import Choice
 from shadowcat.adaptive.streams import LOTTERY, stream
@@ -30,7 +31,8 @@ class Session(SessionRecord):
     From its first answer it counts itself and its items in the `ledger`, and reserves there the
     rest of its planned test. Items in `exclude` are given only if the blueprint cannot be met
     without them. If the examinee has `seen` them, their enemies are avoided too. Items that fail
-    the filter of one of the `accommodations` are never given.
+    the filter of one of the `accommodations` are never given. `form` asks for a form or a panel by
+    its name, or for any form of a part.
     """
 
     def __init__(
@@ -42,13 +44,23 @@ class Session(SessionRecord):
         exclude: Iterable[str] = (),
         seen: bool = True,
         accommodations: Iterable[str] = (),
+        form: str | None = None,
     ) -> None:
         self.design = design
         self.ledger = ledger
         self.seed = secrets.randbits(63) if seed is None else seed
         self.prior = prior
         excluded = [exclude] if isinstance(exclude, str) else [str(item) for item in exclude]
-        self._set_up(f"{self.seed}-{ledger.opened}", excluded, seen, accommodations)
+        avoided = exclusions(design, excluded, seen)
+        granted = design.accommodations.grant(accommodations)
+        number = None
+        if design.forms:
+            use = ledger.own_use(design.columns.forms)
+            unwanted = ledger.withdrawn, granted.barred, avoided
+            number = design.forms.hand_out(use, self.seed, *unwanted, form)
+        elif form is not None:
+            raise InputError(f"the model has no forms, so none is {form!r}", "leave form out")
+        self._set_up(f"{self.seed}-{ledger.opened}", excluded, avoided, granted, number)
         ledger.open()
         if design.exposure.active:
             self._eligibility.draw(ledger, stream(self.seed, LOTTERY))
@@ -148,7 +160,9 @@ class Session(SessionRecord):
 
     def _test_for_stopping(self) -> None:
         if not self._stop_reason and self._is_whole:
-            self._stop_reason = self.design.stopping.reason(self, self._log, self.design.lengths[1])
+            stopping = self.design.stopping
+            longest = self.design.lengths[1] if stopping.varies else self._selector.length
+            self._stop_reason = stopping.reason(self, self._log, longest)
 
     def _choose(self) -> None:
         """Show the next item, and all that come together with it."""

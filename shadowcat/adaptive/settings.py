@@ -6,7 +6,14 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
@@ -162,7 +169,26 @@ class ScoringSettings(Section):
 
 
 class DeliverySettings(Section):
+    kind: Annotated[Literal["adaptive", "linear", "forms", "multistage"], Keyword] = "adaptive"
+    forms: Annotated[str | None, TableOf("ITEM", "ITEM_ID", "ID")] = None
+    routing: Annotated[str | None, TableOf("NEXT")] = None
     together: bool = False
+    theta: Annotated[Numbers, Rising] = ()
+    information: Annotated[tuple[PositiveFloat, ...], Listed] = ()
+    tolerance: float | None = Field(None, ge=0.005, le=0.5)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_of_tables(cls, given: Any) -> Any:
+        """Whoever names forms means them to be given."""
+        if not (isinstance(given, dict) and given.get("forms")):
+            return given
+        return {"kind": "multistage" if given.get("routing") else "forms"} | given
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the items come from a table of forms or panels."""
+        return self.kind in ("forms", "multistage")
 
 
 class AccommodationSettings(Section):
@@ -208,6 +234,7 @@ class AdaptiveSettings(Section):
         """A note for each setting that was given but has no effect beside the others."""
         methods = " ".join(self.exposure.method)
         refresh = self.selection.refresh
+        kind = self.delivery.kind
         needs = {
             "stop: classify confidence indifference alpha beta": (
                 self.classifies,
@@ -224,6 +251,8 @@ class AdaptiveSettings(Section):
             "exposure: strata": ("stratified" in methods, "the method a-stratified"),
             "exposure: acceleration": ("progressive" in methods, "a progressive method"),
             "selection: refresh_change": (refresh == "change", 'refresh = "change"'),
+            "delivery: theta information tolerance": (kind == "linear", 'kind = "linear"'),
+            "delivery: forms": (self.delivery.is_fixed, 'kind = "forms" or "multistage"'),
         }
         notes = [
             f"{section}.{key} has no effect without {needed}."
@@ -234,7 +263,8 @@ class AdaptiveSettings(Section):
         ]
         if refresh == "passage" and not blueprint.has_passages:
             notes.append('With no passages, refresh = "passage" refreshes before every item.')
-        if self.delivery.together and not (blueprint.has_passages or self.selection.has_stages):
+        has_blocks = blueprint.has_passages or self.selection.has_stages or kind != "adaptive"
+        if self.delivery.together and not has_blocks:
             notes.append(
                 "delivery.together has no effect without passages, or stages by selection.refresh."
             )

@@ -37,7 +37,8 @@ class Stopping:
         self._weights = settings.selection.direction(blueprint.pool)
         self._classified = self._to_classify(self._intentional) if settings.classifies else []
         needs_range = stop.se or stop.composite_se or stop.se_change or stop.rule
-        self.varies = lengths[0] < lengths[1] and bool(needs_range or self._classified)
+        adapts = settings.delivery.kind == "adaptive"
+        self.varies = adapts and lengths[0] < lengths[1] and bool(needs_range or self._classified)
         """Whether tests can end before the longest length."""
         self.rewards_stalling = bool(scoring.classified) or settings.scoring.incomplete == "wrong"
         """Whether it would, if a test were made shorter because its examinee is slow."""
@@ -80,10 +81,7 @@ class Stopping:
     def is_met_by(self, answers: Answered, prior: Prior | None) -> bool:
         """Whether a rule that needs no more than the answers, in any order, stops a test here."""
         scoring = self._scoring
-        belief = scoring.scorer.final_belief(prior)
-        for item, code in answers:
-            if (value := scoring.value(code)) is not None:
-                belief.add(item, value)
+        belief = scoring.belief_from(answers, scoring.scorer.final_belief(prior))
         return bool(belief.items and scoring.has_enough(answers) and self._reason_in(belief))
 
     def _reason_in(self, belief: Belief) -> str | None:

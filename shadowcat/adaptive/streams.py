@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LOTTERY, START, FIELD_TEST, RANDOMESQUE = range(1, 5)
+LOTTERY, START, FIELD_TEST, RANDOMESQUE, HAND_OUT = range(1, 6)
 
 
 def stream(seed: int, *keys: int) -> np.random.Generator:

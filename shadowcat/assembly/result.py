@@ -1,6 +1,7 @@
 """Assembled forms: the result of a batch."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.delivery import Delivery
 from shadowcat.errors import InputError
+from shadowcat.files.output import to_csv
 from shadowcat.files.workbook import to_workbook
 from shadowcat.irt.pool import Pool
 from shadowcat.report.items import item_attributes
@@ -77,6 +79,8 @@ class Assembly(Result):
     seconds: float
     scoring: Scoring | None = None
     """If the forms can be scored by their sums: with item parameters, in one dimension."""
+    model_files: Mapping[str, str] = field(default_factory=dict)
+    """Those that make the folder of these results a model that delivers them."""
 
     kind = "assembly"
     report = "shadowcat.assembly.report"
@@ -244,7 +248,13 @@ class Assembly(Result):
 
     @property
     def files(self) -> dict[str, str | bytes]:
-        """A workbook with a sheet for each form, which has all that the pool says of its items."""
+        """The tables that the folder's model reads are CSV, whatever the format of the others."""
+        names = [name for name in ("forms", "routing") if self.model_files and hasattr(self, name)]
+        read = {f"{name}.csv": to_csv(getattr(self, name)) for name in names}
+        return {"forms.xlsx": self._workbook(), **read, **self.model_files}
+
+    def _workbook(self) -> bytes:
+        """A sheet for each form, which has all that the pool says of its items."""
         items = np.concatenate(self.tests)
         described = {}
         for key, taken in item_attributes(self.spec.pool, items):
@@ -253,7 +263,7 @@ class Assembly(Result):
                 described[key.lower()] = taken.numbers if numeric else taken.cells
         table = self.forms.join(pd.DataFrame(described))
         sheets = {f"Form {form}": rows.drop(columns="form") for form, rows in table.groupby("form")}
-        return {"forms.xlsx": to_workbook(sheets | {"Totals": self.totals, "Rules": self.rules})}
+        return to_workbook(sheets | {"Totals": self.totals, "Rules": self.rules})
 
     @property
     def summary(self) -> dict[str, Any]:

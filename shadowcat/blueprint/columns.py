@@ -10,19 +10,27 @@ from shadowcat.irt.pool import Pool
 
 class ColumnMap:
     """The pool's items, then its passages if they are kept together, then any field-test items.
+    Last come any forms or panels, so that a ledger counts how often each is handed out.
 
-    Rules, programmes and exposure counts all number them so. The slices `items`, `passages` and
-    `field_items` pick each kind from an array, and `operational` the first two together.
+    Rules, programmes and exposure counts all number them so. The slices `items`, `passages`,
+    `field_items` and `forms` pick each kind from an array, and `operational` the first two.
     """
 
-    def __init__(self, pool: Pool, has_passages: bool, field_ids: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        has_passages: bool,
+        field_ids: tuple[str, ...] = (),
+        forms: tuple[str, ...] = (),
+    ) -> None:
         self._pool = pool
         operational = pool.ids + (pool.passages.ids if has_passages else ())
-        self.ids = operational + field_ids
+        self.ids = operational + field_ids + forms
         self.items = slice(0, len(pool))
         self.passages = slice(len(pool), len(operational))
         self.operational = slice(0, len(operational))
-        self.field_items = slice(len(operational), len(self.ids))
+        self.field_items = slice(len(operational), len(operational) + len(field_ids))
+        self.forms = slice(self.field_items.stop, len(self.ids))
         self._field_columns = {name: self.of_field_item(at) for at, name in enumerate(field_ids)}
         owner = pool.passages.of_item
         self.passage_of: Ints = np.where(has_passages & (owner >= 0), owner + len(pool), -1)

@@ -27,7 +27,8 @@ def command(
     model = common.load_model(path, overrides)
     staged = any(part.stage for part in model.settings.assembly.part)
     tables = [*TABLES, *PANEL_TABLES * staged, "forms.xlsx"]
-    folder = common.out_folder(out, model.name, "assembly", tables)
+    tables += ["model.toml"] * (model.pool.parameters is not None)
+    folder = common.out_folder(out, model.name, "assembly", tables, reads=model.sources.tables)
     with searching.live_line() as show:
         result = model.assemble(
             time_limit=time_limit,

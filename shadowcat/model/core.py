@@ -5,22 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shadowcat.adaptive.design import Design
-from shadowcat.adaptive.exposure.ledger import Ledger
-from shadowcat.adaptive.exposure.sympson_hetter import read_probabilities
-from shadowcat.adaptive.session import Session
 from shadowcat.arrays import Bools
 from shadowcat.assembly.budget import DEFAULT_TIME_LIMIT, OnProgress
 from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.blueprint.rules import Rule
 from shadowcat.errors import InputError
 from shadowcat.files.reading import Source
-from shadowcat.irt.priors import Prior
+from shadowcat.model.assembled import delivering, model_files
+from shadowcat.model.live import LiveModel
 from shadowcat.model.resolved import ResolvedModel
 from shadowcat.model.settings import flattened
 from shadowcat.model.sources import Sources
@@ -52,7 +47,7 @@ def load(path: str | os.PathLike[str], settings: Mapping[str, Any] | None = None
     return Model.of(Sources.read(path, settings or {}))
 
 
-class Model(ResolvedModel):
+class Model(LiveModel):
     """A pool, its blueprint and the settings of a test.
 
     Tables are DataFrames or paths. `blueprint` may instead be a list of rule objects. Other
@@ -101,6 +96,11 @@ class Model(ResolvedModel):
 
         return Model.of(subpool(self.sources, self.blueprint.pool, items, name))
 
+    def with_forms(self, assembled: Assembly) -> Model:
+        """A copy that gives the forms or the panels that `assemble` has built."""
+        routing = getattr(assembled, "routing", None)
+        return Model.of(delivering(self.sources, assembled.forms, routing))
+
     def variables(self, unit: str = "item") -> dict[str, Any]:
         """A PuLP variable for each item by id, 1 if the test holds it; or for each "stimulus"."""
         from shadowcat.solver.pulp_rules import variables
@@ -112,70 +112,6 @@ class Model(ResolvedModel):
         from shadowcat.solver.pulp_rules import rule_of
 
         return self.with_rules(rule_of(expression, self.pool, name, weight))
-
-    @cached_property
-    def design(self) -> Design:
-        """The adaptive test, compiled and proven feasible."""
-        design = Design(self.blueprint, self.settings, self.field_items)
-        table = self.sources.tables.get("exposure.parameters")
-        if table is None or not design.exposure.needs_fitting:
-            return design
-        segments = design.exposure.segments
-        return design.with_probabilities(read_probabilities(table, self.blueprint, segments))
-
-    def fitted_design(self) -> Design:
-        """The design that tests begin from. If it lacks Sympson-Hetter parameters, the first call
-        fits them by simulating some thousands of examinees.
-        """
-        if self.design.exposure.needs_fitting:
-            from shadowcat.simulation.sympson_hetter import fit_probabilities
-
-            self.design = self.design.with_probabilities(fit_probabilities(self.design))
-        return self.design
-
-    @cached_property
-    def ledger(self) -> Ledger:
-        """The exposure counts that sessions started from this model share."""
-        return self.design.exposure.new_ledger()
-
-    def prior_for(self, covariates: Mapping[str, Any] | None) -> Prior | None:
-        """The prior of an examinee with these covariates; None stands for the population's."""
-        if self.regression is None or covariates is None:
-            return None
-        self.regression.check_names(covariates.keys())
-        return self.regression.prior(covariates, self.population)
-
-    def start(
-        self,
-        seed: int | None = None,
-        *,
-        prior: Prior | None = None,
-        covariates: Mapping[str, Any] | None = None,
-        exclude: Iterable[str] | None = None,
-        accommodations: Iterable[str] | None = None,
-    ) -> Session:
-        """Begin one examinee's test. `exclude` names items they have seen before."""
-        if covariates is not None and len(covariates) and self.regression is None:
-            raise InputError(
-                "the model has no use for covariates",
-                "set ability.regression to the table that fit-prior writes, or leave them out",
-            )
-        seed = None if seed is None else checked_seed(seed)
-        prior = prior or self.prior_for(covariates)
-        design = self.fitted_design()
-        exclude = () if exclude is None else exclude
-        accommodations = () if accommodations is None else accommodations
-        return Session(design, self.ledger, seed, prior, exclude, accommodations=accommodations)
-
-    def withdraw(self, item: str) -> tuple[str, ...]:
-        """Keep an item out of this model's sessions, running ones too, whatever the blueprint.
-
-        Returns the names of the rules that a new test can no longer meet, under any accommodation.
-        """
-        self.ledger.withdrawn |= set(self.design.columns.of_items([str(item)]).tolist())
-        lost = self.design.shadow.fallbacks.lost_rules(self.ledger.withdrawn)
-        with_filters = self.design.accommodations.lost_rules(self.ledger.withdrawn)
-        return tuple(dict.fromkeys(chain(lost, *with_filters.values())))
 
     def simulate(
         self,
@@ -238,7 +174,7 @@ class Model(ResolvedModel):
         people = self._read_people(examinees, answered)
         blueprint = self.blueprint
         has_range = blueprint.has_length and blueprint.lengths[0] < blueprint.lengths[1]
-        design = self.design if has_range else None
+        design = self.design if has_range or self.settings.delivery.is_fixed else None
         return score(self.name, blueprint, self.settings, design, people, answered.named, progress)
 
     def check(self) -> Check:
@@ -251,9 +187,12 @@ class Model(ResolvedModel):
         if self.pool.parameters is None:
             return check(self.name, self.blueprint)
         design = self.design
-        cap = self.settings.exposure.cap
+        cap = design.settings.exposure.cap
         first_items = design.first_items.tolist()
-        found = check(self.name, self.blueprint, design.forced, first_items, cap, design.notes)
+        if design.forms:
+            found = check(self.name, design.blueprint, notes=design.notes)
+        else:
+            found = check(self.name, self.blueprint, design.forced, first_items, cap, design.notes)
         return replace(found, other_facts=design.facts)
 
     def compare(
@@ -262,19 +201,22 @@ class Model(ResolvedModel):
         n: int | None = None,
         *,
         designs: Mapping[str, Mapping[str, Any]] | None = None,
+        models: Sequence[Model] | Mapping[str, Model] = (),
         seed: int | None = None,
         examinees: Source | None = None,
         responses: Source | None = None,
         workers: Workers = None,
         progress: Progress | None = None,
     ) -> Comparison:
-        """Simulate every combination of the values in `vary`, and any named `designs`."""
-        from shadowcat.simulation.compare import compare
+        """Simulate every combination of the values in `vary`, and any named `designs`.
+
+        Other `models` are set beside this one, each with those combinations.
+        """
+        from shadowcat.simulation.compare import compare, variants
 
         seed = checked_seed(seed)
-        return compare(
-            self, vary or {}, designs or {}, n, seed, examinees, responses, workers, progress
-        )
+        tried = variants(self, models, vary or {}, designs or {})
+        return compare(self.name, tried, n, seed, examinees, responses, workers, progress)
 
     def assemble(
         self,
@@ -295,7 +237,10 @@ class Model(ResolvedModel):
 
         seed = checked_seed(seed)
         layout = PartLayout.of(self.blueprint, self.rulebook, self.settings.assembly, self.settings)
-        return assemble(self.name, layout, time_limit, seed, solver, export, progress)
+        result = assemble(self.name, layout, time_limit, seed, solver, export, progress)
+        if self.pool.parameters is None:
+            return result
+        return replace(result, model_files=model_files(self.sources, bool(layout.stages)))
 
     def rotate(
         self,
@@ -315,6 +260,11 @@ class Model(ResolvedModel):
         """
         from shadowcat.rotation.rotate import rotate
 
+        if self.settings.delivery.is_fixed:
+            cause = (
+                "the model gives fixed forms or panels, and a pool would hold only parts of them"
+            )
+            raise InputError(cause, 'set delivery.kind to "adaptive" or "linear"')
         seed = checked_seed(seed)
         plan = self.settings.rotation, self.sources.tables
         return rotate(self, *plan, time_limit, n, examinees, seed, workers, progress, testing)

@@ -7,11 +7,14 @@ import numpy as np
 
 from shadowcat.adaptive.field_test.items import FieldTestTable
 from shadowcat.adaptive.field_test.placement import FieldItems
+from shadowcat.adaptive.fixed.forms import FormSet
+from shadowcat.adaptive.fixed.tables import read_forms
 from shadowcat.assembly.rulebook import Rulebook
-from shadowcat.blueprint.blueprint import no_length
+from shadowcat.assembly.settings import PartSettings
+from shadowcat.blueprint.blueprint import Blueprint, no_length
 from shadowcat.blueprint.rules import Rule
 from shadowcat.diagnosis.implied_length import with_implied_length
-from shadowcat.errors import InputError, Problems
+from shadowcat.errors import InputError, Problems, suggest
 from shadowcat.files.pool import PoolTables, build_pool
 from shadowcat.files.priors import read_prior_table, read_regression
 from shadowcat.files.rules import read_rules
@@ -67,7 +70,8 @@ class ResolvedModel:
             self.blueprint = with_implied_length(self.blueprint)
         # The target of an attribute's total, such as a time, bounds a fixed form as a rule would.
         has_total = settings.assembly.attribute and settings.assembly.target
-        if not (self.blueprint.has_length or has_total or settings.assembly.part):
+        has_forms = settings.assembly.part or settings.delivery.is_fixed
+        if not (self.blueprint.has_length or has_total or has_forms):
             raise no_length(self.blueprint.length.origin)
 
     @property
@@ -97,6 +101,28 @@ class ResolvedModel:
     @cached_property
     def field_items(self) -> FieldItems | None:
         return self._field_test.field_items(self.blueprint) if self._field_test else None
+
+    def read_forms(self) -> FormSet | None:
+        """The forms or panels that [delivery] asks for, each proven to meet its rules."""
+        settings, tables = self.settings, self.sources.tables
+        if not settings.delivery.is_fixed:
+            return None
+        stage = 1 if settings.delivery.kind == "multistage" else None
+        parts = {part.name.casefold(): part for part in settings.assembly.part}
+
+        def of_part(name: str) -> Blueprint:
+            if parts and name.casefold() not in parts:
+                raise InputError(
+                    f"the forms have the part {name[:40]!r}, and [[assembly.part]] has none such",
+                    suggest(name, (part.name for part in parts.values())),
+                    tables["delivery.forms"].name,
+                )
+            unstated = PartSettings(name="part", stage=stage)
+            return self.rulebook.of_part(parts.get(name.casefold(), unstated))
+
+        whole = self.rulebook.of_paths() if stage or parts else self.blueprint
+        given = tables.get("delivery.forms"), tables.get("delivery.routing")
+        return read_forms(*given, settings, whole, of_part)
 
 
 def _with_prior_table(sources: Sources) -> Sources:

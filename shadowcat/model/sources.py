@@ -124,15 +124,21 @@ class Sources:
         given = self.resolved | flattened(overrides)
         return replace(self.of(given, self.folder), rules=self.rules, stored=self.stored)
 
-    def files(self) -> dict[str, str]:
-        """The text of each file of a folder that loads as this model."""
+    def files(self, prefix: str = "", more: Mapping[str, Any] | None = None) -> dict[str, str]:
+        """The text of each file of a folder that loads as this model, with any `more` settings.
+
+        The names of its tables begin with the `prefix`.
+        """
         if self.rules or any(map(callable, self.given.values())):
             raise InputError(
                 "a model with rule objects or Python functions cannot be written as files",
                 "give the rules as a blueprint table, and name the criterion",
             )
-        names = {key: f"{key.removeprefix('pool.').replace('.', '_')}.csv" for key in self.tables}
-        settings = tomli_w.dumps(nested(plain({**self.given, **_by_setting(names)})))
+        stems = {key: key.removeprefix("pool.").replace(".", "_") for key in self.tables}
+        names = {key: f"{prefix}{stem}.csv" for key, stem in stems.items()}
+        settings = tomli_w.dumps(
+            nested(plain({**self.given, **_by_setting(names), **(more or {})}))
+        )
         tables = {names[key]: table.to_csv() for key, table in self.tables.items()}
         return {MODEL_FILE: settings} | tables
 

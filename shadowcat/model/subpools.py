@@ -22,7 +22,7 @@ def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
         key: value
         for key, value in sources.resolved.items()
         if not key.startswith(("rotation.", "assembly.", "pool.columns."))
-        and key not in ("exposure.parameters", "pool.where")
+        and key not in ("exposure.parameters", "pool.where", "delivery.forms", "delivery.routing")
     }
     if sources.settings.assembly.part:  # which the blueprint may name
         given["assembly.part"] = sources.given["assembly.part"]

@@ -68,7 +68,8 @@ def examinee_table(
     else:
         tests = _as_stored(version, rows, stored)
     people = People(rows["examinee"].tolist())
-    return tables.examinee_table(version.design.scoring, people, tests).assign(
+    table = tables.examinee_table(version.design.scoring, people, tests)
+    return tables.with_forms(table, stored).assign(
         reason=rows["reason"].fillna(OPEN).tolist(),
         **{name: ["; ".join(score.get(name, ())) for score in stored] for name in _LISTED},
         solver_timeouts=rows["timeouts"].tolist(),

@@ -81,6 +81,7 @@ class Start(Request):
     )
     site: Name | None = Field(None, description="For a calendar that differs by site.")
     accommodations: list[Name] | None = Field(None, description="By their names in the model.")
+    form: Name | None = Field(None, description="A form, a panel, or a part to take a form of.")
 
 
 class Answer(Request):
@@ -150,6 +151,9 @@ class State(BaseModel):
     )
     unrated: list[str] | None = Field(None, description="Any pending scores that the result needs.")
     accommodations: list[str] | None = None
+    form: str | None = Field(None, description="The form or the panel, if the test is one.")
+    part: str | None = Field(None, description="That of the form, if it has one.")
+    path: str | None = Field(None, description="The panel's modules so far.")
     excluded_given: list[str] | None = Field(
         None, description="Any items that were to be avoided, and that the blueprint needed."
     )
@@ -204,7 +208,9 @@ class Withdrawal(Request):
 
 class Withdrawn(BaseModel):
     item: str
-    warning: str | None = Field(description="Names any rules that can no longer be met.")
+    warning: str | None = Field(
+        description="Names any rules that can no longer be met, substitutes, and closed forms."
+    )
 
 
 class ItemAlarm(BaseModel):

@@ -55,6 +55,16 @@ def _require_same_accommodations(row: SessionRow, asked: Sequence[str]) -> None:
         )
 
 
+def _require_same_form(row: SessionRow, asked: str) -> None:
+    held = row.reply()
+    if asked.casefold() not in [(name or "").casefold() for name in (held.form, held.part)]:
+        raise Refusal(
+            Code.SESSION_OPEN,
+            f"the examinee has the open session {row.id}, which is not of the form {asked!r}",
+            "have an operator end it, or leave form out to go on with it",
+        )
+
+
 def _refusal(row: SessionRow, item: str, stored: Sequence[Score]) -> Refusal:
     """Of an answer to an item that is not pending, and never had that score."""
     if not stored and row.reason:
@@ -172,8 +182,7 @@ class SessionManager:
             seen = session_rows.seen_before(connection, start.examinee, test, version_id)
         version = self._catalogue.version(version_id)
         before = self._commits.ledger(version, test)
-        seen.update(start.exclude or ())
-        session = version.start(before.copy(), start.covariates, seen, start.accommodations or ())
+        session = version.start(before.copy(), start, seen)
         row = SessionRow(
             id=secrets.token_hex(16),
             test=test,
@@ -197,6 +206,8 @@ class SessionManager:
             row = session_rows.load(connection, session_id) if session_id else None
         if row and start.accommodations is not None:
             _require_same_accommodations(row, start.accommodations)
+        if row and start.form is not None:
+            _require_same_form(row, start.form)
         if row and key:
             with self._database.writing() as connection:
                 return session_rows.rejoin(connection, row, key, request)

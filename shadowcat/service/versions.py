@@ -1,15 +1,16 @@
 """One published version of a test, compiled, with all that the service needs of its model."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.scoring import SessionResult
 from shadowcat.adaptive.session import Session
-from shadowcat.errors import listing
+from shadowcat.blueprint.audit import Audit, audit
 from shadowcat.irt.marks import Score, coded
 from shadowcat.model.core import Model
+from shadowcat.service.messages import Start
 
 Withdrawals = Mapping[str, Set[str]]
 """The items that are kept out of each test."""
@@ -26,7 +27,6 @@ class Version:
         self.exposure = design.exposure
         self.cap = design.settings.exposure.cap
         self.reading = design.pool.reading
-        self.audit = model.audit
         self.labels: dict[str, Any] = {"pool": test, "version": number}
         """What says, in a table of results, that a row is from this version."""
         items = design.pool.ids + design.columns.ids[design.columns.field_items]
@@ -36,17 +36,18 @@ class Version:
         """These match columns between versions. A passage may have the id of an item."""
         for item, column in self.column_of.items():
             self.column_names[column] = f"item {item}"
+        forms = design.columns.forms
+        self.column_names[forms] = [f"form {name}" for name in design.columns.ids[forms]]
 
     def __str__(self) -> str:
         return f"{self.test} version {self.number}"
 
-    def start(
-        self, ledger: Ledger, covariates: Covariates, seen: Set[str], accommodations: Sequence[str]
-    ) -> Session:
-        """Items `seen` that this version lacks are passed over."""
-        exclude = sorted(seen & self.column_of.keys())
-        prior = self.model.prior_for(covariates)
-        return Session(self.design, ledger, None, prior, exclude, accommodations=accommodations)
+    def start(self, ledger: Ledger, start: Start, seen: Set[str]) -> Session:
+        """Items that were `seen`, or are to be excluded, may be ones that this version lacks."""
+        exclude = sorted({*seen, *(start.exclude or ())} & self.column_of.keys())
+        prior = self.model.prior_for(start.covariates)
+        accommodations = start.accommodations or ()
+        return Session(self.design, ledger, None, prior, exclude, True, accommodations, start.form)
 
     def resume(self, state: str) -> Session:
         """A stored session, on empty counts until it is moved to others."""
@@ -71,29 +72,11 @@ class Version:
         items = (item for name in {test, self.test} for item in withdrawn.get(name, ()))
         return frozenset(self.column_of[item] for item in items if item in self.column_of)
 
-    def warnings(self, withdrawn: Withdrawals) -> Iterator[str]:
-        """What new tests can no longer do without the withdrawn items."""
-        if not (columns := self.withdrawn_columns(withdrawn, self.test)):
-            return
+    def warnings(self, withdrawn: Withdrawals) -> list[str]:
+        """What becomes of new tests without the withdrawn items."""
+        return self.design.without(self.withdrawn_columns(withdrawn, self.test), str(self))
+
+    def audit(self, tests: Iterable[Iterable[str]]) -> Audit:
+        """Check tests, each the ids of its scored items in the order of delivery."""
         design = self.design
-        fallback = design.shadow.fallbacks.at_start(columns)
-        if fallback.chosen is None:
-            yield (
-                f"{self} has too few items left to meet {fallback.missed_rules[0]}, so no session"
-                " can start. Undo a withdrawal, or publish a larger pool."
-            )
-            return
-        if lost := design.shadow.fallbacks.lost_rules(columns):
-            yield (
-                f"Without the withdrawn items, {self} can no longer meet"
-                f" {listing(lost, 100)}. Its tests keep their length and their result,"
-                " and are marked in missed_rules. Publish a model that can do without those items."
-            )
-        for name, rules in design.accommodations.lost_rules(columns).items():
-            if more := [rule for rule in rules if rule not in lost]:
-                yield f"With {name}, {self} can no longer meet {listing(more, 100)}."
-        if dropped := [at for at in design.first_items.tolist() if at not in fallback.first_items]:
-            ids = listing(design.columns.ids[at] for at in dropped)
-            yield (
-                f"Tests of {self} no longer begin with {ids}, which selection.first_items names."
-            )
+        return audit(design.blueprint, [design.pool.positions(test).tolist() for test in tests])

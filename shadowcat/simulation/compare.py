@@ -1,4 +1,4 @@
-"""Variants of a model, simulated side by side."""
+"""Models, and variants of them, simulated side by side."""
 
 from __future__ import annotations
 
@@ -17,10 +17,53 @@ from shadowcat.simulation.workers import Progress, Workers
 MOST_DESIGNS = 64
 
 
-def compare(
+def variants(
     model: AdaptiveModel,
-    vary: Mapping[str, Sequence[Any]],
+    others: Sequence[AdaptiveModel] | Mapping[str, AdaptiveModel],
+    vary: Mapping[str, Any],
     designs: Mapping[str, Mapping[str, Any]],
+) -> dict[str, AdaptiveModel]:
+    """Each model with every combination of `vary`, and the first with the named `designs`."""
+    models = _named(model, others)
+    choices = [
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+        for values in vary.values()
+    ]
+    has_combinations = bool(vary or others)
+    count = has_combinations * len(models) * math.prod(map(len, choices)) + len(designs)
+    if not 1 <= count <= MOST_DESIGNS:
+        raise InputError(
+            f"there are {count} designs to compare",
+            f"name several models, or vary settings over 1 to {MOST_DESIGNS} combinations, as in"
+            " exposure.max_rate=0.2,0.3",
+        )
+    combinations = [dict(zip(vary, values, strict=True)) for values in product(*choices)]
+    wanted: dict[str, tuple[AdaptiveModel, Mapping[str, Any]]] = {
+        _label(name if others else "", settings): (each, settings)
+        for name, each in models.items()
+        for settings in combinations * has_combinations
+    }
+    wanted |= {name: (model, settings) for name, settings in designs.items()}
+    return {name: _variant(each, name, settings) for name, (each, settings) in wanted.items()}
+
+
+def _named(
+    model: AdaptiveModel, others: Sequence[AdaptiveModel] | Mapping[str, AdaptiveModel]
+) -> dict[str, AdaptiveModel]:
+    """Models of one name are told apart by a number."""
+    given = list(others.values() if isinstance(others, Mapping) else others)
+    if not all(isinstance(each, type(model)) for each in given):
+        raise InputError("models holds something else", "give models, as shadowcat.load returns")
+    names = [model.name, *(others if isinstance(others, Mapping) else (m.name for m in given))]
+    return {
+        f"{name} ({at})" if names.count(name) > 1 else name: each
+        for at, (name, each) in enumerate(zip(names, [model, *given], strict=True), 1)
+    }
+
+
+def compare(
+    title: str,
+    models: Mapping[str, AdaptiveModel],
     n: int | None,
     seed: int,
     examinees: Source | None,
@@ -28,8 +71,6 @@ def compare(
     workers: Workers,
     progress: Progress | None,
 ) -> Comparison:
-    named = _designs(vary, designs)
-    models = {name: _variant(model, name, settings) for name, settings in named.items()}
     first = next(iter(models.values()))
     people = first.people(n, seed, examinees, responses)
     for name, variant in models.items():
@@ -48,25 +89,7 @@ def compare(
 
         own = replace(people, priors=variant.people(n, seed, examinees, responses).priors)
         results[name] = simulate(name, variant.fitted_design(), own, seed, workers, report)
-    return Comparison(model.name, results)
-
-
-def _designs(
-    vary: Mapping[str, Any], designs: Mapping[str, Mapping[str, Any]]
-) -> dict[str, Mapping[str, Any]]:
-    """The settings of each design, by its name."""
-    choices = [
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-        for values in vary.values()
-    ]
-    count = (math.prod(map(len, choices)) if vary else 0) + len(designs)
-    if not 1 <= count <= MOST_DESIGNS:
-        raise InputError(
-            f"there are {count} designs to compare",
-            f"vary settings over 1 to {MOST_DESIGNS} combinations, as in exposure.max_rate=0.2,0.3",
-        )
-    combinations = [dict(zip(vary, values, strict=True)) for values in product(*choices)]
-    return {**{_label(settings): settings for settings in combinations if settings}, **designs}
+    return Comparison(title, results)
 
 
 def _variant(model: AdaptiveModel, name: str, settings: Mapping[str, Any]) -> AdaptiveModel:
@@ -82,5 +105,6 @@ def _variant(model: AdaptiveModel, name: str, settings: Mapping[str, Any]) -> Ad
     return variant
 
 
-def _label(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={getattr(v, '__name__', v)}" for key, v in settings.items())
+def _label(name: str, settings: Mapping[str, Any]) -> str:
+    changes = (f"{key}={getattr(v, '__name__', v)}" for key, v in settings.items())
+    return ", ".join(filter(None, [name, *changes]))

@@ -47,6 +47,8 @@ def simulate_group(
     rows, tests, steps = [], [], []
     for row in range(len(people)):
         counts = ledger.copy() if after else ledger
+        if after:  # or all of them would get the one form that is behind
+            counts.counts[:, design.columns.forms] = 0
         session, extra = _take_test(
             design, counts, people, row, [seed, 1, (after or 0) + first + row]
         )
@@ -68,6 +70,7 @@ def _outcome(session: Session) -> dict[str, Any]:
         "unreached": tuple(session.unreached),
         "seconds": session.clock.elapsed,
         "timeouts": session.timeouts,
+        "labels": session.labels,
     }
 
 

@@ -51,6 +51,7 @@ class Simulation(Result):
         design = self.design
         table = tables.examinee_table(design.scoring, self.people, self._tests)
         table.insert(list(table).index("complete"), "reason", self._tests["reason"])
+        table = tables.with_forms(table, self._tests["labels"])
         timed = ["true_speed", "seconds"] if design.timing else []
         return table.assign(**{name: self._tests[name] for name in [*timed, "broken_rules"]})
 
@@ -102,6 +103,17 @@ class Simulation(Result):
     @cached_property
     def field_items(self) -> pd.DataFrame:
         return tables.field_item_table(self.design, self.raw.counts)
+
+    @cached_property
+    def form_use(self) -> pd.DataFrame:
+        """How many examinees took each form, or each path of each panel."""
+        if not self.design.forms:
+            raise InputError("the model gives no fixed forms or panels", "set delivery.forms")
+        keys = list(self.examinees.columns.intersection(["form", "part", "path"]))
+        table = self.examinees.groupby(keys, dropna=False).size().reset_index(name="examinees")
+        order = table["form"].map(self.design.forms.number_of).argsort(kind="stable")
+        table = table.iloc[order].reset_index(drop=True)
+        return table.assign(share=table["examinees"] / len(self.people))
 
     @property
     def ceiling_spare(self) -> int | None:
@@ -164,6 +176,7 @@ class Simulation(Result):
     def tables(self) -> dict[str, pd.DataFrame | Iterable[pd.DataFrame]]:
         names = ["examinees", "items", "rules"]
         names += ["field_items"] if self.design.field_test else []
+        names += ["form_use"] if self.design.forms else []
         names += ["segments"] if self.design.settings.exposure.segments else []
         known = self.people.true_theta is not None
         names += ["conditional"] if known or self.at_stated else []
@@ -184,6 +197,7 @@ class Simulation(Result):
         free = items["exposure"][~items["forced"]].to_numpy()
         return {
             "model": self.name,
+            "kind": self.design.kind,
             "seed": self.seed,
             "examinees": len(self.people),
             "mean_length": float(examinees["length"].mean()),
@@ -202,17 +216,21 @@ class Simulation(Result):
             "unused_items": int((items["count"] == 0).sum()),
             "overlap": tables.overlap(items["count"].to_numpy(float), len(self.people)),
             "max_overlap": self.design.settings.exposure.overlap_target,
-            "solver_gap": self.design.settings.solver.wide_gap(to_come=1.0),
             **self._gaps(),
             "solver_timeouts": int(self._tests["timeouts"].sum()),
             "seconds": self.seconds,
         }
 
     def _gaps(self) -> dict[str, float | None]:
-        """None if some step ran out of time before it had any bound."""
+        """None if some step ran out of time before it had any bound, or if no step is solved for
+        information.
+        """
+        if self.design.kind != "adaptive":
+            return dict.fromkeys(["solver_gap", "mean_gap", "worst_gap"])
         tests = self._tests
         mean = tests["total_gap"].sum() / max(tests["solves"].sum(), 1)
-        gaps = {"mean_gap": mean, "worst_gap": tests["worst_gap"].max()}
+        allowed = self.design.settings.solver.wide_gap(to_come=1.0)
+        gaps = {"solver_gap": allowed, "mean_gap": mean, "worst_gap": tests["worst_gap"].max()}
         return {name: float(gap) if np.isfinite(gap) else None for name, gap in gaps.items()}
 
     def _accuracy(self) -> dict[str, float]:

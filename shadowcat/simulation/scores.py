@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.fixed.design import FormsDesign
 from shadowcat.adaptive.scoring import OPEN, Answered, Scoring, SessionResult
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.adaptive.stopping import OWN_ENDS, Stopping
@@ -65,13 +66,13 @@ def score(
 ) -> Scores:
     """`named` are the items that the table of responses names.
 
-    The `design` is needed where the blueprint gives a range of lengths, to tell when a test ends.
+    The `design` is needed for forms and for a range of lengths, to tell when a test ends.
     """
     scoring = Scoring(blueprint, settings)
     ending = _Ending(*blueprint.lengths)
     if design:
-        longest = design.shadow.feasible_length(shortest=False)
-        ending = _Ending(design.lengths[0], longest, design.stopping)
+        longest = design.source.feasible_length(shortest=False)
+        ending = _Ending(design.lengths[0], longest, design.stopping, design.forms)
     rows = []
     for row in range(len(people)):
         rows.append(outcome_row(_outcome(scoring, ending, people, row, named)))
@@ -87,9 +88,12 @@ class _Ending(NamedTuple):
     shortest: int
     longest: int
     stopping: Stopping | None = None
+    forms: FormsDesign | None = None
 
     def is_reached(self, answers: Answered, prior: Prior | None, vouched: bool) -> bool:
         """Whether these make a whole test. If the table has `vouched` for that, length decides."""
+        if self.forms:
+            return vouched or not self.forms.still_to_come(answers, prior)
         if len(answers) < self.shortest:
             return False
         if vouched or self.stopping is None or len(answers) >= self.longest:
@@ -119,7 +123,10 @@ def _outcome(
     known = [*answers, *((item, 0) for item in unreached)]
     # A table with reasons is one of sessions, which list all that they did not reach.
     if not (unreached and ending.is_reached(known, prior, vouched=bool(reason))):
-        unreached += _not_reached(scoring, known, prior, ending.longest, named)
+        if ending.forms:
+            unreached += ending.forms.still_to_come(known, prior)
+        else:
+            unreached += _not_reached(scoring, known, prior, ending.longest, named)
     return scoring.outcome(answers, prior, False, unreached)
 
 
@@ -137,10 +144,7 @@ def _not_reached(
     left = np.setdiff1d(named if len(named) >= length else np.arange(len(bank)), answered)
     if len(left) <= lacking:
         return list(left.tolist())
-    belief = scoring.scorer.interim_belief(prior)
-    for item, code in answers:
-        if (value := scoring.value(code)) is not None:
-            belief.add(item, value)
+    belief = scoring.belief_from(answers, scoring.scorer.interim_belief(prior))
     chosen: list[int] = []
     for _ in range(lacking):
         best = bank.information(belief.theta)[left].argmax()

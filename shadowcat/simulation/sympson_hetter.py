@@ -14,10 +14,11 @@ def fit_probabilities(design: Design) -> Floats:
 
     That is the eligibility lottery, whose probabilities settle at the same fixed point.
     """
-    exposure = design.settings.exposure
+    blueprint, settings = design.stated
+    exposure = settings.exposure
     methods = tuple("eligibility" if m == "sympson-hetter" else m for m in exposure.method)
     lottery = exposure.model_copy(update={"method": methods, "ceiling": False})
-    learning = Design(design.blueprint, design.settings.model_copy(update={"exposure": lottery}))
+    learning = Design(blueprint, settings.model_copy(update={"exposure": lottery}))
     count = _EXAMINEES * min(learning.exposure.segments, 4)
     people = draw_people(learning.scorer.prior, count, seed=0)
     ledger = learning.exposure.new_ledger()

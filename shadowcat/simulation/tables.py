@@ -100,6 +100,12 @@ def examinee_table(scoring: Scoring, people: People, tests: Columns) -> pd.DataF
     return pd.DataFrame(columns)
 
 
+def with_forms(examinees: pd.DataFrame, labels: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """With the columns that say which form each took, if these labels of their tests have any."""
+    names = [name for name in ("form", "part", "path") if any(name in each for each in labels)]
+    return examinees.assign(**{name: [each.get(name, "") for each in labels] for name in names})
+
+
 def _kind(name: str, values: Sequence[Any]) -> Any:
     """Scores on a scale of whole numbers are written without a decimal point."""
     if name.startswith("level"):

@@ -24,7 +24,7 @@ def steps_of(model, seed):
 
 def at_least(model, given, gains, start):
     """The value of a test that begins with these items, by HiGHS's own branch and bound."""
-    programme = model.design.shadow.programme
+    programme = model.design.source.programme
     required, barred = start_bounds(model.blueprint, given)
     if given and model.blueprint.has_passages:  # asked only where the last passage has closed
         rest = model.blueprint.columns.members(model.blueprint.columns.passage_of[given[-1]])

@@ -91,7 +91,7 @@ def test_a_limit_out_of_reach_is_refused_with_the_lowest_which_can_be_met():
     """Four of 8 items and six of 60 give at least (4² / 8 + 6² / 60) / 10."""
     items = pd.DataFrame({"b": np.linspace(-2, 2, 68), "scarce": np.arange(68) % 9 == 0})
     model = sc.Model(items, sc.Count("SCARCE == 1", 4, 4), length=10, exposure={"max_rate": 1})
-    lowest = lowest_overlap(model.design.shadow.programme)
+    lowest = lowest_overlap(model.design.source.programme)
     assert 0.257 < lowest.bound <= 0.26 + 1e-9
     assert 0.26 - 1e-9 <= lowest.found < 0.263
     with pytest.raises(sc.InfeasibleError, match=r"0\.25 is out of reach.* about 0\.26"):

@@ -22,6 +22,7 @@ class FixedForm:
     """Gives the same pages of items to everyone."""
 
     length, missed_rules, timeouts = 6, (), 0
+    labels = property(lambda self: {})
 
     def __init__(self):
         self.plan = Solution(Status.OPTIMAL, np.isin(np.arange(len(ITEMS)), PAGES).astype(float))
@@ -53,7 +54,7 @@ class FixedForm:
 
 
 class FixedDesign(Design):
-    def new_selector(self, seed, prior):
+    def new_selector(self, seed, prior, form):
         return FixedForm()
 
 

@@ -44,7 +44,7 @@ class Earlier(NamedTuple):
 
 @dataclass(eq=False)
 class Ledger:
-    """Counts for each of a design's columns: the items, the passages, then any field-test items.
+    """Counts for each of a design's columns: items, passages, field-test items and forms.
 
     A session counts among the `examinees`, and its items as `given`, from its first answer.
     `learned` is replaced and never changed; its layout is the exposure method's.
@@ -85,6 +85,12 @@ class Ledger:
     def waiting(self) -> Floats:
         """How many sessions with no answer yet begin with each."""
         return self.counts[WAITING, :]
+
+    def own_use(self, columns: slice) -> Floats:
+        """How often some columns have been shown, with the `earlier` part at its weight."""
+        if self.earlier is None:
+            return self.given[columns]
+        return self.given[columns] - (1 - self.earlier.weight) * self.earlier.use[columns]
 
     def copy(self) -> Ledger:
         reservations = self.reservations.copy()

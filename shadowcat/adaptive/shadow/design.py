@@ -1,7 +1,7 @@
 """What the shadow tests of all examinees share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from shadowcat.adaptive.criteria import Criterion
@@ -27,12 +27,14 @@ from shadowcat.solver.reshaping import with_fixed
 from shadowcat.solver.shadow.openings import Openings
 
 _SHARED_PATTERNS = 200
+_NODES_FOR_A_FORM = 200
+"""A linear form that takes more is as near its target curves as is worth the wait."""
 _REFRESH_CHANGE = 0.1
 """The default, in deviations of the prior."""
 
 
 class ShadowDesign:
-    """The programme of the first shadow test, proven feasible, and how gains are worked out.
+    """An `ItemSource`: the first shadow test's programme, proven feasible, and how gains are made.
 
     `areas` numbers each item's content area, if the areas are to take turns.
     """
@@ -63,6 +65,7 @@ class ShadowDesign:
             self._adjustments.append(partial(progressive, exposure.acceleration))
         self.candidates = exposure.candidates if "randomesque" in exposure.method else 1
         """The next item is drawn from this many of the best."""
+        self.enough_nodes = _NODES_FOR_A_FORM if settings.delivery.kind == "linear" else math.inf
         self.holds_passages = settings.solver.gap is None
         """Whether passages are chosen only between passages."""
         each_time = settings.selection.refresh == "always" and not blueprint.has_passages
@@ -113,6 +116,27 @@ class ShadowDesign:
                 if low == high or any_solution(programme, math.inf).x is not None:
                     break
         return length
+
+    def lost_rules(self, withdrawn: frozenset[int]) -> tuple[str, ...]:
+        return self.fallbacks.lost_rules(withdrawn)
+
+    def without(self, withdrawn: frozenset[int], name: str) -> Iterator[str]:
+        fallback = self.fallbacks.at_start(withdrawn)
+        if fallback.chosen is None:
+            yield (
+                f"{name} has too few items left to meet {fallback.missed_rules[0]}, so no session"
+                " can start. Undo a withdrawal, or publish a larger pool."
+            )
+            return
+        if lost := self.lost_rules(withdrawn):
+            yield (
+                f"Without the withdrawn items, {name} can no longer meet"
+                f" {listing(lost, 100)}. Its tests keep their length and their result,"
+                " and are marked in missed_rules. Publish a model that can do without those items."
+            )
+        if dropped := [at for at in self.first_items if at not in fallback.first_items]:
+            ids = listing(self.blueprint.pool.ids[at] for at in dropped)
+            yield f"Tests of {name} no longer begin with {ids}, which selection.first_items names."
 
     def _check_overlap(self, target: float) -> None:
         """Refuse a target that neither the shortest tests nor the longest can reach."""

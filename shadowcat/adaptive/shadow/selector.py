@@ -56,6 +56,10 @@ class ShadowSelector:
     def timeouts(self) -> int:
         return self._test.search.timeouts
 
+    @property
+    def labels(self) -> dict[str, str]:
+        return {}
+
     def update(
         self, log: AnswerLog, penalties: Penalties | None, withdrawn: frozenset[int]
     ) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,9 @@ class StepSearch:
         self._settings = design.settings.solver
         self.formulation = design.formulation
         openings = design.openings if shared_start else None
-        self._search = Search(design.programme, self._settings.narrow_gap, openings=openings)
+        gap = self._settings.narrow_gap
+        self._new_search = partial(Search, gap=gap, enough_nodes=design.enough_nodes)
+        self._search = self._new_search(design.programme, openings=openings)
         self.penalties: Penalties | None = None
         self._budget: float | None = None
         self._deadline = math.inf
@@ -32,7 +35,7 @@ class StepSearch:
     def start_over(self, formulation: Formulation) -> None:
         """Search another programme, under the same penalties and pace."""
         self.formulation = formulation
-        self._search = Search(formulation.programme, self._settings.narrow_gap)
+        self._search = self._new_search(formulation.programme)
         if self._budget is not None:
             self.pace(self._budget)
         self.reset_penalty_limit()

@@ -21,7 +21,7 @@ EXPIRED, ENDED = "expired", "operator"
 
 _AS_STORED = (
     *("dimensions", "scale_score", "scale_se", "level", "subscores"),
-    *("missed_rules", "unrated", "accommodations", "excluded_given"),
+    *("missed_rules", "unrated", "accommodations", "excluded_given", "form", "part", "path"),
 )
 """The fields of a reply that are copied from the column `estimate`."""
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("wanted"))
@@ -143,7 +143,7 @@ def _extras(session: Session, outcome: SessionResult) -> dict[str, Any]:
     """The rest of a result, kept so that a reply needs no compiled model."""
     design = session.design
     estimate = outcome.estimate
-    extras: dict[str, Any] = {"length": outcome.length}
+    extras: dict[str, Any] = {"length": outcome.length, **session.labels}
     for name in ("missed_rules", "unrated", "accommodations", "excluded_given", "unreached"):
         if names := getattr(session, name):
             extras[name] = names

@@ -13,6 +13,7 @@ from shadowcat.arrays import Floats
 from shadowcat.solver.highs import solve_integer
 from shadowcat.solver.shadow.relaxation import Relaxation, UndecidedError
 from shadowcat.solver.shadow.rounding import SwapRounding
+from shadowcat.solver.shadow.soft_swaps import SoftSwaps
 from shadowcat.solver.solution import ANY_GAP, NO_SOLUTION, Solution, Status
 
 NODE_BUDGET = 300
@@ -57,6 +58,8 @@ class Branching:
     deadline: float
     strict: bool
     """Whether the deadline also ends a search that has no solution yet."""
+    enough_nodes: float = math.inf
+    """After so many, any solution will do. With such a limit, swaps improve each one found."""
 
     def __post_init__(self) -> None:
         self._incumbent: Floats | None = None
@@ -65,9 +68,13 @@ class Branching:
         self._open = [_Node(-math.inf, 0, {})]
         self._fixings: dict[int, float] = {}
         self._nodes = self._item_branchings = 0
+        self._soft_swaps = SoftSwaps(self.relaxation) if self.enough_nodes < math.inf else None
 
     def offer(self, x: Floats, value: float) -> None:
         """Take a feasible solution if it is the best so far."""
+        if self._soft_swaps:
+            x = self._soft_swaps.improved(x)
+            value = self.relaxation.value_of(x)
         if value > self._value:
             self._incumbent = x
             self._value = value
@@ -116,6 +123,8 @@ class Branching:
         self._nodes += 1
         if self._nodes == _EASY_NODES and self._incumbent is not None:
             self._cutoff = self.cutoff_of(self._incumbent, self._value, True)
+        if self._nodes >= self.enough_nodes and self._incumbent is not None:
+            self._cutoff = math.inf
         if slot >= 0 and bound > self._cutoff:
             self._root = self._root or _Root(bound, relaxation.reduced_costs, relaxation.prices)
             if relaxation.columns[slot] < relaxation.programme.items:

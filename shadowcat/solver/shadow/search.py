@@ -43,7 +43,8 @@ class Search:
     """Finds the best test, within `gap`, again and again: an examinee's shadow tests, say.
 
     The gap is a share of the test's gains. A solve that reaches `time_limit` returns its best
-    test. If it has none yet, it goes on to its first, unless `strict`.
+    test. If it has none yet, it goes on to its first, unless `strict`. After `enough_nodes` of
+    branching for gains, it settles for its best test at any gap.
     """
 
     def __init__(
@@ -53,7 +54,9 @@ class Search:
         time_limit: float = math.inf,
         strict: bool = False,
         openings: Openings | None = None,
+        enough_nodes: float = math.inf,
     ) -> None:
+        self._enough_nodes = enough_nodes
         self._original = programme
         self._reduction = Reduction.of(programme)
         programme = self._reduction.programme if self._reduction else programme
@@ -279,7 +282,9 @@ class Search:
         unit = sizes.item(sizes.argmax()) or 1.0
         if not math.isfinite(unit):
             raise InputError("a gain is not a finite number", "return one finite number an item")
-        branching = Branching(relaxation, cutoff_of, unit, self._deadline, self._strict)
+        # The least penalty is always proven, since the exposure cap rests on it.
+        enough = self._enough_nodes if cutoff_of == self._gap_cutoff else math.inf
+        branching = Branching(relaxation, cutoff_of, unit, self._deadline, self._strict, enough)
         if self._incumbent is not None:
             branching.offer(self._incumbent, incumbent_value)
         items_left = int(relaxation.row_upper(LENGTH)) - self._required_items

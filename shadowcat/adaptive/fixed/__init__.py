@@ -1,0 +1,1 @@
+"""Forms and multistage panels that were assembled beforehand."""
