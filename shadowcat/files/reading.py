@@ -8,7 +8,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain, islice, zip_longest
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Table"
 Rows: TypeAlias = list[tuple[str, ...]]
+Load: TypeAlias = Callable[[Path], bytes]
 
 LARGEST_FILE = 500_000_000
 MOST_CELLS = 100_000_000
@@ -58,12 +59,13 @@ def read_table(
     what: str = "table",
     implied: Sequence[str] = (),
     unused: Container[str] = (),
+    load: Load | None = None,
 ) -> Table:
     """Read a table whose header probably holds one of the `expected` column keys.
 
     `book.xlsx#Sheet` names a sheet. `what` names the table in messages. A file of bare scores, or
     one headed V1, V2, ..., has the `implied` header, if that is as wide. To save memory, a text
-    file's `unused` columns are left blank.
+    file's `unused` columns are left blank. `load` gives a file's bytes in place of the disk.
     """
     if isinstance(source, Table):
         return source
@@ -72,11 +74,11 @@ def read_table(
     name = os.fspath(source)
     book, _, sheet = name.rpartition("#")
     if _is_workbook(book):
-        rows = _sheet_rows(Path(book), sheet, expected, what)
+        rows = _sheet_rows(Path(book), sheet, expected, what, load)
     elif _is_workbook(name):
-        rows = _sheet_rows(Path(name), "", expected, what)
+        rows = _sheet_rows(Path(name), "", expected, what, load)
     else:
-        return parse_table(read_text(Path(name)), expected, name, implied, unused)
+        return parse_table(read_text(Path(name), load), expected, name, implied, unused)
     return _tidied(name, rows, _header(rows, expected).row, ",", implied)
 
 
@@ -143,9 +145,10 @@ def _normal(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", _UNSEEN.sub("", text))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, load: Load | None = None) -> str:
+    data = (load or _read_bytes)(path)
     readings = charset_normalizer.from_bytes(
-        _read_bytes(path), cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+        data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
     )
     # UTF-8 comes first: given a minus sign or ≥, the library may rank Windows-1252 above it.
     text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
@@ -265,8 +268,10 @@ def _column_cells(column: pd.Series[Any]) -> list[str]:
     return [cells[code] for code in codes.tolist()]
 
 
-def _sheet_rows(path: Path, sheet: str, expected: Container[str], what: str) -> Rows:
-    names, found = read_sheets(_read_bytes(path), sheet, path, LARGEST_FILE)
+def _sheet_rows(
+    path: Path, sheet: str, expected: Container[str], what: str, load: Load | None
+) -> Rows:
+    names, found = read_sheets((load or _read_bytes)(path), sheet, path, LARGEST_FILE)
     sheets = [(each, [tuple(map(_cell, r)) for r in each.rows]) for each in found if each.rows]
     known = [_header(rows, expected).known for _, rows in sheets]
     # Beside a sheet with several expected columns, one that has only an id is not a candidate.

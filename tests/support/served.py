@@ -2,6 +2,7 @@
 
 import io
 import sqlite3
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -34,6 +35,13 @@ def write_model(folder, files):
     for name, text in files.items():
         (folder / name).write_text(text)
     return folder
+
+
+def zipped(files, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
 
 
 def publish(server, name, files=None, status=200, **options):

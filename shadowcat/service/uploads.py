@@ -1,0 +1,74 @@
+"""A model that comes as bytes. It is read in memory, so it can reach no file but its own."""
+
+import io
+import posixpath
+import zipfile
+import zlib
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from shadowcat.errors import InputError, suggest
+from shadowcat.files.reading import read_table, read_text
+from shadowcat.model.settings import parse_model_file
+from shadowcat.model.sources import MODEL_FILE, Sources
+from shadowcat.service.refusals import Code, Refusal
+
+MOST_FILES = 1000
+LARGEST_UNPACKED = 100_000_000
+"""In bytes, of all the files of a zip."""
+
+
+def files_of_zip(data: bytes) -> dict[str, str]:
+    """What `Catalogue.publish` takes, from a zip of a model's folder or of the files in it."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = archive.infolist()
+            # zipfile reads no more of a member than the size that it declares.
+            if len(members) > MOST_FILES or sum(m.file_size for m in members) > LARGEST_UNPACKED:
+                raise Refusal(
+                    Code.TOO_LARGE,
+                    f"the zip holds more than {MOST_FILES:,} files or {LARGEST_UNPACKED:,} bytes",
+                    "put only model.toml and its tables in it",
+                )
+            if {m.compress_type for m in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+                raise NotImplementedError("its compression is not deflate")
+            uploaded = {member.filename: _unpacked(archive, member) for member in members}
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OSError) as error:
+        if isinstance(error, Refusal):
+            raise
+        fix = "zip the model's folder again, with no password"
+        raise InputError(f"the zip cannot be read ({str(error)[:100]})", fix) from None
+    return files_of_upload(uploaded)
+
+
+def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    with archive.open(member) as file:
+        return file.read(member.file_size + 1)  # a size keeps it from unpacking more than that
+
+
+def files_of_upload(uploaded: Mapping[str, bytes]) -> dict[str, str]:
+    """The same from the bytes of each file by its path. The outermost model.toml is the model."""
+    contents = {_normal(name): data for name, data in uploaded.items()}
+    models = [path for name in contents if (path := PurePosixPath(name)).name == MODEL_FILE]
+    depth = min((len(path.parts) for path in models), default=0)
+    outermost = [path for path in models if len(path.parts) == depth]
+    if len(outermost) != 1:
+        cause = f"the upload has {'several files' if models else 'no file'} called {MODEL_FILE}"
+        raise InputError(cause, "upload one model, with the tables that it names")
+
+    def load(path: Path) -> bytes:
+        name = _normal(posixpath.join(outermost[0].parent, path.as_posix()))
+        if name not in contents:
+            cause = "the model names this file, and the upload does not hold it"
+            raise InputError(cause, suggest(name, contents), str(path))
+        return contents[name]
+
+    text = read_text(Path(MODEL_FILE), load)
+    given = parse_model_file(text, MODEL_FILE)
+    return Sources.of(given, Path(), MODEL_FILE, text, partial(read_table, load=load)).files()
+
+
+def _normal(name: str) -> str:
+    """Some programs on Windows write a zip's paths with backslashes."""
+    return posixpath.normpath(name.replace("\\", "/"))

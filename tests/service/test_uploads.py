@@ -1,0 +1,68 @@
+"""Models that come as a zip."""
+
+import io
+import zipfile
+
+import pandas as pd
+import pytest
+
+import shadowcat as sc
+from shadowcat.model.sources import Sources
+from shadowcat.service.uploads import LARGEST_UNPACKED, files_of_zip
+from tests.support.served import small_files, zipped
+
+
+def pool_of(files):
+    return sc.Model.of(Sources.from_files(files)).pool
+
+
+@pytest.mark.parametrize("folder", ["", "spring/", "a\\b\\"])
+def test_a_zip_of_a_folder_or_of_its_files_is_the_model(folder):
+    files = small_files()
+    upload = {folder + name: text.encode("utf-16") for name, text in files.items()}
+    upload["__MACOSX/x/y/z/model.toml"] = b"\0"
+    assert files_of_zip(zipped(upload)) == Sources.from_files(files).files()
+
+
+def test_a_workbook_in_a_subfolder_is_read():
+    files = small_files()
+    pd.read_csv(io.StringIO(files["items.csv"])).to_excel(book := io.BytesIO(), index=False)
+    text = files["model.toml"].replace("items.csv", "pool/bank.xlsx#Sheet1")
+    upload = files | {"model.toml": text, "pool/bank.xlsx": book.getvalue(), "items.csv": ""}
+    assert pool_of(files_of_zip(zipped(upload))).ids == pool_of(files).ids
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_a_model_reaches_no_file_on_the_disk(tmp_path, monkeypatch, relative):
+    files = small_files()
+    (tmp_path / "secret.csv").write_text(files["items.csv"])
+    monkeypatch.chdir(tmp_path)
+    path = f"../{tmp_path.name}/secret.csv" if relative else (tmp_path / "secret.csv").as_posix()
+    files["model.toml"] = files["model.toml"].replace("items.csv", path)
+    with pytest.raises(sc.InputError, match="the upload does not hold it"):
+        files_of_zip(zipped(files))
+
+
+def test_a_zip_that_is_too_large_or_is_no_model_is_refused():
+    with pytest.raises(sc.InputError, match="more than 1,000 files"):
+        files_of_zip(zipped(dict.fromkeys(map(str, range(1001)), "")))
+    with pytest.raises(sc.InputError, match="100,000,000 bytes"):
+        files_of_zip(zipped({"model.toml": bytes(LARGEST_UNPACKED + 1)}))
+    with pytest.raises(sc.InputError, match="no file called"):
+        files_of_zip(zipped({"items.csv": ""}))
+    with pytest.raises(sc.InputError, match="several files called"):
+        files_of_zip(zipped({"a/model.toml": "", "b/model.toml": ""}))
+    with pytest.raises(sc.InputError, match="not deflate"):
+        files_of_zip(zipped(small_files(), zipfile.ZIP_BZIP2))
+
+
+def test_a_damaged_zip_is_refused_or_read_aright():
+    whole = zipped(small_files())
+    expected = files_of_zip(whole)
+    for at in range(0, len(whole), 7):
+        try:
+            assert (
+                files_of_zip(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]) == expected
+            )
+        except sc.InputError as error:
+            assert error.problems[0].fix
