@@ -103,7 +103,12 @@ def with_mirt(items, answers):
         answers.to_csv(files[0], index=False)
         table.to_csv(files[1], index=False)
         files[2].write_text(MIRT)
-        printed = subprocess.run(["Rscript", files[2], *files[:2]], check=True, capture_output=True)
+        try:
+            command = ["Rscript", files[2], *files[:2]]
+            printed = subprocess.run(command, check=True, capture_output=True)
+        except (OSError, subprocess.CalledProcessError):
+            print("  mirt is not installed, or failed")
+            return np.nan, np.nan
     return tuple(map(float, printed.stdout.split()))
 
 

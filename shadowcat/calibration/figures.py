@@ -34,7 +34,7 @@ def parameter_chart(result: Calibration) -> Chart:
         points if len(items) <= _MOST_WITH_BARS else Mark("points", "a"),
         Mark("points", "a", "flagged", only="flagged", colour="red"),
     ]
-    beyond = f" (drawn at the edge past {edges[0]:.3g} and {edges[1]:.3g})"
+    beyond = f" (drawn at the edge past {edges[0]:.4g} and {edges[1]:.4g})"
     name = "difficulty b" + beyond * bool((placed != items["b"]).any())
     axes = Axis(name), Axis("discrimination a")
     return Chart("Each item", table, "placed", marks, *axes, hidden=list(drawn), size="full")

@@ -11,7 +11,7 @@ from shadowcat.adaptive.field_test.items import stated_top_scores
 from shadowcat.errors import InputError, Problems, listing
 from shadowcat.files.ids import id_header
 from shadowcat.files.item_models import MODELS, ItemModel, find_model
-from shadowcat.files.names import ItemHeaders, parse_header
+from shadowcat.files.names import ItemHeaders, alphanumeric, is_model, parse_header
 from shadowcat.files.pool_settings import PARAMETERS
 from shadowcat.files.reading import Source, read_table
 from shadowcat.files.table import MISSING, Table
@@ -29,6 +29,13 @@ def _model_named(name: str) -> ItemModel:
         cause = f"the model {name[:40]!r} cannot be calibrated"
         raise InputError(cause, f"ask for one of {listing(known, len(known))}")
     return MODELS[model.name]
+
+
+def _names_models(table: Table, header: str) -> bool:
+    """The column itemtype may be mirt's, or hold formats such as MC."""
+    cells = set(table.cells(header)) - MISSING
+    is_type = alphanumeric(header) == "itemtype" and not any(map(str.isdigit, cells))
+    return is_model(header) or (is_type and all(map(find_model, cells)))
 
 
 @dataclass
@@ -114,9 +121,10 @@ class ItemList:
         ids = table.ids(column_key(header), problems)
         problems.raise_any()
         parameters = (h for h in table.headers if (read := parse_header(h)) and not read.rest)
-        self._add(table, ids, {header, *parameters})
+        models = next((h for h in table.headers if _names_models(table, h)), "model")
+        self._add(table, ids, {header, models, *parameters})
         self.listed = table.name, ids
-        for name, cell, line in zip(ids, table.text("MODEL"), table.lines, strict=True):
+        for name, cell, line in zip(ids, table.cells(models), table.lines, strict=True):
             with problems.gather(table.name, line):
                 if cell not in MISSING:
                     self.models[name] = model = _model_named(cell)
@@ -130,5 +138,7 @@ class ItemList:
         self.tops |= stated_top_scores(table, ids)
         for header in table.headers:
             if header not in taken and not _NO_ATTRIBUTES.fullmatch(column_key(header)):
-                cells = zip(ids, table.cells(header), strict=True)
-                self.attributes.setdefault(header, {}).update(cells)
+                cells = table.cells(header)
+                if table.attribute(column_key(header)).numbers is not None:
+                    cells = [cell.replace(",", ".") for cell in cells]  # a decimal comma
+                self.attributes.setdefault(header, {}).update(zip(ids, cells, strict=True))

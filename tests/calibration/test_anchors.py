@@ -61,6 +61,21 @@ def test_the_displacement_is_reported_whether_or_not_the_anchor_is_kept(keep):
     assert f"{'still fixed' if keep else 'estimated anew'}: I0 (+" in result.page().notes[0]
 
 
+def test_a_freed_anchor_keeps_its_model_whatever_that_is():
+    rng = np.random.default_rng(0)
+    items = items_of(rng, 15, ["4PL", "1PL", "PC", "3PNO", "2PL"])
+    items["u"] = np.where(items["model"] == "4PL", 0.95, 1)
+    items.loc[4, "a"] = -1.2
+    truth = made_easier(items, range(5), -1.5)
+    answers = answers_to(rng, truth, rng.normal(size=1500))
+    result = calibrate(answers, fixed=shadowcat.Model(items[:14], length=1), method="mode")
+    freed = result.items[1:]
+    assert freed["model"].tolist() == items["model"][:5].tolist()
+    gaps = bank_of(freed).probabilities(THETA) - bank_of(truth[:5]).probabilities(THETA)
+    assert np.abs(gaps).mean(axis=(0, 1)).max() < 0.03
+    assert not result.obstacles
+
+
 def test_of_two_anchors_that_disagree_neither_is_freed():
     answers, fixed, _ = drifting(2, 1.5)
     result = calibrate(answers, fixed=fixed, method="mode")

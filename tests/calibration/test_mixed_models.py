@@ -269,6 +269,28 @@ def test_an_earlier_calibration_of_polytomous_items_is_the_prior_of_the_next():
         assert (both[f"se_{name}"] / error).mean() == pytest.approx(1, abs=0.12)
 
 
+def test_the_list_of_items_may_come_from_a_european_spreadsheet_or_from_mirt(tmp_path):
+    (tmp_path / "items.csv").write_text("item;itemtype;weight\nI0;graded;1,5\nI1;Rasch;2,25\n")
+    answers = generated(["GR", "2PL"], 4, people=100)[1]
+    items = calibrate(answers, items=tmp_path / "items.csv", method="mode").items
+    assert items["model"].tolist() == ["GR", "1PL", "GPC", "2PNO"]
+    assert items["weight"].tolist() == ["1.5", "2.25", "", ""]
+
+
+def test_the_mode_places_linked_groups_and_notices_misfit():
+    rng = np.random.default_rng(0)
+    items = items_of(rng, 20)
+    theta = np.append(rng.normal(size=700), rng.normal(1, 1.4, 700))
+    answers = answers_to(rng, items, theta)
+    answers.iloc[:700, 15:] = answers.iloc[700:, :5] = np.nan
+    hump = rng.random(1400) < np.where(np.abs(theta - 0.5) < 1, 0.8, 0.3)
+    answers = answers.assign(hump=hump * 1, grade=np.arange(1400) // 700)
+    result = calibrate(answers, items=items, group="grade", method="mode")
+    _, _, mean, deviation, *errors = result.groups.iloc[1]
+    assert (np.abs([mean - 1, deviation - 1.4]) < 3 * np.array(errors)).all()
+    assert result.items["id"][result.marks["misfit"]].tolist() == ["hump"]
+
+
 def listed(**columns):
     return {"items": pd.DataFrame({"id": ["I0"], **columns})}
 
