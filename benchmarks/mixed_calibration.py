@@ -134,13 +134,13 @@ def mirt():
         )
 
 
-def anchor_trial(seed, anchors, drifted, people, length=None, models=("2PL",), **options):
+def anchor_trial(trial, anchors, drifted, people, length=None, models=("2PL",), **options):
     """Ten new items beside anchors of which some are 1.5 logits easier than the pool says.
 
     With a `length`, the anchors are given adaptively, and each examinee gets three new items.
     Returns how many drifted anchors were freed, how many sound ones, and the mean bias.
     """
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(trial)
     pool = items_of(rng, anchors, models)
     new = items_of(rng, 10, ("2PL",), "N")
     theta = rng.normal(0.3, 1.1, people)
