@@ -50,11 +50,12 @@ class SamplerSettings:
         if items * self.chains > _MOST_CURVES:
             raise InputError(
                 f"{items:,} items in {self.chains} chains are more than {_MOST_CURVES:,} in all",
-                "calibrate a part, then the rest with that part fixed",
+                "add --method mode, or calibrate a part and then the rest with that part fixed",
             )
         most = _MOST_KEPT // (self.chains * items * parameters)
-        if self.draws and self.draws > most:
-            raise InputError(f"{self.draws:,} draws would fill memory", f"ask for up to {most:,}")
+        if (fewest := self.draws or _ROUNDS[0]) > most:
+            fix = f"ask for up to {most:,}, or add --method mode"
+            raise InputError(f"{fewest:,} draws would fill memory", fix)
         return [self.draws] if self.draws else [draws for draws in _ROUNDS if draws <= most]
 
 

@@ -291,6 +291,11 @@ def test_the_mode_places_linked_groups_and_notices_misfit():
     assert result.items["id"][result.marks["misfit"]].tolist() == ["hump"]
 
 
+def test_too_many_steps_to_keep_their_draws_are_refused():
+    with pytest.raises(shadowcat.InputError, match="300 draws would fill memory"):
+        SamplerSettings().rounds(items=20_000, parameters=11)
+
+
 def listed(**columns):
     return {"items": pd.DataFrame({"id": ["I0"], **columns})}
 
