@@ -133,6 +133,10 @@ class LinearProgramme:
         )  # fmt: skip
         _accepted(status)
 
+    def limit_pivots(self, most: int) -> None:
+        """In each solve, which otherwise may cycle for ever."""
+        self._highs.setOptionValue("simplex_iteration_limit", most)
+
     def add_rows(self, lower: Floats, upper: Floats, entries: Entries) -> None:
         _accepted(self._highs.addRows(len(lower), lower, upper, len(entries.values), *entries))
 
@@ -163,6 +167,15 @@ class LinearProgramme:
             return None
         solution = highs.getSolution()
         return np.fromiter(solution.col_value, float), solution.row_dual
+
+    def solve_by_interior_point(self) -> tuple[Floats, list[float]] | None:
+        """The same from no basis. The simplex method can give up on a degenerate programme."""
+        self._highs.clearSolver()
+        self._highs.setOptionValue("solver", "ipm")
+        try:
+            return self.solve()
+        finally:
+            self._highs.setOptionValue("solver", "simplex")
 
     @property
     def infeasible(self) -> bool:

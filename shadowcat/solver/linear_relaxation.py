@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shadowcat.arrays import Floats
+from shadowcat.arrays import Bools, Floats
 from shadowcat.solver.highs import Entries, LinearProgramme, failure
 from shadowcat.solver.programme import Programme
-from shadowcat.solver.reshaping import with_columns
+from shadowcat.solver.reshaping import cut_down, with_columns
 
 _SLIGHT = 1e-7
+_MOST_SIFTINGS = 8
+_WIDE = 2000
+"""Fewer columns than this are as quickly solved all at once."""
 
 
 class Optimum(NamedTuple):
@@ -42,6 +45,7 @@ class LinearRelaxation:
         entries = Entries(matrix.indptr, matrix.indices, matrix.data)
         self._highs = LinearProgramme()
         self._highs.load(np.zeros(programme.width), *bounds, entries)
+        self._highs.limit_pivots(20 * (programme.width + programme.height) + 5000)
 
     def best(
         self, costs: Floats, upper: Floats | None = None, lower: Floats | None = None
@@ -57,6 +61,8 @@ class LinearRelaxation:
         if solved is None and self._highs.dual_ray() is None:
             self._start_afresh()
             solved = self._solve(costs / unit, lower, upper)
+            if solved is None and not self._highs.infeasible:
+                solved = self._highs.solve_by_interior_point()
             if solved is None and not self._highs.infeasible:
                 raise failure("found neither an optimum nor a proof that there is none")
         if solved is None:
@@ -77,3 +83,33 @@ class LinearRelaxation:
         entries = Entries(column.indptr[:-1], column.indices, column.data)
         self._highs.add_columns(np.zeros(1), np.zeros(1), np.ones(1), entries)
         self.programme = with_columns(self.programme, np.zeros(1), (0, 1), column.T)
+
+
+def sifted_optimum(programme: Programme, likely: Bools) -> Optimum | None:
+    """The optimum of a wide programme, by sifting: solved with just the `likely` columns, and again
+    with those that its prices call for, until there are none.
+    """
+    working = likely | (programme.lower != 0)
+    for _ in range(_MOST_SIFTINGS if programme.width > _WIDE else 0):
+        if working.mean() > 0.5 or (optimum := _optimum_among(programme, working)) is None:
+            break
+        gains = optimum.reduced_costs * (~working & (programme.upper > 0))
+        if not (wanted := int((gains > _SLIGHT * np.abs(programme.costs).max()).sum())):
+            return optimum
+        working[(-gains).argsort(kind="stable")[: min(wanted, working.sum() // 2)]] = True
+    return LinearRelaxation(programme).best(programme.costs)
+
+
+def _optimum_among(programme: Programme, working: Bools) -> Optimum | None:
+    """The optimum with the other columns at 0, and with reduced costs for them too."""
+    columns = np.flatnonzero(working)
+    matrix = sparse.csr_array(programme.by_column[columns].T)
+    rows = (np.diff(matrix.indptr) > 0) | (programme.row_lower > 0) | (programme.row_upper < 0)
+    narrow = cut_down(programme, matrix, rows, columns)
+    if (found := LinearRelaxation(narrow).best(narrow.costs)) is None:
+        return None
+    x = np.zeros(programme.width)
+    x[columns] = found.x
+    prices = np.zeros(programme.height)
+    prices[rows] = found.prices
+    return Optimum(x, found.value, prices, programme.costs - programme.by_column @ prices)
