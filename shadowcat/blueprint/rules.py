@@ -23,11 +23,12 @@ from shadowcat.blueprint.clauses import (
     Total,
 )
 from shadowcat.blueprint.conditions import Scope, numbers_of
+from shadowcat.blueprint.curves import curve_at
 from shadowcat.blueprint.enemy_lists import enemy_pairs, is_flag
 from shadowcat.blueprint.grammar import shortened
 from shadowcat.blueprint.ordering import Ordering, item_ranks
 from shadowcat.errors import InputError, counted, listing, suggest
-from shadowcat.irt.attributes import Attribute
+from shadowcat.irt.attributes import Attribute, column_key
 from shadowcat.irt.pool import Pool
 
 Unit = Literal["item", "stimulus"]
@@ -65,7 +66,10 @@ class Context:
         return [ids[at] for at in columns - self.first_column]
 
     def values(self, attribute: str, columns: Ints) -> Floats:
-        values = numbers_of(self.scope.attribute(attribute))[columns - self.first_column]
+        is_column = column_key(attribute) in self.scope.attributes
+        curve = None if is_column else curve_at(attribute, self.pool, self.scope.unit)
+        values = numbers_of(self.scope.attribute(attribute)) if curve is None else curve
+        values = values[columns - self.first_column]
         unusable = ~(np.abs(values) <= LARGEST)
         if unusable.any():
             raise InputError(
