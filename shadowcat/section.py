@@ -25,11 +25,23 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _as_range(length: Any) -> Any:
+    length = length.tolist() if hasattr(length, "tolist") else length
+    pair = tuple(length) if isinstance(length, list | tuple) else (length, length)
+    whole = all(hasattr(end, "__index__") and not isinstance(end, bool) for end in pair)
+    if length is not None and not (len(pair) == 2 and whole and 1 <= pair[0] <= pair[1]):
+        raise ValueError("must be a whole number from 1, or a range such as [20, 40]")
+    return None if length is None else pair
+
+
 Keyword = BeforeValidator(_keyword)
 """Lets a named choice be written in any letter case, with hyphens or underscores."""
 
 Listed = BeforeValidator(_listed)
 """Lets a single value stand for a list of one."""
+
+Length = Annotated[tuple[int, int] | None, BeforeValidator(_as_range)]
+"""The fewest and the most items, or one number for both."""
 
 Numbers = Annotated[tuple[float, ...], Listed]
 Names = Annotated[tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...], Listed]

@@ -55,7 +55,7 @@ class Batch:
             )
         paths = _paths(layout)
         required = [part.is_required for part in parts]
-        required += [path.rules.is_required for path in paths[:1]]
+        required += [path.rules.is_required for path in paths]
         group_of = linked_groups(parts[0].blueprint.with_clauses(*_clauses(parts[1:])))
         free = [np.isin(group_of, group_of[columns]) for columns in required]
         exempt = np.any(free, axis=0)
@@ -161,12 +161,35 @@ class Batch:
         """Whether some passage leaves a choice of its items."""
         return any((part.leader_of != part.leader_of[self.unit_of]).any() for part in self.parts)
 
+    @cached_property
+    def has_soft_paths(self) -> bool:
+        return any(path.rules.weights.any() for path in self.paths)
+
+    def affected_by(self, forms: Sequence[int]) -> list[int]:
+        """These forms, and any others whose losses depend on them."""
+        paths = self.paths_through(forms) if self.has_soft_paths else ()
+        return list(dict.fromkeys([*forms, *(m for _, path in paths for m in path.tolist())]))
+
     def losses(self, forms: Bools, numbers: Sequence[int] | None = None) -> Floats:
-        """Those of all the forms, or of some, which have these `numbers` among them all."""
+        """Of all the `forms`, those of the ones with these `numbers`, or of all."""
+        numbers = range(len(forms)) if numbers is None else numbers
+        return self.own_losses(forms[numbers], numbers) + self.path_costs(forms, numbers)
+
+    def own_losses(self, forms: Bools, numbers: Sequence[int]) -> Floats:
+        """Without what paths cost them, those of some forms, which have these `numbers`."""
         losses = np.empty(len(forms))
         for part, rows in self._by_part(forms, numbers):
             losses[rows] = part.losses(forms[rows])
         return losses
+
+    def path_costs(self, forms: Bools, numbers: Sequence[int]) -> Floats:
+        """For each module of `numbers`, what soft rules cost the worst path through it."""
+        if not self.has_soft_paths:
+            return np.zeros(len(numbers))
+        costs = np.zeros(len(forms))
+        for rules, modules in self.paths_through(numbers):
+            costs[modules] = np.maximum(costs[modules], rules.penalty(forms[modules]))
+        return np.asarray(costs[numbers] / [self.part_of(number).unit for number in numbers])
 
     def add_cuts(self, forms: Bools, numbers: Sequence[int] | None = None) -> bool:
         """Make the cuts touch the loss at these forms. Returns whether they changed."""
@@ -183,18 +206,19 @@ class Batch:
 def _part(plan: Plan, is_module: bool) -> Part:
     objective = plan.spec.objective()
     objective.add_cuts(objective.features.mean(axis=0)[None] * plan.blueprint.lengths[1])
-    blueprint = plan.blueprint if is_module else _anchored(plan.blueprint, plan.spec)
+    blueprint = plan.blueprint if is_module else anchored(plan.blueprint, plan.spec)
     return Part(blueprint, compile_programme(blueprint), objective, plan.name)
 
 
 def _paths(layout: PartLayout) -> tuple[Path, ...]:
-    if not (layout.stages and layout.of_paths):
+    if not (stages := layout.stages):
         return ()
-    rules = PathRules.of(_anchored(layout.of_paths, layout.spec))
-    return tuple(Path(layout.stages.name_of(path), path, rules) for path in layout.stages.paths)
+    rules = {own: PathRules.of(anchored(own, layout.spec)) for own in set(layout.of_each_path)}
+    each = zip(stages.paths, layout.of_each_path, strict=True)
+    return tuple(Path(stages.name_of(path), path, rules[own]) for path, own in each)
 
 
-def _anchored(blueprint: Blueprint, spec: Specification) -> Blueprint:
+def anchored(blueprint: Blueprint, spec: Specification) -> Blueprint:
     anchors = named_items(blueprint.pool, spec.settings.anchors, "assembly.anchors")
     return with_count(blueprint, "assembly.anchors", "anchor items", anchors, len(anchors))
 

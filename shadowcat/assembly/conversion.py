@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.adaptive.scoring import Scoring
-from shadowcat.irt.classification import Levels, by_information, by_summed_score
+from shadowcat.arrays import Ints
+from shadowcat.assembly.routing import Router
+from shadowcat.irt.classification import Levels, by_information, by_outcome, by_summed_score
 from shadowcat.irt.scale import Scale
 from shadowcat.irt.summed_scores import inverse_characteristic_curve, summed_scores
 from shadowcat.simulation.technical import ALL_CUTS
@@ -37,6 +39,11 @@ def conversion_table(scoring: Scoring, forms: Sequence[Sequence[int]]) -> pd.Dat
     return pd.concat(parts, ignore_index=True)
 
 
+def categories_of(conversion: pd.DataFrame) -> Ints:
+    """The level, from 0, of each raw score of one form or path."""
+    return conversion["category"].ffill().fillna(0).to_numpy(int)
+
+
 def classification_table(
     scoring: Scoring, forms: Sequence[Sequence[int]], conversion: pd.DataFrame
 ) -> pd.DataFrame:
@@ -48,7 +55,7 @@ def classification_table(
     rows = []
     for items, (form, table) in zip(forms, conversion.groupby("form"), strict=True):
         bank = scoring.pool.bank.exact.take(items)
-        categories = table["category"].ffill().fillna(0).to_numpy(int)
+        categories = categories_of(table)
         sums = np.maximum.accumulate(categories).searchsorted(np.arange(len(scale.cuts)), "right")
         methods = {
             "Lee": by_summed_score(bank, sums, cuts, *population),
@@ -62,7 +69,23 @@ def classification_table(
     return pd.DataFrame(rows).astype({"raw_cut": "Int64"})
 
 
-def _rows(levels: Levels, scale: Scale, raw_cuts: Sequence[int]) -> list[dict[str, object]]:
+def panel_classification_table(
+    scoring: Scoring, routers: Sequence[Router], categories: Sequence[Ints]
+) -> pd.DataFrame:
+    """By Lee's method. Each panel has the `categories` of every score on every path in turn."""
+    assert scoring.overall
+    weights, scale = scoring.overall
+    population = scoring.scorer.prior, scoring.scorer.settings.grid
+    cuts = scale.ability_cuts / weights.item()
+    rows = []
+    for form, (router, given) in enumerate(zip(routers, categories, strict=True), 1):
+        levels = by_outcome(router.outcomes, given, cuts, *population)
+        no_raw_cuts = [None] * len(cuts)  # each path has its own
+        rows += [{"form": form, "method": "Lee"} | row for row in _rows(levels, scale, no_raw_cuts)]
+    return pd.DataFrame(rows).astype({"raw_cut": "Int64"})
+
+
+def _rows(levels: Levels, scale: Scale, raw_cuts: Sequence[int | None]) -> list[dict[str, object]]:
     rows: list[dict[str, object]] = [
         {"cut": f"{cut:g}", "raw_cut": raw_cuts[at], **levels.at_cut(at).rates()._asdict()}
         for at, cut in enumerate(scale.cuts)

@@ -18,6 +18,10 @@ def check_size(batch: Batch) -> None:
         )
 
 
+def _numbered(name: str, count: int) -> list[str]:
+    return [f"{name}_{at + 1}" for at in range(count)]
+
+
 def export_batch(batch: Batch, path: str | os.PathLike[str]) -> None:
     if not all(part.objective.is_linear for part in batch.parts):
         raise InputError(
@@ -38,14 +42,19 @@ def export_batch(batch: Batch, path: str | os.PathLike[str]) -> None:
         own = [prefix + name for name in pulp_solvers.column_names(part.blueprint, part.programme)]
         integers += own[: len(ids)]
         shortfalls += own[len(ids) :]
-        cuts = [f"loss_{at + 1}" for at in range(len(part.objective.cuts()[1]))]
+        cuts = _numbered("loss", len(part.objective.cuts()[1]))
         rules = pulp_solvers.row_names(part.blueprint, part.programme)
         rows += [prefix + name for name in rules + cuts]
     rows += [f"use_{ids[at]}" for at in joint.limited]
     panels = [f"form{at + 1}" for at in range(batch.sets)] if batch.paths else []
     for panel, (number, each) in product(panels, enumerate(batch.paths, 1)):
-        rows += [f"{panel}_path{number}_{at + 1}" for at in range(len(each.rules.lower))]
+        rows += _numbered(f"{panel}_path{number}", len(each.rules.lower))
     rows += [f"{panel}_once_{ids[at]}" for panel in panels for at in joint.reusable]
-    rows += in_each_pair("both") + [f"{pair}_overlap" for pair in pairs]
-    columns = [*integers, *shortfalls, "loss", *in_each_pair("share")]
+    sharing = in_each_pair("both") + [f"{pair}_overlap" for pair in pairs]
+    shares = in_each_pair("share")
+    columns = [*integers, *shortfalls, "loss"]
+    # What lies between is there for soft rules on paths.
+    rows += _numbered("path_loss", joint.programme.height - len(rows) - len(sharing)) + sharing
+    columns += _numbered("path_shortfall", joint.programme.width - len(columns) - len(shares))
+    columns += shares
     pulp_solvers.export(joint.programme, joint.programme.costs, columns, rows, path)

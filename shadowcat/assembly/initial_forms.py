@@ -14,11 +14,12 @@ from shadowcat.assembly.joint import JointModel
 from shadowcat.diagnosis.conflicts import explain
 from shadowcat.errors import InfeasibleError, ShadowcatError, TimeLimitError, counted
 from shadowcat.solver.highs import solve_integer
-from shadowcat.solver.linear_relaxation import LinearRelaxation
+from shadowcat.solver.linear_relaxation import sifted_optimum
 from shadowcat.solver.reshaping import with_rows
 from shadowcat.solver.shadow.search import Search
 from shadowcat.solver.solution import ANY_GAP, Status
 
+_CLOSE_ENOUGH = 1e-4
 _GREEDY_GAP = 0.15
 _SPARE_ITEMS = 20
 _MOST_CUT_ROUNDS = 60
@@ -34,23 +35,50 @@ class MeanForm(NamedTuple):
     """Parts × columns: the share of the part's forms that the column should be in."""
     reduced_costs: Floats
     """Parts × columns: near 0 or above for the columns that good forms hold."""
+    worth: Floats
+    """The same before any charge for the limit on the column's use."""
 
 
 def mean_form(batch: Batch, budget: Budget) -> MeanForm | None:
     """None if the relaxation is infeasible, which all but proves that the batch is."""
     shape = len(batch.parts), len(batch.columns)
     scale = batch.objective.scale
+    # Asked to hit a curve exactly at many abilities, the simplex method goes round in circles.
+    has_target = any(part.objective.target is not None for part in batch.parts)
+    least = _CLOSE_ENOUGH * scale if has_target else -math.inf
     for _ in range(_MOST_CUT_ROUNDS):
-        programme = JointModel(batch, (), batch.no_forms, unbuilt=batch.sets).programme
-        if (optimum := LinearRelaxation(programme).best(programme.costs)) is None:
+        joint = JointModel(batch, (), batch.no_forms, unbuilt=batch.sets)
+        programme = joint.programme
+        lower = np.where(programme.costs < 0, programme.lower.clip(least), programme.lower)
+        programme = replace(programme, lower=lower)
+        likely = np.ones(programme.width, dtype=bool)
+        likely[: math.prod(shape)] = _likely_columns(batch).ravel()
+        if (optimum := sifted_optimum(programme, likely)) is None:
             return None
         shares = optimum.x[: math.prod(shape)].reshape(shape)
         tolerance = 1e-4 * max(abs(optimum.value), scale)
         if budget.remaining < 0.8 * budget.time_limit or not _refined(batch, shares, tolerance):
             break
     assert optimum is not None
-    bound = -optimum.value if abs(optimum.value) > 1e-9 * scale else 0.0
-    return MeanForm(bound, shares, optimum.reduced_costs[: shares.size].reshape(shape))
+    is_zero = abs(optimum.value) <= 1e-9 * scale or -optimum.value <= least * (1 + 1e-6)
+    bound = 0.0 if is_zero else -optimum.value
+    reduced_costs = optimum.reduced_costs[: shares.size].reshape(shape)
+    return MeanForm(bound, shares, reduced_costs, reduced_costs + joint.use_prices(optimum.prices))
+
+
+def _likely_columns(batch: Batch) -> Bools:
+    """Parts × columns: what would help each part most by itself, and a sample of the rest.
+
+    With passages it is everything, since the price of one item says little about its passage.
+    """
+    likely = np.full((len(batch.parts), len(batch.columns)), batch.blueprint.has_passages)
+    rng = np.random.default_rng(0)
+    for part, own in zip(batch.parts, likely, strict=True):
+        needed = batch.sets * part.blueprint.lengths[1]
+        losses = part.features[batch.columns] @ part.objective.cuts()[0].mean(axis=0)
+        own[losses.argsort(kind="stable")[: 2 * needed]] = True
+        own[rng.permutation(len(own))[: needed + _SPARE_ITEMS]] = True
+    return likely
 
 
 def _refined(batch: Batch, shares: Floats, tolerance: float) -> bool:
@@ -139,7 +167,9 @@ def _rounded_set(
     offered = np.flatnonzero(allowed.any(axis=0) & available)
     free = range(len(forms), len(forms) + len(batch.parts))
     joint = JointModel(batch, free, forms, offered=offered, allowed=allowed)
-    gains = (behind + 0.1 * rng.random(behind.shape)) * batch.is_item
+    # The dearest go first, so that what the last set cannot take is cheap to replace.
+    urgency = 1 + np.sqrt(mean.worth.clip(0) / max(mean.worth.max(), 1e-9))
+    gains = (behind * urgency + 0.1 * rng.random(behind.shape)) * batch.is_item
     costs = np.zeros(joint.programme.width)
     costs[joint.programme.columns.integers] = gains[:, offered].ravel()
     seconds = budget.remaining / 4

@@ -34,8 +34,8 @@ class _Rows(NamedTuple):
 class JointModel:
     """Maximises minus the loss of the worst of the `free` forms, beside those that are `fixed`.
 
-    The variables are each form's items and passages, each form's shortfalls, the loss, and last
-    what pairs of tests share.
+    The variables are each form's items and passages, each form's shortfalls, the loss, each
+    path's shortfalls, and last what pairs of tests share.
     """
 
     batch: Batch
@@ -64,7 +64,7 @@ class JointModel:
         weights = self._weights
         owed = self._uses_owed
         use = np.where(owed > 0, owed, -math.inf)[self.limited], self._uses_left[self.limited]
-        joint = stacked(self._each_form(), weights, self.limited, use, shared=1)
+        joint = stacked(self._each_form, weights, self.limited, use, shared=1)
         most = (self._uses_left / weights[:, None]).clip(0, 1)
         least = np.outer((len(weights) == 1) / weights, owed)
         if self.kept is not None:
@@ -75,10 +75,13 @@ class JointModel:
         upper = np.minimum(joint.upper, np.append(most, joint.upper[most.size :]))
         integers = count * len(self._columns)
         joint = replace(joint, lower=lower, upper=upper, items=integers, integers=integers)
+        first_path_row = joint.height
         if added := [*self._path_rows(), *self._panel_rows(), *self._overlap_rows()]:
             matrices, lowers, uppers = zip(*added, strict=True)
             rows = _widened(sparse.vstack(matrices), joint.width)
             joint = with_rows(joint, rows, (np.concatenate(lowers), np.concatenate(uppers)))
+        if self.batch.has_soft_paths:
+            joint = self._with_path_costs(joint, first_path_row)
         if self.pairs:
             return self._with_pairs(joint)
         only_mean = self.batch.max_overlap is not None and not count and self.batch.tests > 1
@@ -93,14 +96,33 @@ class JointModel:
     def solution(self, forms: Bools) -> Floats:
         """The reverse of `forms`, where no set is left unbuilt."""
         inside = forms[:, self._columns]
-        loss = self.batch.losses(forms, self.free).max()
+        loss, path_shortfalls = self._loss_with_paths(forms)
         parts = map(self.batch.part_of, self.free)
         shortfalls = [
             part.shortfalls(form[None])[0] for part, form in zip(parts, forms, strict=True)
         ]
         held = {test: inside[self._tests == test].any(axis=0) for test in set(self._tests.tolist())}
         shared = [(held[one] & held[other])[self.shareable] for one, other in self.pairs]
-        return np.concatenate([*inside, *shortfalls, [loss], *shared])
+        return np.concatenate([*inside, *shortfalls, [loss], path_shortfalls, *shared])
+
+    def _loss_with_paths(self, free: Bools) -> tuple[float, Floats]:
+        """The loss that these free forms give, and the shortfalls of the paths through them."""
+        batch = self.batch
+        loss = batch.own_losses(free, self.free).max()
+        if not batch.has_soft_paths:
+            return loss, np.zeros(0)
+        forms = np.zeros((batch.forms, len(batch.columns)), dtype=bool)
+        forms[: len(self.fixed)] = self.fixed
+        forms[self.free] = free
+        violations = []
+        for rules, modules in batch.paths_through(self.free):
+            violations.append(rules.violations(forms[modules])[rules.weights > 0])
+            costs = rules.penalty(forms[modules]) / np.array(
+                [batch.part_of(m).unit for m in modules]
+            )
+            loss = max(loss, (batch.own_losses(forms[modules], modules.tolist()) + costs).max())
+        under = np.concatenate(violations)
+        return loss, np.append(under, -under).clip(0)
 
     @property
     def passages(self) -> Ints:
@@ -123,6 +145,13 @@ class JointModel:
         """Among the columns offered, those whose use needs a row. A lone form needs only bounds."""
         binding = (self._uses_left > 0) & (self._uses_left < self._weights.sum())
         return np.flatnonzero((binding | (self._uses_owed > 0)) & (len(self._weights) > 1))
+
+    def use_prices(self, prices: Floats) -> Floats:
+        """From the prices of the rows: what each column's limit on use charges a fractional set."""
+        first = sum(one.height for one in self._each_form)
+        charged = np.zeros(len(self._columns))
+        charged[self.limited] = prices[first : first + len(self.limited)] * self.unbuilt
+        return charged
 
     @cached_property
     def reusable(self) -> Ints:
@@ -164,6 +193,7 @@ class JointModel:
     def _uses_owed(self) -> Floats:
         return np.asarray(self.batch.min_use - self.fixed.sum(axis=0))[self._columns]
 
+    @cached_property
     def _each_form(self) -> list[Programme]:
         """Their own programmes, with bounds on the loss that suit them all."""
         parts = [self.batch.part_of(number) for number in self._numbers]
@@ -197,6 +227,39 @@ class JointModel:
                 np.isin(self._numbers, modules), rules.coefficients[self._columns].T
             )
             yield _Rows(rows, rules.lower - held, rules.upper - held)
+
+    def _with_path_costs(self, joint: Programme, first_row: int) -> Programme:
+        """Add two shortfalls for each soft row of a path. The rows that keep the loss above that of
+        each module on the path are then repeated, with what those shortfalls cost.
+        """
+        paths = list(self.batch.paths_through(self._numbers))
+        weights = sparse.csr_array(sparse.block_diag([rules.weights[None] for rules, _ in paths]))
+        soft = np.flatnonzero(weights.sum(axis=0))
+        costs = sparse.hstack([weights[:, soft]] * 2, format="csr")
+        most = np.tile(np.concatenate([rules.largest_violations for rules, _ in paths]), 2)
+        blocks = []
+        limits = []
+        for at, (_, modules) in enumerate(paths):
+            for module in modules.tolist():
+                rows, limit = self._loss_rows(joint, module)
+                per_row = np.full((len(limit), 1), 1 / self.batch.part_of(module).unit)
+                blocks.append([rows, sparse.kron(per_row, costs[[at]])])
+                limits.append(limit)
+        least_unit = min(part.unit for part in self.batch.parts)
+        headroom = (costs @ most).max() / least_unit + np.abs(np.concatenate(limits)).max()
+        joint = replace(joint, upper=joint.upper + headroom * (joint.costs < 0))
+        signs = picking(first_row + soft, joint.height).T
+        joint = with_columns(joint, np.zeros(len(most)), (0, most), sparse.hstack([signs, -signs]))
+        return with_rows(joint, sparse.block_array(blocks), (-math.inf, np.concatenate(limits)))
+
+    def _loss_rows(self, joint: Programme, form: int) -> tuple[sparse.csr_array, Floats]:
+        """Rows, and their upper bounds, which say that the loss is at least this form's own."""
+        if form not in self._numbers:
+            own = self.batch.own_losses(self.fixed[[form]], [form])
+            return sparse.csr_array(joint.costs[None]), -own
+        end = sum(one.height for one in self._each_form[: self._numbers.index(form) + 1])
+        cuts = slice(end - len(self.batch.part_of(form).objective.cuts()[1]), end)
+        return joint.matrix[cuts], joint.row_upper[cuts]
 
     def _panel_rows(self) -> Iterator[_Rows]:
         """No column is in two modules of a panel."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from shadowcat.assembly.specification import Specification
 from shadowcat.assembly.stages import Stages
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.diagnosis.implied_length import with_implied_length
-from shadowcat.errors import InputError, Problems
+from shadowcat.errors import InputError, Problems, listing
 
 _SHORTFALL_GAP = 0.01
 
@@ -34,6 +35,9 @@ class PartLayout:
     stages: Stages | None = None
     """If the parts are the modules of a panel."""
     of_paths: Blueprint | None = None
+    """What every path must meet."""
+    of_each_path: Sequence[Blueprint] = ()
+    """The same with each path's own rules. Paths with the same rules share a blueprint."""
 
     @classmethod
     def of(
@@ -58,7 +62,10 @@ class PartLayout:
                 own.objective()  # so that what is wrong with it is reported with the part's name
                 plans.append(Plan(part.name, _bounded(rulebook.of_part(part), own), own))
         problems.raise_any()
-        return cls(spec, tuple(plans), stages, _hard(rulebook.of_paths()) if stages else None)
+        if not stages:
+            return cls(spec, tuple(plans))
+        paths = [[stages.names[module] for module in path] for path in stages.paths]
+        return cls(spec, tuple(plans), stages, rulebook.of_paths(), rulebook.of_each_path(paths))
 
     @property
     def is_comparable(self) -> bool:
@@ -69,6 +76,22 @@ class PartLayout:
         one_length = len({plan.blueprint.lengths for plan in self.plans}) == 1
         all_maximin = all(plan.spec.settings.objective == "maximin" for plan in self.plans)
         return len(self.plans) == 1 or (one_length and all_maximin)
+
+    @property
+    def notes(self) -> list[str]:
+        """What looks odd in the rules of any part or path, or in the modules' aims."""
+        blueprints = [*(plan.blueprint for plan in self.plans), *filter(None, [self.of_paths])]
+        blueprints += self.of_each_path
+        notes = list(dict.fromkeys(note for each in blueprints for note in each.notes))
+        for stage in self.stages.members if self.stages else ():
+            plans = [self.plans[module] for module in stage]
+            aims = {(p.spec.settings.theta, p.spec.settings.target) for p in plans}
+            if len(plans) > len(aims) == 1 and plans[0].spec.settings.theta:
+                notes.append(
+                    f"The modules {listing(plan.name for plan in plans)} all aim at the same"
+                    " abilities. Give each its own theta, or take theta out of [assembly]."
+                )
+        return notes
 
     @property
     def gap(self) -> float:
@@ -110,13 +133,3 @@ def _bounded(blueprint: Blueprint, spec: Specification) -> Blueprint:
     if not (blueprint.has_length or (spec.settings.attribute and spec.settings.target)):
         raise InputError("it has no length", "give it one, such as length = 10")
     return blueprint
-
-
-def _hard(of_paths: Blueprint) -> Blueprint:
-    """A shortfall counts against a form's objective, and a path has none."""
-    problems = Problems()
-    for name, file, row in {c.origin: None for c in of_paths.clauses if not c.is_hard}:
-        fix = "leave its WEIGHT blank, or name modules in APPLIES_TO, with bounds that suit them"
-        problems.add(f"{name} is soft, and a rule for whole paths must be hard", fix, file, row)
-    problems.raise_any()
-    return of_paths

@@ -10,6 +10,7 @@ import numpy as np
 from shadowcat.arrays import Bools, Ints
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget, Stop
+from shadowcat.assembly.guide import Guide
 from shadowcat.assembly.initial_forms import initial_forms
 from shadowcat.assembly.joint import MOST_VARIABLES, JointModel, variable_count
 from shadowcat.assembly.passage_tree import PassageTree
@@ -25,7 +26,7 @@ _FAILURES_TO_EVICT = 6
 _TINY, _SMALL = 150, 3000
 """Variables of the joint model: solved exactly at once, and worth trying now and then."""
 _PART_EFFORT = 300
-_OF_ONE_PART = 0.6
+_OF_ONE_PART = 0.8
 """How often the forms picked are all of one part, and so can be evened out."""
 _LONGEST_WAIT = 4.0
 """Seconds for one solve, which someone who presses Ctrl-C may have to sit through."""
@@ -80,6 +81,10 @@ class NeighbourhoodSearch:
         """Its swaps with the pool since then."""
         self._tabu = np.full(batch.forms, NOTHING)
         """The item that each form evicted last, which no swap may bring in."""
+        self._guide = None
+        if Guide.suits(batch):
+            scale = max(abs(self._bound), batch.objective.scale) or 1.0
+            self._guide = Guide(batch, self._mean, self._bound + 0.1 * gap * scale, scale)
 
     def run(self) -> Outcome:
         """Search until the gap is proven, progress stalls, or time runs out."""
@@ -109,7 +114,9 @@ class NeighbourhoodSearch:
             self._best_loss = loss
         value = self._batch.objective.value
         bound = min(self._bound, self._best_loss)
-        min_gain = max(self._gap, 1e-6) * self._scale / 2
+        # Close to the gap, less progress is reason enough to go on.
+        to_go = (self._best_loss - bound) / self._scale - self._gap
+        min_gain = max(min(self._gap, to_go), self._gap / 10, 1e-6) * self._scale / 2
         self._budget.record(value(self._best_loss), value(bound), min_gain)
 
     def _search(self) -> Stop:
@@ -135,15 +142,22 @@ class NeighbourhoodSearch:
         passages = batch.blueprint.has_passages
         # A solver is poor at hitting a target to the last decimal, and swaps cannot move passages.
         has_targets = all(part.objective.target is not None for part in batch.parts)
-        priority, due = (0.3, 1500) if has_targets and not passages else (1.0, 150)
+        priority, due = (0.3, 1500.0) if has_targets and not passages else (1.0, 150.0)
+        if self._guide and not passages:  # A solve helps only a few forms, and ignores the guide.
+            priority = min(5 / batch.forms, 1.0)
+            due = 150 / priority
         operators = [
-            _Operator(self._swap_with_pool, 12),
+            _Operator(self._swap_with_pool, 12, 0.5 if self._guide else 1.0),
             _Operator(self._solve_part, _PART_EFFORT, priority, due=due),
         ]
         if batch.forms > 1:
             # Parts start from their mean forms' items, and so gain most by trading those.
             priority = 1.0 if len(batch.parts) == 1 or passages else 4.0
             operators.append(_Operator(lambda: self._swap(self._pick_forms(2)), 8, priority))
+        if self._guide:
+            operators.append(_Operator(self._help_a_part, 8))
+        if self._guide and batch.paths:
+            operators.append(_Operator(self._make_room, 8))
         size = variable_count(batch)
         if size <= _SMALL or batch.forms == 1 or (not self._gap and size <= MOST_VARIABLES):
             early = size <= _TINY or (passages and batch.forms == 1)
@@ -155,6 +169,7 @@ class NeighbourhoodSearch:
         self.forms = self._best.copy()
         self.losses = self._batch.losses(self.forms)
         self._tabu[:] = NOTHING
+        self._guide = None
         hopeful = list(range(self._batch.forms))
         while hopeful and self._budget.remaining:
             form = max(hopeful, key=self.losses.item)
@@ -162,14 +177,10 @@ class NeighbourhoodSearch:
             floor = before - 0.1 * self._scale
             if self._batch.part_of(form).objective.target is not None:
                 floor = max(floor, min(self._bound, before / 2))
-            if move := self._swaps_open_to([form]).improvement(floor, depth=2):
-                self._make(move, [form])
-            if self.losses[form] <= before:
+            move = self._swaps_open_to([form]).improvement(floor, depth=2)
+            if move and self._accept_if_better(self._after(move, [form]), [form]):
                 self._best = self.forms.copy()
                 self._record()
-            else:
-                self.forms[form] = self._best[form]
-                self.losses[form] = before
             if before - self.losses[form] <= max(self._gap, 1e-4) * self._scale:
                 hopeful.remove(form)
 
@@ -180,7 +191,8 @@ class NeighbourhoodSearch:
     def _pick_forms(self, count: int) -> list[int]:
         """One of the worst forms, and others at random. Half the time a lone other is the best."""
         worst_first = (-self.losses).argsort(kind="stable")
-        first = worst_first[min(self._rng.geometric(0.6) - 1, len(worst_first) - 1)]
+        rank = self._rng.geometric(0.3 if self._guide else 0.6) - 1
+        first = worst_first[min(rank, len(worst_first) - 1)]
         size = len(self._batch.parts)
         if size > 1 and self._batch.sets > 1 and self._rng.random() < _OF_ONE_PART:
             worst_first = worst_first[worst_first % size == first % size]
@@ -212,9 +224,31 @@ class NeighbourhoodSearch:
     def _far_from_bound(self, loss: float) -> bool:
         return loss - self._bound > 0.05 * self._scale
 
-    def _swaps_open_to(self, involved: list[int]) -> SwapNeighbourhood:
+    def _swaps_open_to(self, involved: list[int], barred: Ints | None = None) -> SwapNeighbourhood:
         costs = self._mean.reduced_costs[involved[0] % len(self._batch.parts)]
-        return SwapNeighbourhood(self._batch, self.forms, involved, costs, self._tabu, self._rng)
+        tabu = self._tabu if barred is None else np.append(self._tabu, barred)
+        asked = involved, costs, tabu, self._guide
+        return SwapNeighbourhood(self._batch, self.forms, *asked, self._rng)
+
+    def _help_a_part(self) -> bool:
+        """Swap for the sake of a part's average form, in whichever of its forms."""
+        assert self._guide
+        self._guide.adapt(self.forms, self._best_loss)
+        involved = self._guide.pick_forms(self.forms, self._rng)
+        move = self._swaps_open_to(involved).improvement(self._bound, 2) if involved else None
+        if move:
+            self._make(move, involved)
+        return bool(move)
+
+    def _make_room(self) -> bool:
+        """Have a module beside one of the worst take up less of what their paths allow."""
+        assert self._guide
+        size = len(self._batch.parts)
+        form = self._pick_forms(1)[0] // size * size + int(self._rng.integers(size))
+        swaps = self._swaps_open_to([form], self._guide.wanted_elsewhere(form))
+        if move := swaps.room(self._bound - 0.1 * self._scale, self._bound):
+            self._make(move, [form])
+        return bool(move)
 
     def _swap(self, involved: list[int]) -> bool:
         before = self.losses[involved].max()
@@ -228,11 +262,19 @@ class NeighbourhoodSearch:
         self._failures[gained] = 0
         return bool(self.losses[involved].max() < before)
 
+    def _after(self, move: Swaps, involved: list[int]) -> Bools:
+        """The forms involved, as a move leaves them."""
+        forms = swapped(self.forms[involved], list(range(len(involved))), move)
+        leaders = np.array([self._batch.part_of(form).leader_of for form in involved])
+        return np.take_along_axis(forms, leaders, axis=1)
+
     def _make(self, move: Swaps, involved: list[int]) -> None:
-        self.forms = swapped(self.forms, involved, move)
-        for form in involved:
-            self.forms[form] = self.forms[form, self._batch.part_of(form).leader_of]
-        self.losses[involved] = self._batch.losses(self.forms[involved], involved)
+        self._put(self._after(move, involved), involved)
+
+    def _put(self, forms: Bools, involved: list[int]) -> None:
+        self.forms[involved] = forms
+        affected = self._batch.affected_by(involved)
+        self.losses[affected] = self._batch.losses(self.forms, affected)
 
     def _solve_part(self) -> bool:
         """Free some of a few forms' items and passages, and offer them some from the pool."""
@@ -311,9 +353,12 @@ class NeighbourhoodSearch:
 
     def _accept_if_better(self, forms: Bools, involved: list[int]) -> bool:
         self._batch.add_cuts(forms, involved)
-        losses = self._batch.losses(forms, involved)
-        if losses.max() >= self.losses[involved].max() - 1e-9 * self._scale:
-            return False
-        self.forms[involved] = forms
-        self.losses[involved] = losses
-        return True
+        former = self.forms[involved]
+        before = self.losses.copy()
+        self._put(forms, involved)
+        changed = self.losses != before
+        changed[involved] = True
+        if self.losses[changed].max() < before[changed].max() - 1e-9 * self._scale:
+            return True
+        self._put(former, involved)
+        return False

@@ -46,6 +46,18 @@ class Objective(ABC):
         """Make the cuts touch the loss at these forms' totals. Returns whether they changed."""
         return False
 
+    def relevance(self, middle: Floats, apart: Floats) -> Floats:
+        """From 0 to 1, how exactly each total must be met to even out two forms, which lie `apart`
+        on either side of a `middle`. One that is far from limiting the loss may stray.
+        """
+        if not self.is_linear or self.target is not None:
+            return np.ones(len(middle))
+        slopes, offsets = self.cuts()
+        pieces = slopes @ middle + offsets
+        slack = pieces.max() - pieces
+        gain = max(float((np.abs(slopes @ apart) - slack).max()), 1e-12)
+        return np.asarray(((slopes != 0) * (gain / (gain + slack))[:, None]).max(axis=0))
+
     def value(self, loss: float) -> float:
         """The quantity that users see."""
         return (-loss if self.maximised else loss) + 0.0  # never −0.0

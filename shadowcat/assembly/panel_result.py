@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from shadowcat.arrays import Floats
-from shadowcat.assembly.conversion import conversion_table
+from shadowcat.assembly.batch import anchored
+from shadowcat.assembly.conversion import (
+    categories_of,
+    conversion_table,
+    panel_classification_table,
+)
 from shadowcat.assembly.parts_result import Parts, rules_table
-from shadowcat.assembly.result import PANEL_TABLES, TABLES, labelled
+from shadowcat.assembly.result import PANEL_TABLES, labelled
 from shadowcat.assembly.routing import Router
+from shadowcat.assembly.settings import EACH_PATH
 from shadowcat.assembly.stages import Route, Stages, population_grid
 from shadowcat.blueprint.audit import Audit, audit
-from shadowcat.errors import InputError
-
-EACH_PATH = "each path"
 
 
 class Panels(Parts):
@@ -91,7 +94,12 @@ class Panels(Parts):
 
     @cached_property
     def classification(self) -> pd.DataFrame:
-        raise InputError("panels have no table of classification", "use precision or conversion")
+        """Each panel's accuracy and consistency at the cut scores, by the same recursion."""
+        scoring = self._with_cuts()
+        by_path = self.conversion.groupby(["form", "path"], sort=False)
+        categories = np.concatenate([categories_of(table) for _, table in by_path])
+        of_panel = [categories[self.conversion["form"] == n + 1] for n in range(self.batch.sets)]
+        return panel_classification_table(scoring, self.routers, of_panel)
 
     def precision_at(self, theta: Floats) -> pd.DataFrame:
         """At these abilities: the error of the estimates in `conversion`, and each path's share."""
@@ -122,24 +130,37 @@ class Panels(Parts):
         return float(np.sqrt((errors**2 @ weights).mean()))
 
     @cached_property
+    def _path_audits(self) -> dict[str, Audit]:
+        """For each path, that of all its rules, in all the panels."""
+        count = len(self.batch.paths)
+        paths = enumerate(self.batch.paths)
+        return {p.name: audit(p.rules.blueprint, self.path_tests[at::count]) for at, p in paths}
+
+    @cached_property
     def audit(self) -> Audit:
         """That of each row of `paths`, which also breaks whatever one of its modules does."""
-        whole = audit(self.batch.paths[0].rules.blueprint, self.path_tests)
-        modules = list(self.audits.values())
-        broken = [
-            (*own, *(name for module in path for name in modules[module].broken[form - 1]))
-            for own, (form, _, path) in zip(whole.broken, self._each_path(), strict=True)
-        ]
+        assert self.layout.of_paths
+        whole = audit(anchored(self.layout.of_paths, self.spec), self.path_tests)
+        broken = []
+        for form, _, path in self._each_path():
+            audits = [self._path_audits[self.stages.name_of(path)]]
+            audits += [self.audits[self.stages.names[module]] for module in path]
+            broken.append(tuple(name for each in audits for name in each.broken[form - 1]))
         return Audit(whole.blueprint, tuple(broken), whole.spread)
 
     @cached_property
     def rules(self) -> pd.DataFrame:
-        return rules_table({EACH_PATH: self.audit} | self.audits)
+        """Under a path's own name stands only what is not asked of every path."""
+        table = rules_table({EACH_PATH: self.audit} | self._path_audits | self.audits)
+        of_paths = table[~table["applies_to"].isin(list(self.audits))]
+        repeats = of_paths.groupby(["rule", "subject", "lower", "upper"], dropna=False)
+        general = repeats["applies_to"].transform("first") == EACH_PATH
+        repeated = of_paths.index[general & (of_paths["applies_to"] != EACH_PATH)]
+        return table.drop(index=repeated).reset_index(drop=True)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        names = [name for name in TABLES + PANEL_TABLES if name != "classification"]
-        return {name: getattr(self, name) for name in names}
+        return super().tables | {name: getattr(self, name) for name in PANEL_TABLES}
 
     @property
     def summary(self) -> dict[str, Any]:

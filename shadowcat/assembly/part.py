@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ class Part:
     programme: Programme
     objective: Objective
     name: str = ""
+    unit: float = 1.0
+    """How much of the objective that the user asked for makes a unit of loss."""
 
     def with_blueprint(self, blueprint: Blueprint) -> Part:
         return replace(self, blueprint=blueprint, programme=compile_programme(blueprint))
@@ -33,7 +35,7 @@ class Part:
         """The part whose loss, soft rules included, is its shortfall from the `best` loss."""
         shortfall = Shortfall.of(self.objective, best)
         programme = replace(self.programme, costs=self.programme.costs / shortfall.unit)
-        return replace(self, objective=shortfall, programme=programme)
+        return replace(self, objective=shortfall, programme=programme, unit=shortfall.unit)
 
     @cached_property
     def columns(self) -> Ints:
@@ -73,11 +75,7 @@ class Part:
 
     @cached_property
     def row_weights(self) -> Floats:
-        """What a unit of violation costs in each soft row; 0 for a hard row."""
-        entries = self.programme.by_column[self.programme.columns.shortfalls].tocoo()
-        weights = np.zeros(self.programme.height)
-        weights[entries.col] = -self.programme.costs[self.programme.columns.shortfalls][entries.row]
-        return weights
+        return _row_weights(self.programme)
 
     @cached_property
     def led_features(self) -> Floats:
@@ -116,17 +114,28 @@ class Part:
         return np.asarray(self.violations(forms) @ signs.T).clip(0)
 
 
+def _row_weights(programme: Programme) -> Floats:
+    """What a unit of violation costs in each soft row; 0 for a hard row."""
+    entries = programme.by_column[programme.columns.shortfalls].tocoo()
+    weights = np.zeros(programme.height)
+    weights[entries.col] = -programme.costs[programme.columns.shortfalls][entries.row]
+    return weights
+
+
 @dataclass(frozen=True, eq=False)
 class PathRules:
-    """Hard rules on the sum of a path's modules: `lower` ≤ sum @ `coefficients` ≤ `upper`."""
+    """Rules on the sum of a path's modules: `lower` ≤ sum @ `coefficients` ≤ `upper`."""
 
     blueprint: Blueprint
     coefficients: sparse.csr_array
     """Columns × rows."""
     lower: Floats
     upper: Floats
+    weights: Floats
+    """0 for a hard row."""
     is_required: Bools
     is_barred: Bools
+    _led: dict[Part, sparse.csr_array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, blueprint: Blueprint) -> PathRules:
@@ -135,14 +144,37 @@ class PathRules:
         has_minus = programme.matrix.minimum(0).sum(axis=1) < 0
         is_stated = np.array([clause is not None for clause in programme.origins])
         rows = np.flatnonzero(is_stated | ~has_minus)
-        required = programme.lower > 0
-        barred = programme.upper == 0
+        columns = programme.columns.integers
+        required = programme.lower[columns] > 0
+        barred = programme.upper[columns] == 0
         # No one module can keep a bound on a path's column, so it becomes a row.
         bounds = sparse.csr_array(np.array([required, barred], dtype=float))
-        matrix = sparse.vstack([programme.matrix[rows], bounds])
+        matrix = sparse.vstack([programme.matrix[rows][:, columns], bounds])
         lower = np.append(programme.row_lower[rows], [required.sum(), -math.inf])
         upper = np.append(programme.row_upper[rows], [math.inf, 0])
-        return cls(blueprint, sparse.csr_array(matrix.T), lower, upper, required, barred)
+        weights = np.append(_row_weights(programme)[rows], [0, 0])
+        return cls(blueprint, sparse.csr_array(matrix.T), lower, upper, weights, required, barred)
+
+    def led_by(self, part: Part) -> sparse.csr_array:
+        """The coefficients of each leader in a part, together with its followers."""
+        if part not in self._led:
+            self._led[part] = sparse.csr_array(part.followers @ self.coefficients)
+        return self._led[part]
+
+    def violations(self, modules: Bools) -> Floats:
+        """For each row, how far the modules are under it (positive) or over it (negative)."""
+        sums = modules.sum(axis=0) @ self.coefficients
+        return np.asarray(sums.clip(self.lower, self.upper) - sums)
+
+    def penalty(self, modules: Bools) -> float:
+        """What their shortfalls on soft rules cost."""
+        return float(np.abs(self.violations(modules)) @ self.weights)
+
+    @cached_property
+    def largest_violations(self) -> Floats:
+        """For each soft row, what no modules can miss it by."""
+        reach = abs(self.coefficients).sum(axis=0) + np.maximum(self.lower, -self.upper).clip(0)
+        return np.asarray(reach[self.weights > 0])
 
 
 @dataclass(frozen=True, eq=False)

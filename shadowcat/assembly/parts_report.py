@@ -9,6 +9,7 @@ from shadowcat.assembly.report import (
     AUDIT,
     MOST_SPREAD,
     TOTALS,
+    classification_parts,
     facts_of,
     items_part,
     overlap_parts,
@@ -78,7 +79,8 @@ def _information(result: Parts, noun: str) -> Chapter:
 
 
 def _last_parts(result: Parts) -> list[Chapter]:
-    return [rules_chapter(result.rules, AUDIT), *overlap_parts(result), search_part(result)]
+    rules = rules_chapter(result.rules, AUDIT)
+    return [*classification_parts(result), rules, *overlap_parts(result), search_part(result)]
 
 
 def _of_panels(label: str) -> str:
@@ -87,10 +89,9 @@ def _of_panels(label: str) -> str:
 
 
 def _notes(result: Parts) -> list[str]:
-    notes = result.outcome.stop.notes + soft_rule_notes(result.rules)
+    notes = result.outcome.stop.notes + soft_rule_notes(result.rules) + result.layout.notes
     totals = result.totals.set_index("part")
-    for name, blueprint, spec in result.layout.plans:
-        notes += blueprint.notes
+    for name, _, spec in result.layout.plans:
         if spec.ignored:
             notes.append(
                 f"In {name}, the objective {spec.goal} has no use for {listing(spec.ignored)}."
@@ -106,8 +107,7 @@ def _notes(result: Parts) -> list[str]:
             f" {apart.information:.0%} less information than another. To match them, give the part"
             " the objective parallel, and several abilities in theta."
         )
-    notes += result.layout.of_paths.notes if result.layout.of_paths else ()
-    return list(dict.fromkeys(notes))
+    return notes
 
 
 def _routing_notes(result: Panels) -> list[str]:

@@ -180,13 +180,19 @@ def _scores(result: Assembly) -> list[Chapter]:
             "From raw score to result", text, [figure], table if result.batch.forms == 1 else None
         )
     ]
-    if scoring.overall:
-        text = (
-            "Shares of the population, worked out from the items' curves. Lee's method is for"
-            " scoring by the table, and Rudner's for scoring by the pattern of answers."
-        )
-        parts.append(Chapter("Classification", text, table=result.classification))
-    return parts
+    return parts + classification_parts(result)
+
+
+def classification_parts(result: Assembly) -> list[Chapter]:
+    if not (result.scoring and result.scoring.overall):
+        return []
+    text = (
+        "Shares of the population, worked out from the items' curves. Lee's method is for"
+        " scoring by the table"
+    )
+    text += "." if result.batch.paths else ", and Rudner's for scoring by the pattern of answers."
+    table = result.classification.dropna(axis="columns", how="all")
+    return [Chapter("Classification", text, table=table)]
 
 
 def overlap_parts(result: Assembly) -> list[Chapter]:

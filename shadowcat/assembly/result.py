@@ -150,15 +150,14 @@ class Assembly(Result):
         spec = self.layout.plans[form % len(self.batch.parts)].spec
         test = self.tests[form]
         chosen = self.outcome.forms[[form]]
-        loss = part.losses(chosen).item()
+        loss = self.batch.losses(self.outcome.forms, [form]).item()
         row: dict[str, Any] = {"length": len(test), "objective": part.objective.value(loss)}
-        unit = 1.0
         if isinstance(relative := part.objective, Shortfall):
-            unit = relative.unit
             row["objective"] = relative.own_value(loss)
             row |= {"own_bound": relative.own_value(0), "shortfall": loss}
-        if part.row_weights.any():
-            row["soft_cost"] = part.penalties(chosen).item() * unit
+        if part.row_weights.any() or self.batch.has_soft_paths:
+            cost = part.penalties(chosen) + self.batch.path_costs(self.outcome.forms, [form])
+            row["soft_cost"] = cost.item() * part.unit
         return row | {name: values[test].sum() for name, values in spec.quantities.items()}
 
     @cached_property
@@ -204,10 +203,13 @@ class Assembly(Result):
     @cached_property
     def classification(self) -> pd.DataFrame:
         """Each form's accuracy and consistency at the cut scores."""
+        table = classification_table(self._with_cuts(), self.tests, self.conversion)
+        return labelled(table, self.labels)
+
+    def _with_cuts(self) -> Scoring:
         if not (self.scoring and self.scoring.overall):
             raise InputError("the model has no cut scores in one dimension", "set scale.cuts")
-        table = classification_table(self.scoring, self.tests, self.conversion)
-        return labelled(table, self.labels)
+        return self.scoring
 
     @cached_property
     def audit(self) -> Audit:

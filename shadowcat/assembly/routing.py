@@ -104,6 +104,11 @@ class Router:
             reached = self._next_stage(reached, theta)
         return reached
 
+    def outcomes(self, points: Floats) -> Floats:
+        """The same as one table, in the order of the stages' paths, for abilities × 1."""
+        chances = self.chances(points[:, 0])
+        return np.vstack([chances[path] for path in self._stages.paths])
+
     def _settle(self) -> None:
         """Stage by stage, since the cuts that give stated shares depend on the earlier ones."""
         routing = self._settings.routing

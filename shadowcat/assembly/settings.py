@@ -8,14 +8,19 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError, field_validator
 
 from shadowcat.errors import suggest
+from shadowcat.files.table import MISSING
 from shadowcat.irt.priors import FARTHEST
-from shadowcat.section import Keyword, Listed, Names, Numbers, Section, settings_key
+from shadowcat.section import Keyword, Length, Listed, Names, Numbers, Section, settings_key
 
 MOST_FORMS = 500
 MOST_ABILITIES = 100
 MOST_PARTS = 50
 EACH_PART = ("each part", "each module")
 """What APPLIES_TO says of a rule that holds in every part."""
+EACH_PATH = "each path"
+ANY_MODULE = "*"
+"""In the name of a path."""
+_RESERVED = ("", "na", ANY_MODULE, EACH_PATH, *EACH_PART)
 
 GoalName = Literal[
     "information", "parallel", "maximin", "target", "expected-score", "reference", "minimise",
@@ -56,7 +61,7 @@ class PartSettings(ObjectiveSettings):
     """One [[assembly.part]]: a kind of form, or with a `stage` a module of a panel."""
 
     name: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1, max_length=40)]
-    length: Annotated[tuple[int, ...], Listed] | None = None
+    length: Length = None
     stage: int | None = Field(None, ge=1)
     next: Names = ()
     score_cuts: Annotated[tuple[int, ...], Listed] = ()
@@ -64,20 +69,11 @@ class PartSettings(ObjectiveSettings):
     @field_validator("name")
     @classmethod
     def _usable_in_lists(cls, name: str) -> str:
-        if re.search("[,;|>]", name) or name.strip().casefold() in ("", *EACH_PART, "na"):
-            raise ValueError("must hold none of , ; | > and be neither 'each part' nor 'NA'")
+        if re.search("[,;|>]", name):
+            raise ValueError("must hold none of , ; | >")
+        if name.strip() in MISSING or name.strip().casefold() in _RESERVED:
+            raise ValueError(f"cannot be {name!r}, which has another meaning in APPLIES_TO")
         return name.strip()
-
-    @field_validator("length")
-    @classmethod
-    def _as_range(cls, length: tuple[int, ...] | None) -> tuple[int, ...] | None:
-        if length is not None and not (len(length) in (1, 2) and 1 <= length[0] <= length[-1]):
-            raise ValueError("must be a whole number from 1, or a range such as [20, 40]")
-        return length
-
-    @property
-    def lengths(self) -> tuple[int, int] | None:
-        return (self.length[0], self.length[-1]) if self.length else None
 
 
 class RoutingSettings(Section):

@@ -70,7 +70,8 @@ class Specification:
             return "none"
         if len(self.pool.dimensions) > 1:
             return "a-optimal"
-        if settings.theta or settings.weights:
+        # At a single ability, raising the worst form's information is what makes the forms alike.
+        if settings.weights or len(settings.theta or ()) == 1:
             return "information"
         if self.module_theta is not None:
             return "maximin"
@@ -209,8 +210,16 @@ def _attribute_total(spec: Specification) -> Objective:
     return worst_total(label, summed[:, None], maximised=spec.goal == "maximise")
 
 
+def _best_curves(spec: Specification) -> Objective:
+    """What parallel forms choose their curves by. Abilities without an objective ask for the
+    most information there, however many the forms.
+    """
+    only_theta = spec.settings.theta and not spec.settings.objective
+    return _information(spec) if only_theta else _population_variance(spec)
+
+
 def _population_variance(spec: Specification) -> Objective:
-    """The population's mean error variance, by which parallel forms choose their curves."""
+    """The population's mean error variance."""
     apart = spec.theta - spec.prior.mean
     distances = (apart @ spec.prior.precision * apart).sum(axis=1)
     return _variance(spec, np.exp((distances.min() - distances) / 2))
@@ -261,7 +270,7 @@ _WHOLE_STEPS = (-2, -1, 0, 1, 2)
 _HALF_STEPS = (-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2)
 _GOALS = {
     "information": _Goal(_information),
-    "parallel": _Goal(_population_variance, takes=("theta",), steps=_HALF_STEPS, gap=0.02),
+    "parallel": _Goal(_best_curves, takes=("theta",), steps=_HALF_STEPS, gap=0.02),
     "maximin": _Goal(_maximin, takes=("theta", "target"), steps=_WHOLE_STEPS),
     "target": _Goal(_target, ("target",), ("theta", "weights", "attribute")),
     "expected-score": _Goal(_target, ("target",)),

@@ -6,6 +6,7 @@ go into a k-d tree, which is asked for what each of some other half-moves lacks.
 moves for little more than the cost of listing n.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ SIGNS = np.array([1.0, -1.0])
 _MOST_AXES = 7
 """A k-d tree is no help with more, and information curves vary along only a few."""
 _NEIGHBOURS = 2
+MOST_EXCHANGED = 12
+_PARTNERS = 4
 
 
 class Swaps(NamedTuple):
@@ -43,6 +46,11 @@ class Swaps(NamedTuple):
         members = np.sort(np.hstack([self.leaving[moves], self.entering[moves]]), axis=1)
         repeated = (members[:, 1:] == members[:, :-1]) & (members[:, 1:] != NOTHING)
         return np.asarray(~repeated.any(axis=1))
+
+
+def with_nothing(values: Floats) -> Floats:
+    """Members × values, with a last row for `NOTHING`."""
+    return np.vstack([values, np.zeros(values.shape[1])])
 
 
 def swapped(sets: Bools, involved: list[int], move: Swaps) -> Bools:
@@ -78,6 +86,39 @@ def nearest_moves(
     found = np.hstack([left[np.asarray(partners)[query, rank]], right[query]])
     misses = ((shifts[found].sum(axis=1) - wanted) ** 2).sum(axis=1)
     return np.asarray(found[misses.argsort(kind="stable")[:most]])
+
+
+def nearest_exchanges(
+    values: Floats, leaving: Ints, entering: Ints, wanted: Floats, most: int
+) -> tuple[Swaps, Ints]:
+    """Of all the ways to trade some of a few members for as many of a few others, the `most` that
+    shift the totals of `values` most nearly as `wanted`: as swaps, and as moves made of those.
+    """
+    size = min(len(leaving), len(entering))
+    sides = [np.append(side, NOTHING)[_subsets(len(side), size)] for side in (leaving, entering)]
+    reach = 2 * float(np.linalg.norm(wanted))
+    # Subsets of different sizes are set so far apart that they are never neighbours.
+    lost, gained = (
+        np.column_stack([values[side].sum(axis=1), 2 * reach * (side != NOTHING).sum(axis=1)])
+        for side in sides
+    )
+    tree = KDTree(gained, balanced_tree=False, compact_nodes=False)
+    lacking = lost + np.append(wanted, 0)
+    distances, partners = tree.query(lacking, _PARTNERS, distance_upper_bound=reach)
+    nearest = np.argsort(distances, axis=None, kind="stable")[
+        : min(most, np.isfinite(distances).sum())
+    ]
+    chosen = sides[0][nearest // _PARTNERS], sides[1][np.ravel(partners)[nearest]]
+    swaps = Swaps(*map(np.ravel, chosen))
+    return swaps, swaps.singles.reshape(len(nearest), size)
+
+
+@cache
+def _subsets(count: int, size: int) -> Ints:
+    """In rows, those of up to `size` of the numbers below `count`, filled up with `NOTHING`."""
+    holds = np.arange(1, 2**count)[:, None] >> np.arange(count) & 1
+    members = np.where(holds[holds.sum(axis=1) <= size], np.arange(count), NOTHING)
+    return np.sort(members, axis=1)[:, count - size :]
 
 
 def _random_moves(swaps: int, depth: int, most: int, rng: np.random.Generator) -> Ints:

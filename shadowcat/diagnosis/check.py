@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,6 +42,11 @@ class Check:
     _supplies: list[Supply]
     _other_notes: Sequence[str]
     other_facts: Mapping[str, str] = field(default_factory=dict)
+
+    def with_more(self, facts: Mapping[str, str], notes: Sequence[str]) -> Check:
+        new = [note for note in notes if note not in self.notes]
+        every_fact = {**self.other_facts, **facts}
+        return replace(self, other_facts=every_fact, _other_notes=[*self._other_notes, *new])
 
     @property
     def supply(self) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """How well a fixed form sorts a population into levels, worked out from the items' curves."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +70,19 @@ def by_summed_score(
     bank: Bank, sums: Ints, cuts: Floats, prior: Prior, fixed: GridSetting | None
 ) -> Levels:
     """Lee's method: each level is given from one of the `sums`, and is true from its cut."""
+    top = int(bank.top_scores.sum())
+    given = np.searchsorted(sums, np.arange(top + 1), "right")
+    return by_outcome(partial(sum_distribution, bank), given, cuts, prior, fixed)
+
+
+def by_outcome(
+    chances_at: Callable[[Floats], Floats],
+    given: Ints,
+    cuts: Floats,
+    prior: Prior,
+    fixed: GridSetting | None,
+) -> Levels:
+    """The same for any outcomes of a test, from their chances × abilities and the level `given`."""
     points, weights = _population(prior, fixed)
-    chances = sum_distribution(bank, points)
-    true = cuts.searchsorted(points[:, 0], "right")
-    return Levels(weights, true, np.array([part.sum(axis=0) for part in np.split(chances, sums)]))
+    chances = (given == np.arange(len(cuts) + 1)[:, None]) @ chances_at(points)
+    return Levels(weights, cuts.searchsorted(points[:, 0], "right"), chances)

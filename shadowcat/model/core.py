@@ -182,6 +182,16 @@ class Model(LiveModel):
 
         Raises InfeasibleError, which names the rules in conflict, if it cannot be met.
         """
+        found = self._check_whole_test()
+        if not self.settings.assembly.part:
+            return found
+        from shadowcat.assembly.check import with_parts_proven
+        from shadowcat.assembly.layout import PartLayout
+
+        layout = PartLayout.of(self.blueprint, self.rulebook, self.settings.assembly, self.settings)
+        return with_parts_proven(found, layout)
+
+    def _check_whole_test(self) -> Check:
         from shadowcat.diagnosis.check import check
 
         if self.pool.parameters is None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError
 
 from shadowcat.adaptive.settings import AccommodationSettings, AdaptiveSettings
 from shadowcat.assembly.settings import AssemblySettings
@@ -15,7 +15,7 @@ from shadowcat.files.pool_settings import PoolSettings
 from shadowcat.files.rules import RULE_KEYS
 from shadowcat.monitoring.settings import MonitoringSettings
 from shadowcat.rotation.settings import RotationSettings
-from shadowcat.section import TableOf, settings_key
+from shadowcat.section import Length, TableOf, settings_key
 
 _LONGEST = 1_000_000
 _NAMED, _ANY_NAME = "accommodations", "NAME"
@@ -33,7 +33,7 @@ _TOML_SLIPS = {
 class Settings(AdaptiveSettings):
     name: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1, max_length=100)] = "model"
     blueprint: Annotated[str | None, TableOf(*RULE_KEYS)] = None
-    length: tuple[int, int] | None = None
+    length: Length = None
     pool: PoolSettings
     assembly: AssemblySettings = AssemblySettings()
     rotation: RotationSettings = RotationSettings()
@@ -44,15 +44,6 @@ class Settings(AdaptiveSettings):
         """How the field-test items are read: as the pool's are, but for their columns."""
         own = {"columns": self.field_test.columns, "where": "", "partial": True}
         return self.pool.model_copy(update=own)
-
-    @field_validator("length", mode="before")
-    @classmethod
-    def _as_range(cls, length: Any) -> Any:
-        pair = tuple(length) if isinstance(length, list | tuple) else (length, length)
-        whole = all(hasattr(end, "__index__") and not isinstance(end, bool) for end in pair)
-        if length is not None and not (len(pair) == 2 and whole and 1 <= pair[0] <= pair[1]):
-            raise ValueError("must be a whole number from 1, or a range such as [20, 40]")
-        return None if length is None else pair
 
 
 def fields(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,7 @@ import pytest
 
 import shadowcat
 from models import generate
-from shadowcat import Count, Enemies, Include, InfeasibleError, InputError, PerStimulus, Sum
+from shadowcat import Count, Enemies, Include, InfeasibleError, InputError, Order, PerStimulus, Sum
 from shadowcat.model.sources import Sources
 from tests.support import small_batches as small
 from tests.support.panels import modules, mstata_model, one_three_three
@@ -95,13 +95,7 @@ def test_every_path_keeps_every_rule_and_every_panel_the_limits(kind, limits):
     settings = {"forms": 3, "part": one_three_three(4)} | limits | {"anchors": anchors}
     model = shadowcat.Model(items, rules, stimuli=stimuli, assembly=settings)
     steps = []
-
-    def impatient(point):
-        steps.append(point.value)
-        if len(steps) == 50:
-            raise KeyboardInterrupt
-
-    result = model.assemble(seed=1, progress=impatient)
+    result = model.assemble(seed=1, progress=small.ctrl_c_after(50, steps))
     paths = paths_of(result)
     assert len(paths) == 21
     assert model.audit(paths).failures == result.audit.failures == 0
@@ -174,12 +168,42 @@ def test_the_command_reads_applies_to_and_writes_each_part(run, tmp_path):
             r"(?s)C2 .*in module 2b\n.*C1 .*in path 1a > 2b\n",
         ),
         ([], {"forms": 2}, r"(?s)2 panels cannot.*max_item_use = 1"),
+        ([Count("", 3, 3, applies_to="* > 2b")], {}, r"C1 .*in path 1a > 2b\n"),
         ([Count("", 5, 5)], {}, r"length: exactly 5\), in path 1a > 2"),
     ],
 )  # fmt: skip
-def test_conflicts_name_the_module_or_path(rules, settings, words):
+@pytest.mark.parametrize("job", ["assemble", "check"])
+def test_conflicts_name_the_module_or_path(rules, settings, words, job):
+    model = small.model(small.pool(0), rules, None, part=modules([1, 2], 2), **settings)
     with pytest.raises(InfeasibleError, match=words):
-        small.model(small.pool(0), rules, None, part=modules([1, 2], 2), **settings).assemble()
+        getattr(model, job)()
+
+
+def test_check_proves_panels_and_says_what_is_odd():
+    rules = [Count("", 2, 2, applies_to="each part"), Order("SECONDS")]
+    found = small.model(small.pool(0), rules, None, part=modules([1, 2], None), theta=0).check()
+    assert found.facts["Length"] == "4"
+    assert found.facts["Panels"] == "1 panel (1-2) can be built, with 2 paths each"
+    assert "ordered within each module" in repr(found)
+    assert "2a, 2b all aim at the same abilities" in repr(found)
+
+
+def test_order_sorts_each_module():
+    items = small.pool(0)
+    result = small.model(items, [Order("SECONDS")], None, part=modules([1, 2], 3)).assemble(seed=1)
+    assert (
+        result.forms.merge(items, left_on="item", right_on="id")
+        .groupby("part")["seconds"]
+        .is_monotonic_increasing.all()
+    )
+    assert result.audit.failures == 0
+
+
+def test_a_degenerate_relaxation_is_solved():
+    parts = [{"name": "a", "length": 4, "reference": [f"SCI000{n}" for n in "1234"]}]
+    settings = {"part": [*parts, {"name": "b", "length": 4}], "forms": 2, "gap": 0.1}
+    model = shadowcat.Model(generate.science(150, 1), assembly=settings)
+    assert model.assemble(seed=1, progress=small.ctrl_c_after(1, [])).audit.failures == 0
 
 
 @pytest.mark.parametrize(
@@ -196,7 +220,9 @@ def test_conflicts_name_the_module_or_path(rules, settings, words):
         ({"score_cuts": 1}, {}, "leads to 0 modules"),
         ({"target": [1, 2]}, {}, "part 2b: .*at which abilities"),
         ({}, {"applies_to": "2c"}, "no such part"),
-        ({}, {"weight": 1}, "must be hard"),
+        ({}, {"applies_to": "2a > 1a"}, "stage 1 has no module '2a'"),
+        ({}, {"applies_to": "* > * > 2a"}, "a path has 2 modules"),
+        ({"name": "null"}, {}, "another meaning in APPLIES_TO"),
     ],
 )
 def test_bad_parts_are_refused(change, rule, words):

@@ -135,3 +135,17 @@ def test_scores_in_the_routing_table_count_from_the_lowest_score():
 def test_routing_that_does_not_fit_is_refused(routing):
     with pytest.raises(InputError, match="does not fit a 1-3-3 panel"):
         own_panel(**routing)
+
+
+def test_classification_agrees_with_simulated_examinees():
+    items = small.pool(3, 120)
+    cuts = [-0.5, 1.0]
+    settings = {"part": one_three_three(6), "gap": 0.2}
+    result = shadowcat.Model(items, assembly=settings, scale={"cuts": cuts}).assemble(seed=1)
+    theta = np.random.default_rng(1).normal(size=40_000)
+    given, true = (np.digitize(x, cuts) for x in (simulated(items, result, theta)[1], theta))
+    table = result.tables["classification"].set_index("cut")
+    rates = table.loc["all", ["accuracy", "false_pass", "false_fail"]].tolist()
+    expected = [(given == true).mean(), (given > true).mean(), (given < true).mean()]
+    assert rates == pytest.approx(expected, abs=0.006)
+    assert table["accuracy"]["1"] == pytest.approx(((given > 1) == (true > 1)).mean(), abs=0.005)

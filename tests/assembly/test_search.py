@@ -1,6 +1,7 @@
 """The search on batches too large to enumerate: its moves, its stops and its forms."""
 
-from itertools import combinations
+from dataclasses import replace
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget
 from shadowcat.assembly.layout import PartLayout
 from shadowcat.assembly.neighbourhood_search import NeighbourhoodSearch
-from shadowcat.assembly.swaps import nearest_moves
+from shadowcat.assembly.swaps import nearest_exchanges, nearest_moves, with_nothing
+from shadowcat.solver.linear_relaxation import LinearRelaxation, sifted_optimum
+from shadowcat.solver.programme import compile_programme
 from tests.support import small_batches as small
 from tests.support.paths import MODELS
 
@@ -123,13 +126,7 @@ def test_forms_come_in_delivery_order():
 def test_ctrl_c_keeps_the_best_so_far_and_says_so():
     model = shadowcat.load(MODELS / "science", {"assembly": {"forms": 5, "theta": 0}})
     seen = []
-
-    def impatient(point):
-        seen.append(point.value)
-        if len(seen) == 12:
-            raise KeyboardInterrupt
-
-    result = model.assemble(seed=1, progress=impatient)
+    result = model.assemble(seed=1, progress=small.ctrl_c_after(12, seen))
     assert (result.summary["status"], result.summary["stopped"]) == ("feasible", "interrupted")
     assert seen == sorted(seen)
     assert seen[0] < result.objective == seen[-1] < result.bound
@@ -161,3 +158,41 @@ def test_whole_units_are_swapped_until_each_block_is_near_its_time(peer):
     assert (taken["form"].nunique() == 1).all()
     assert taken.size().equals(items.groupby("stid").size()[taken.size().index])
     assert result.audit.failures == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_nearest_exchange_is_that_of_enumeration(seed):
+    rng = np.random.default_rng(seed)
+    values = with_nothing(rng.normal(size=(11, 2)))
+    wanted = rng.normal(size=2)
+    leaving, entering = np.split(np.arange(11), [6 - seed])
+    swaps, moves = nearest_exchanges(values, leaving, entering, wanted, 5)
+    misses = [
+        np.linalg.norm(values[list(into)].sum(axis=0) - values[list(out)].sum(axis=0) - wanted)
+        for size in range(1, 6)
+        for out, into in product(combinations(leaving, size), combinations(entering, size))
+    ]
+    found = np.linalg.norm(swaps.shifts(values, moves) - wanted, axis=1)
+    assert found[:3] == pytest.approx(sorted(misses)[:3])
+    assert ((swaps.leaving[moves] < 0).sum(1) == (swaps.entering[moves] < 0).sum(1)).all()
+
+
+def test_sifting_finds_the_optimum_of_the_whole_relaxation():
+    programme = compile_programme(
+        shadowcat.Model(generate.science(2500, 1), [Count("AREA", 9, 11)], length=30).blueprint
+    )
+    programme = replace(programme, costs=np.random.default_rng(0).random(programme.width))
+    whole = LinearRelaxation(programme).best(programme.costs)
+    for start in (5, 200):  # too few columns to be feasible, and enough
+        sifted = sifted_optimum(programme, np.arange(programme.width) < start)
+        assert sifted.value == pytest.approx(whole.value)
+        assert programme.holds(sifted.x)
+
+
+@pytest.mark.parametrize("theta", [[-1, 1], [0, 2.5]])
+def test_forms_with_only_abilities_are_parallel_at_each_and_nearly_the_most_informative(theta):
+    model = shadowcat.load(MODELS / "science", {"assembly": {"forms": 4, "theta": theta}})
+    information = model.assemble(seed=1).totals.filter(like="information_at")
+    assert (information.min() > 0.95 * information.max()).all()
+    most = model.with_settings({"assembly.objective": "information", "assembly.gap": 0.05})
+    assert information.sum(axis=1).min() > 0.9 * most.assemble(seed=1).bound

@@ -3,7 +3,7 @@
 import pandas as pd
 
 import shadowcat
-from shadowcat import Count, Sum
+from shadowcat import Average, Count, Enemies, Exclude, Linear, PerStimulus, Sum
 
 
 def modules(sizes, length, **settings):
@@ -37,3 +37,45 @@ def mstata_model(peer, **assembly):
     parts = [m | {"theta": t} for m, t in zip(modules([1, 3], 20), abilities, strict=True)]
     assembly = {"objective": "maximin", "part": parts} | assembly
     return shadowcat.Model(items, rules, name="mstATA's 1-3", assembly=assembly)
+
+
+def mstata_passage_model(peer, cap=None, routing_information=()):
+    """mstATA's 1-2-2 panel with passages, which raises the first module's least information.
+
+    mstATA also keeps that module's information within 0.5 of its least, and gives the two modules
+    of a stage the same information at 0, within 0.1. Rules can do so only at stated levels: under
+    a `cap`, and from each stage's `routing_information` up.
+    """
+    items = pd.read_csv(peer / "operations/mst122_pool.csv", dtype={"id": str, "stimulus": str})
+    items = items.rename(columns={"stimulus": "stid"})
+    passages = items.dropna(subset="stid").drop_duplicates("stid")
+    stimuli = passages[["stid", "stimulus_type", "complexity"]]
+    items = items.drop(columns=["stimulus_type", "complexity"])
+    each = {"applies_to": "each part"}
+    pivots = dict.fromkeys(items["id"][items["pivot"] == 1], 1)
+    rules = [
+        Count("CONTENT", 2, 4, **each),
+        Count("DOK", 3, 5, **each),
+        Exclude("!is.na(STID)", applies_to="1a"),
+        Count("STIMULUS_TYPE == 'text'", 1, 1, unit="stimulus", applies_to="2a, 2b"),
+        Count("STIMULUS_TYPE == 'graphic'", 1, 1, unit="stimulus", applies_to="3a, 3b"),
+        Exclude("COMPLEXITY < 4.5 | COMPLEXITY > 8.5", unit="stimulus", **each),
+        PerStimulus(4, None),
+        Linear(pivots, 0, 0, dict.fromkeys(stimuli["stid"], -1), **each),
+        *(Count(f"TYPE == 'TEI' & STID == '{name}'", None, 1, **each) for name in stimuli["stid"]),
+        Count("TYPE == 'TEI'", None, 2),
+        Sum("TIME", 1200, 2400),
+        *(Enemies(f"ENEMY_SET == {name:g}") for name in items["enemy_set"].dropna().unique()),
+    ]
+    for name, b in {"2a": -0.5, "2b": 0.5, "3a": -1, "3b": 1}.items():
+        rules.append(Average("B", b - 0.05, b + 0.05, applies_to=name))
+    for theta in (0.32, 0.67, 1.15):
+        rules.append(Sum(f"information({-theta})", 10, applies_to="* > * > 3a"))
+        rules.append(Sum(f"information({theta})", 10, applies_to="* > * > 3b"))
+    rules += [Sum(f"information({t})", None, cap, applies_to="1a") for t in (-1, 0, 1) if cap]
+    for stage, least in enumerate(routing_information, 2):
+        rules.append(Sum("information(0)", least, least + 0.1, applies_to=f"{stage}a, {stage}b"))
+    parts = modules([1, 2, 2], 12, objective="none")
+    parts[0] |= {"objective": "maximin", "theta": [-1, 0, 1]}
+    assembly = {"part": parts, "gap": 0.001}
+    return shadowcat.Model(items, rules, stimuli=stimuli, name="mstATA's 1-2-2", assembly=assembly)

@@ -90,3 +90,14 @@ def least_worst_loss(model, loss, exempt=(), barred=()):
         if any(within_limits(model, [worst, *rest], exempt) for rest in others):
             return loss(worst)
     return None
+
+
+def ctrl_c_after(steps, seen):
+    """A `progress` that keeps the values `seen`, and interrupts the search after so many steps."""
+
+    def progress(point):
+        seen.append(point.value)
+        if len(seen) == steps:
+            raise KeyboardInterrupt
+
+    return progress
