@@ -27,7 +27,7 @@ _AT_RANDOM = 0.5
 the first values more."""
 
 
-class Guide:
+class PartGuide:
     """A part lags while its average form's loss is above the `floor`."""
 
     def __init__(self, batch: Batch, mean: MeanForm, floor: float, scale: float) -> None:

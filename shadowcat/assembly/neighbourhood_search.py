@@ -10,7 +10,7 @@ import numpy as np
 from shadowcat.arrays import Bools, Ints
 from shadowcat.assembly.batch import Batch
 from shadowcat.assembly.budget import Budget, Stop
-from shadowcat.assembly.guide import Guide
+from shadowcat.assembly.guide import PartGuide
 from shadowcat.assembly.initial_forms import initial_forms
 from shadowcat.assembly.joint import MOST_VARIABLES, JointModel, variable_count
 from shadowcat.assembly.passage_tree import PassageTree
@@ -82,9 +82,9 @@ class NeighbourhoodSearch:
         self._tabu = np.full(batch.forms, NOTHING)
         """The item that each form evicted last, which no swap may bring in."""
         self._guide = None
-        if Guide.suits(batch):
+        if PartGuide.suits(batch):
             scale = max(abs(self._bound), batch.objective.scale) or 1.0
-            self._guide = Guide(batch, self._mean, self._bound + 0.1 * gap * scale, scale)
+            self._guide = PartGuide(batch, self._mean, self._bound + 0.1 * gap * scale, scale)
 
     def run(self) -> Outcome:
         """Search until the gap is proven, progress stalls, or time runs out."""

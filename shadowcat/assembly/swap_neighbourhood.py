@@ -10,7 +10,7 @@ import numpy as np
 
 from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.assembly.batch import Batch
-from shadowcat.assembly.guide import Guide
+from shadowcat.assembly.guide import PartGuide
 from shadowcat.assembly.part import Part
 from shadowcat.assembly.slack import Slack
 from shadowcat.assembly.soft_paths import PathCosts
@@ -50,7 +50,7 @@ class SwapNeighbourhood:
         involved: list[int],
         reduced_costs: Floats,
         tabu: Ints,
-        guide: Guide | None,
+        guide: PartGuide | None,
         rng: np.random.Generator,
     ) -> None:
         self._parts = parts = [batch.part_of(at) for at in involved]
