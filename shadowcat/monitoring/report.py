@@ -10,7 +10,7 @@ from shadowcat.monitoring.impact import NOTICEABLE
 from shadowcat.monitoring.result import Monitoring
 from shadowcat.monitoring.score_changes import EASIER, HARDER, MISFIT
 from shadowcat.monitoring.times import QUICKER
-from shadowcat.report.page import Chapter, Page, Verdict
+from shadowcat.report.page import Chapter, Page, Verdict, first_rows
 
 _MOST_DRAWN = 40
 _FEWEST_DRAWN = 25
@@ -56,8 +56,8 @@ def _verdict(result: Monitoring) -> Verdict:
         levels = f" and {counted(summary['levels_changed'], 'level')}" * ("level" in result.changes)
         return Verdict(
             "bad",
-            f"Take {counted(len(result.flagged), 'item')} out of use: {listing(result.flagged)}."
-            f" Without the answers in doubt, {counted(summary['scores_changed'], 'score')}{levels}"
+            f"Take {counted(len(result.flagged), 'item')} out of use: {listing(result.flagged)}.",
+            f"Without the answers in doubt, {counted(summary['scores_changed'], 'score')}{levels}"
             " would change.",
         )
     answers = result.items["answers"]
@@ -119,13 +119,14 @@ def _flagged_parts(result: Monitoring) -> list[Chapter]:
     about += f" Only the {_MOST_DRAWN} strongest are drawn." * (len(drawn) < len(result.flagged))
     changed = result.changes.query("level_changes or score_changes")
     changed = changed.sort_values("level_changes", ascending=False, kind="stable")
+    changed, cut = first_rows(changed.drop(columns="session", errors="ignore"))
     return [
         Chapter("Flagged items", text, table=table),
         Chapter("Each flagged item", about, charts.of_items(result, drawn), choose="item"),
         Chapter(
             "Scores that would change",
-            "Without the answers in doubt to all flagged items. changes.csv has every such test.",
-            table=changed.drop(columns="session", errors="ignore").head(2000),
+            f"Without the answers in doubt to all flagged items.{cut}",
+            table=changed,
             folded=True,
         ),
     ]
@@ -151,7 +152,8 @@ def _group_parts(result: Monitoring) -> list[Chapter]:
     table = result.groups
     order = (table["dif"] / table["dif_se"]).abs().sort_values(ascending=False).index
     text = f"Dif is how much harder an item is for a group than for {others}, at equal ability."
-    return [Chapter("Groups", text, table=table.loc[order].head(2000), folded=True)]
+    table, cut = first_rows(table.loc[order])
+    return [Chapter("Groups", text + cut, table=table, folded=True)]
 
 
 def _people(result: Monitoring) -> Chapter:
@@ -168,5 +170,5 @@ def _people(result: Monitoring) -> Chapter:
         " no proof of anything."
     )
     columns = [name for name in ("examinee", "flag", "person_fit", "p", "speed") if name in people]
-    table = flagged[columns].head(2000) if len(flagged) else None
-    return Chapter("Examinees", text, charts.of_people(people), table)
+    table, cut = first_rows(flagged[columns])
+    return Chapter("Examinees", text + cut, charts.of_people(people), table if len(table) else None)

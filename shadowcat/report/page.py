@@ -10,6 +10,9 @@ import pandas as pd
 
 from shadowcat.report.charts import Chart
 
+_MOST_CELLS = 300_000
+"""Of one table, which keeps it to a few megabytes."""
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -62,3 +65,10 @@ class Page:
     reading: Mapping[str, str] = field(default_factory=dict)
     """How the items were read, with which the page ends."""
     verdict: Verdict | None = None
+
+
+def first_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """As many rows as a page has room for, and a sentence that says so if those are not all."""
+    kept = table.head(_MOST_CELLS // len(table.columns))
+    text = f" This page holds the first {len(kept):,} of {len(table):,} rows."
+    return kept, text if len(kept) < len(table) else ""

@@ -69,19 +69,21 @@ def _named(designs: pd.DataFrame, stem: str) -> list[str]:
 
 
 def short_labels(names: list[str]) -> list[str]:
-    """Names such as "exposure.max_rate=0.2, length=30", without what they all have in common."""
+    """Names such as "maths, stop.se=0.3, length=30", without what they all have in common."""
     pieces = [[each.partition("=") for each in re.split(r", (?=[\w.]+=)", n)] for n in names]
-    settings = pd.DataFrame([{key: value for key, _, value in row} for row in pieces])
-    if len(names) < 2 or settings.isna().any(axis=None) or (settings == "").any(axis=None):
+    rows = [dict((key, value) if sign else ("", key) for key, sign, value in row) for row in pieces]
+    settings = pd.DataFrame(rows)
+    if settings.isna().any(axis=None):
         return names
     settings = settings.loc[:, settings.nunique() > 1]
     keys = [key.rpartition(".")[2] for key in settings.columns]
     columns = []
     for key, full in zip(keys, settings.columns, strict=True):
         folders = {re.sub(r"[^/\\]*$", "", value) for value in settings[full]}
-        folder = folders.pop() if len(folders) == 1 else ""
+        folder = folders.pop() if full and len(folders) == 1 else ""
         name = key if keys.count(key) == 1 and len(full) > _SHORT_KEY else full
-        columns.append([f"{name}={value.removeprefix(folder)}" for value in settings[full]])
+        prefix = f"{name}=" if name else ""
+        columns.append([prefix + value.removeprefix(folder) for value in settings[full]])
     labels = [", ".join(row) for row in zip(*columns, strict=True)]
     return labels if len(set(labels)) == len(names) else names
 

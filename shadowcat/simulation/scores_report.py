@@ -9,14 +9,11 @@ import pandas as pd
 
 from shadowcat.errors import counted
 from shadowcat.report.charts import histogram
-from shadowcat.report.page import Chapter, Page, Verdict
+from shadowcat.report.page import Chapter, Page, Verdict, first_rows
 from shadowcat.simulation import findings
 from shadowcat.simulation.figures import ability_bands, of_scale, precision_charts
 from shadowcat.simulation.scores import Scores
 from shadowcat.simulation.tables import scales
-
-_MOST_CELLS = 400_000
-"""Of the table of examinees, which keeps a page to a few megabytes."""
 
 
 def precision_facts(examinees: pd.DataFrame, summary: Mapping[str, Any]) -> dict[str, str]:
@@ -128,8 +125,6 @@ def _examinees(examinees: pd.DataFrame) -> Chapter:
     """Those who need attention come first, so that they are there even if not all are."""
     is_sound = (examinees["result"] == "final") & ~examinees["unbounded"]
     table = examinees.iloc[is_sound.argsort(kind="stable")].astype({"examinee": str})
-    table = table.head(_MOST_CELLS // len(table.columns))
+    table, cut = first_rows(table)
     text = "" if is_sound.all() else "Those without a final result, or with a stand-in, come first."
-    if len(table) < len(examinees):
-        text += f" This page holds {len(table):,} of the {len(examinees):,}."
-    return Chapter("Examinees", text.strip(), table=table)
+    return Chapter("Examinees", (text + cut).strip(), table=table)

@@ -149,6 +149,17 @@ def test_a_calibration_names_its_items(browser, show):
     assert set(browser.table("Items")["id"]) == set(AWKWARD[:4])
 
 
+def test_monitoring_names_the_item_that_leaked(browser, show):
+    rng = np.random.default_rng(1)
+    places = np.tile(ITEMS["b"], (400, 1))
+    places[150:, 6] = -4
+    logits = ITEMS["a"].to_numpy() * (rng.normal(size=(400, 1)) - places)
+    answers = pd.DataFrame(1 * (logits > rng.logistic(size=places.shape)), columns=ITEMS["id"])
+    show(sc.Model(ITEMS, length=SIZE).monitor(answers))
+    assert browser.table("Flagged items")["item"].tolist() == [ITEMS["id"][6]]
+    assert browser.texts("option") == [ITEMS["id"][6]]
+
+
 def test_priors_for_people_and_for_items(simulation, browser, show):
     people = simulation.examinees[["examinee"]].assign(track=[SCRIPT] * 20 + [IMAGE] * 20)
     show(model().fit_prior(simulation.steps, "track", examinees=people))

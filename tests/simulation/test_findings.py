@@ -90,7 +90,7 @@ def test_a_run_in_which_nobody_answers_in_time_claims_nothing():
         ),
         (["exposure.segments=[0, 1]", "exposure.segments=[]"], ["segments=[0, 1]", "segments=[]"]),
         (["mine", "length=9"], ["mine", "length=9"]),
-        (["mine", "yours"], ["mine", "yours"]),
+        (["mine, length=9", "yours, length=9"], ["mine", "yours"]),
     ],
 )
 def test_labels_keep_the_values_that_differ(names, labels):
