@@ -8,7 +8,6 @@ import pandas as pd
 
 from shadowcat.report.charts import Axis, Chart, Guide, Mark, joined
 
-_EXPOSURE_AXES = Axis("items, most used first"), Axis("share of examinees", low=0)
 _MOST_RANKS = 500
 _MOST_ABILITIES = 15
 """Up to so many distinct abilities each have a band of their own."""
@@ -34,9 +33,9 @@ def ability_bands(examinees: pd.DataFrame, scale: str) -> pd.DataFrame:
         bands = (ability / width).round() * width + 0.0
     columns = {"bias": error, "rmse": error**2, "se": examinees[f"se{scale}"] ** 2}
     groups = pd.DataFrame(columns).groupby(bands.rename("theta"))
-    table = groups.mean().assign(examinees=groups.size())
+    table = groups.mean().assign(examinees=groups.size(), bias_mc=groups["bias"].sem())
     table[["rmse", "se"]] **= 0.5
-    return table.reset_index()[["theta", "examinees", "se", "rmse", "bias"]]
+    return table.reset_index()[["theta", "examinees", "se", "rmse", "bias", "bias_mc"]]
 
 
 def _round_number(size: float) -> float:
@@ -48,10 +47,7 @@ def _round_number(size: float) -> float:
 def precision_charts(bands: pd.DataFrame, scale: str) -> list[Chart]:
     """From a table with a row for each ability."""
     known = bands["rmse"].notna().any()
-    margin = 1.96 * bands["rmse"] / np.sqrt(bands["examinees"])
-    table = bands[["theta", "examinees", "se", "rmse", "bias"]].assign(
-        bias_from=bands["bias"] - margin, bias_to=bands["bias"] + margin
-    )
+    table = bands[["theta", "examinees", "se", "rmse", "bias"]].assign(margin=2 * bands["bias_mc"])
     table = table if known else table[["theta", "examinees", "se"]]
     ability = Axis("true ability" if known else "estimated ability")
     marks = joined("se", "stated standard error", colour="orange")
@@ -59,7 +55,7 @@ def precision_charts(bands: pd.DataFrame, scale: str) -> list[Chart]:
     error = Chart(of_scale("Error", scale), table, "theta", marks, ability, Axis("error", low=0))
     if not known:
         return [error]
-    interval = Mark("points", "bias", "with 95% interval", y_range=("bias_from", "bias_to"))
+    interval = Mark("points", "bias", "± 2 Monte Carlo errors", y_error="margin")
     marks = [interval, Mark("line", "bias")]
     return [
         error,
@@ -74,15 +70,23 @@ def by_use(items: pd.DataFrame) -> pd.DataFrame:
     return ranked
 
 
+def _exposure_axes(ranked: pd.DataFrame) -> tuple[Axis, Axis]:
+    """Where few items are used, the axis ends early, or they would be a sliver."""
+    shares = Axis("share of examinees", low=0)
+    room = 3 * ranked["rank"][ranked["exposure"] > 0].max()
+    if room < ranked["rank"].max():
+        return Axis("items, most used first; the rest are unused", 0, room), shares
+    return Axis("items, most used first"), shares
+
+
 def exposure_chart(ranked: pd.DataFrame, cap: float | None) -> Chart:
     """From the table of `by_use`."""
     marks = [Mark("area", "exposure")]
     if "forced" in ranked:
         marks.append(Mark("points", "exposure", "in every test", only="forced", colour="orange"))
     guides = [] if cap is None else [Guide(cap, f"cap {cap:g}", colour="red")]
-    return Chart(
-        "Exposure of each item", ranked, "rank", marks, *_EXPOSURE_AXES, guides, size="full"
-    )
+    axes = _exposure_axes(ranked)
+    return Chart("Exposure of each item", ranked, "rank", marks, *axes, guides, size="full")
 
 
 def exposure_curves(items: Mapping[Any, pd.DataFrame], by: str, guides: Sequence[Guide]) -> Chart:
@@ -95,4 +99,4 @@ def exposure_curves(items: Mapping[Any, pd.DataFrame], by: str, guides: Sequence
         lines[name] = ranked.iloc[np.unique([*ranks, len(ranked) - 1])]
     table = pd.concat(lines, names=[by]).reset_index(0)
     marks = [Mark("line", "exposure", by=by)]
-    return Chart("Exposure", table, "rank", marks, *_EXPOSURE_AXES, guides)
+    return Chart("Exposure", table, "rank", marks, *_exposure_axes(table), guides)

@@ -20,8 +20,8 @@ from shadowcat.simulation.tables import scales
 
 _OVERLAP_SAMPLE = 300
 _ERRORS = (
-    "SE is the error that the test states, as the root of the mean variance, and RMSE the error"
-    " that it makes. MC is the Monte Carlo error."
+    "SE is the error that the test states, and RMSE the error that it makes. MC is the Monte Carlo"
+    " error."
 )
 
 
@@ -147,9 +147,10 @@ def _item_use(result: Simulation) -> list[Chapter]:
 
 def _overlap(result: Simulation) -> list[Chapter]:
     steps = result.first_steps(_OVERLAP_SAMPLE)
-    if steps["examinee"].nunique() < 2:
+    begins = (steps["examinee"] != steps["examinee"].shift()) | (steps["position"].diff() <= 0)
+    if begins.sum() < 2:
         return []
-    rows = steps["examinee"].factorize()[0]
+    rows = begins.to_numpy(bool).cumsum() - 1
     columns = steps["item"].factorize()[0]
     held = np.zeros((rows.max() + 1, columns.max() + 1))
     held[rows, columns] = 1

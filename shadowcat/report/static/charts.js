@@ -105,6 +105,7 @@ class ChartView {
     Object.assign(this.ring.style, { left: `${place.left}px`, top: `${place.top}px` });
     const width = this.tip.offsetWidth;
     const left = place.left + width + 12 < this.width ? place.left + 12 : Math.max(0, place.left - width - 12);
-    Object.assign(this.tip.style, { left: `${left}px`, top: `${place.top + 12}px` });
+    const top = Math.max(0, Math.min(place.top + 12, this.plot.clientHeight - this.tip.offsetHeight));
+    Object.assign(this.tip.style, { left: `${left}px`, top: `${top}px` });
   }
 }
