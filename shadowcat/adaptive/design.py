@@ -137,8 +137,8 @@ class Design:
         return (forms.facts if forms else {}) | scales | self.accommodations.facts()
 
     @property
-    def notes(self) -> list[str]:
-        """What the user may not expect of these settings."""
+    def setting_notes(self) -> list[str]:
+        """On the settings that were given, and have no effect or cannot be kept."""
         stated = self.stated[1]
         notes = stated.idle(self.blueprint) + unheeded(stated)
         cap = stated.exposure.cap
@@ -147,6 +147,12 @@ class Design:
                 f"Fixed {self.forms.noun}s cannot keep exposure.max_rate = {cap:g}: {rate:.0%} of"
                 " examinees see the same items. Assemble more, with no item in common."
             )
+        return notes
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user may not expect of these settings. With a range of lengths, it solves."""
+        notes = self.setting_notes
         low, high = map(self.source.feasible_length, (True, False))
         if (low, high) != self.blueprint.lengths:
             notes.append(f"The rules allow no test shorter than {low} items or longer than {high}.")

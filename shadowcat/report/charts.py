@@ -67,7 +67,10 @@ class Axis:
     """By default, the name of the column."""
     low: float | None = None
     high: float | None = None
-    """The scale's ends, by default those of the data. Marks beyond them are cut off."""
+    """The scale's ends, by default those of the data. Marks beyond them are cut off.
+
+    For times on the x axis, they are milliseconds since 1970, and can only widen the scale.
+    """
     log: bool = False
     hidden: bool = False
 

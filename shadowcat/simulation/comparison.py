@@ -68,7 +68,10 @@ def _precision(result: Simulation, first: Simulation) -> dict[str, float]:
 
 
 def _pool_use(result: Simulation) -> dict[str, float]:
-    """Errors treat examinees as independent, which overstates them under exposure control."""
+    """Errors treat examinees as independent, which overstates them under exposure control.
+
+    Fixed forms are handed out in turn, which leaves nothing of their use to chance.
+    """
     summary = result.summary
     people = len(result.people)
     counts = result.items.set_index("item")["count"]
@@ -77,13 +80,17 @@ def _pool_use(result: Simulation) -> dict[str, float]:
     shared = pd.concat(p["item"].map(others).groupby(p["examinee"]).sum() for p in pieces)
     top = summary["max_free_exposure"]
     unseen = np.exp(-counts[counts > 0].to_numpy(float))  # the Poisson chance of no use in a rerun
+    by_chance = result.design.kind != "forms"
+    forms = result.design.forms
+    top_is_set = not by_chance or result.is_at_ceiling
+    top_is_set |= bool(forms and top <= forms.top_rate + len(forms.forms) / people)
     return {
         "max_exposure": top,
-        "max_exposure_mc": 0.0 if result.is_at_ceiling else np.sqrt(top * (1 - top) / people),
+        "max_exposure_mc": 0.0 if top_is_set else np.sqrt(top * (1 - top) / people),
         "overlap": summary["overlap"],
-        "overlap_mc": 2 * shared.std() / np.sqrt(people),
+        "overlap_mc": by_chance * 2 * shared.std() / np.sqrt(people),
         "unused_items": summary["unused_items"],
-        "unused_items_mc": np.sqrt((unseen * (1 - unseen)).sum()),
+        "unused_items_mc": by_chance * np.sqrt((unseen * (1 - unseen)).sum()),
         "tests_breaking_rules": summary["tests_breaking_rules"],
         "time_outs": summary["stop_reasons"].get(TIME_OUT, 0),
     }

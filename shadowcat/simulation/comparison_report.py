@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.errors import counted, listing
 from shadowcat.irt.reading import side_by_side
 from shadowcat.report.charts import Axis, Chart, Mark, joined
@@ -226,15 +227,22 @@ def _as_text(value: Any) -> str:
 
 
 def _differences(runs: Runs) -> list[Chapter]:
-    """From the settings in force, so it also holds for designs whose names say nothing."""
+    """From the models themselves, so it also holds for designs whose names say nothing."""
     rows = {}
     for label, run in runs.items():
         design = run.design
+        blueprint, settings = design.stated
+        stated = settings.model_dump(
+            include={"blueprint", "pool", *AdaptiveSettings.model_fields},
+            exclude={"delivery": {"kind", "forms", "routing"}},
+            warnings=False,
+        )
         rows[label] = {
+            "an examinee gets": findings.delivered(design),
             "length": " to ".join(map(str, dict.fromkeys(design.blueprint.lengths))),
             "items in the pool": str(len(design.pool)),
-            "rules": str(run.rules["rule"].nunique()),
-            **dict(_flattened(design.settings.model_dump(warnings=False))),
+            "rules": str(len({clause.origin.name for clause in blueprint.clauses})),
+            **dict(_flattened(stated)),
         }
     table = pd.DataFrame(rows).fillna("")
     table = table[table.nunique(axis="columns") > 1]
@@ -243,5 +251,5 @@ def _differences(runs: Runs) -> list[Chapter]:
     rows_are = "setting" if len(runs) <= _MOST_COLUMNS < len(table) else "design"
     table = table if rows_are == "setting" else table.T
     table = table.reset_index(names=rows_are, allow_duplicates=True)
-    text = "The settings in force that differ, with the sizes of the pool and the blueprint."
+    text = "Of the pools and the blueprints, only the names and the sizes are compared."
     return [Chapter("What differs", text, table=table)]

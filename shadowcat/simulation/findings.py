@@ -8,6 +8,7 @@ import pandas as pd
 
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.exposure.ceiling import SPARE
+from shadowcat.adaptive.linear.draw import PARALLEL
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report.page import Verdict
@@ -18,6 +19,8 @@ from shadowcat.simulation.tables import free_items_over_cap, scales
 MOST_NAMED = 12
 _OVERLAP_TOLERANCE = 0.005
 _SETTLED = 300
+_MOST_UNLIKE = 0.05
+"""The share of linear forms that may lie outside one band without a warning."""
 _MOST_LOST = 0.1
 """The share of tests that may be cut short before a design is said to fail."""
 
@@ -25,6 +28,9 @@ _MOST_LOST = 0.1
 def exposure_control(design: Design) -> str:
     """What limits an item's use."""
     settings = design.settings.exposure
+    if forms := design.forms:
+        given = counted(len(forms.forms), forms.noun)
+        return f"No cap applies: an item's use follows from its place in the {given}."
     if not design.exposure.active:
         return "Exposure is not controlled."
     cap = f"The cap is {settings.max_rate:g}"
@@ -48,8 +54,8 @@ def over_cap_notes(design: Design, items: pd.DataFrame) -> list[str]:
             " wherever the blueprint allows."
         ]
     return [
-        f"The blueprint leaves too few alternatives to keep {named} under the cap. shadowcat check"
-        " names the content that is scarce."
+        f"The ceiling gave way for {named}, where tests had too few alternatives. shadowcat check"
+        " names any content that is scarce."
     ]
 
 
@@ -113,7 +119,9 @@ def _time_notes(result: Simulation) -> list[str]:
     final = int((late["result"] == "final").sum())
     scored = f"{final:,} of them with a result by scoring.incomplete" if final else "with no result"
     remedy = "Raise time.limit, or shorten the test."
-    if result.design.settings.time.pace:
+    if result.design.forms:
+        remedy = f"Raise time.limit, or assemble quicker {result.design.forms.noun}s."
+    elif result.design.settings.time.pace:
         remedy += " Pacing can only choose quicker items where the rules and any cap leave some."
     elif result.design.timing:
         remedy += " With time.pace = false, slow examinees are not given quicker items."
@@ -121,6 +129,37 @@ def _time_notes(result: Simulation) -> list[str]:
         f"{counted(len(late), 'test')} ran out of time, {scored}. They are not audited, but their"
         f" estimates count in the errors shown. {remedy}"
     ]
+
+
+def _own_rules(result: Simulation) -> pd.DataFrame:
+    """The blueprint's, without those that hold linear forms parallel."""
+    rules = result.rules
+    return rules[rules["rule"] != PARALLEL] if result.design.kind == "linear" else rules
+
+
+def _parallel_notes(result: Simulation) -> list[str]:
+    bands = result.rules.drop(index=_own_rules(result).index)
+    if not len(bands):
+        return []
+    worst = bands.nlargest(1, "tests_outside").iloc[0]
+    if worst["tests_outside"] <= _MOST_UNLIKE * len(result.audit.broken):
+        return []
+    return [
+        f"Of {counted(len(result.audit.broken), 'form')}, {worst['tests_outside']:,} lie outside"
+        f" the band for {worst['subject']}: they range from {worst['least']:.3g} to"
+        f" {worst['most']:.3g}, against {worst['lower']:.3g} to {worst['upper']:.3g}. Scores allow"
+        " for that. To hold forms closer, loosen the blueprint or any cap; to accept it, raise"
+        " delivery.tolerance."
+    ]
+
+
+def delivered(design: Design) -> str:
+    """What each examinee gets."""
+    if forms := design.forms:
+        count = len(forms.forms)
+        which = f"one of {count:,} {forms.noun}s" if count > 1 else f"the one {forms.noun}"
+        return f"a path through {which}" if forms.noun == "panel" else which
+    return "a fresh linear form" if design.kind == "linear" else "an adaptive test"
 
 
 def delivery_notes(result: Simulation) -> list[str]:
@@ -135,7 +174,9 @@ def delivery_notes(result: Simulation) -> list[str]:
             " The column broken_rules of the examinees says where."
         )
     notes += _time_notes(result) + no_result_notes(in_time) + result_notes(in_time)
-    notes += unbounded_notes(summary) + soft_rule_notes(result.rules)
+    notes += (
+        unbounded_notes(summary) + soft_rule_notes(_own_rules(result)) + _parallel_notes(result)
+    )
     if summary["solver_timeouts"]:
         notes.append(
             f"{counted(summary['solver_timeouts'], 'step')} reached solver.time_limit and went on"
@@ -147,7 +188,7 @@ def delivery_notes(result: Simulation) -> list[str]:
 def simulation_notes(result: Simulation) -> list[str]:
     """Every warning of a simulation."""
     design = result.design
-    settings = [*design.blueprint.notes, *design.settings.idle(design.blueprint)]
+    settings = [*design.blueprint.notes, *design.setting_notes]
     return delivery_notes(result) + _exposure_notes(result) + settings
 
 
@@ -217,7 +258,7 @@ def _audit_sentences(result: Simulation) -> list[str]:
     if audit.failures:
         words.insert(0, f"A rule is broken in {audit.failures:,} of {counted(audited, kind)}.")
     elif audited:
-        words.append(f"Every {kind} meets {blueprint_words(result.rules)}.")
+        words.append(f"Every {kind} meets {blueprint_words(_own_rules(result))}.")
     return words
 
 
@@ -254,6 +295,7 @@ def _stopping_sentence(result: Simulation) -> str:
 def simulation_verdict(result: Simulation, notes: Sequence[str]) -> Verdict:
     sentences = [
         *_audit_sentences(result),
+        f"Each examinee got {delivered(result.design)}." * (result.design.kind != "adaptive"),
         precision_sentence(result.examinees),
         _stopping_sentence(result),
         _exposure_sentence(result),

@@ -30,6 +30,8 @@ def examinee_chapters(result: Simulation) -> list[Chapter]:
     if len(steps := _steps_of(result, shown)):
         charts = [_path_chart(steps, scale) for scale in scales(steps)]
         text = "Each estimate is the one after that answer, by the interim method."
+        if result.design.together:
+            text += " Items that are shown together were all chosen before the first was answered."
         more = "steps.csv" if len(shown) < len(everyone) else ""
         chapters.append(Chapter("An examinee's path", text, charts, steps, "examinee", more=more))
     return chapters

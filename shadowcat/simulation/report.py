@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shadowcat.adaptive.linear.draw import PARALLEL
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted
 from shadowcat.report.charts import Guide, histogram
@@ -27,12 +28,15 @@ _ERRORS = (
 
 def page(result: Simulation) -> Page:
     notes = findings.simulation_notes(result)
-    audit = "The audit reads the complete tests as they were delivered, not the solver."
+    audit = "The audit reads the complete tests as they were delivered."
+    if result.design.kind == "linear":
+        audit += f' The rule "{PARALLEL}" comes from [delivery], and gives way to the others.'
     parts = [
         *_precision(result),
         *_classification(result),
         *reported_parts(result.examinees),
         *_endings(result),
+        *_form_use(result),
         *_item_use(result),
         rules_chapter(result.rules, audit),
         *_overlap(result),
@@ -60,15 +64,17 @@ def _facts(result: Simulation) -> dict[str, str]:
         cap += f", plus {spare} tests"
     elif result.design.exposure.active:
         cap += ", with no ceiling"
-    return facts | {
-        "Tests that break a rule": findings.rule_breakers([result]),
-        "Top exposure, free items": f"{summary['max_free_exposure']:.3f}",
-        "Exposure cap": cap,
-        "Items never used": f"{summary['unused_items']:,} of {len(result.items):,}",
-        "Test overlap": "n/a" if len(result.people) < 2 else f"{summary['overlap']:.1%}",
-        "Proven gap, mean and worst": _gaps(summary),
-        "Seed": str(result.seed),
-    }
+    facts["Tests that break a rule"] = findings.rule_breakers([result])
+    if result.design.forms:
+        facts["Top exposure"] = f"{summary['max_free_exposure']:.3f}"
+    else:
+        facts["Top exposure, free items"] = f"{summary['max_free_exposure']:.3f}"
+        facts["Exposure cap"] = cap
+    facts["Items never used"] = f"{summary['unused_items']:,} of {len(result.items):,}"
+    facts["Test overlap"] = "n/a" if len(result.people) < 2 else f"{summary['overlap']:.1%}"
+    if result.design.kind == "adaptive":
+        facts["Proven gap, mean and worst"] = _gaps(summary)
+    return facts | {"Seed": str(result.seed)}
 
 
 def _gaps(summary: Mapping[str, Any]) -> str:
@@ -126,6 +132,13 @@ def _endings(result: Simulation) -> list[Chapter]:
         drawn.append(histogram("Time taken", minutes, "minutes", "examinees", guides=guides))
     reasons = examinees.groupby("reason")["length"].agg(examinees="size", mean_length="mean")
     return [Chapter("How tests ended", charts=drawn, table=reasons.reset_index())]
+
+
+def _form_use(result: Simulation) -> list[Chapter]:
+    if not (forms := result.design.forms):
+        return []
+    table = result.form_use.rename(columns={"form": forms.noun})
+    return [Chapter(f"Who took which {'path' if 'path' in table else 'form'}", table=table)]
 
 
 def _item_use(result: Simulation) -> list[Chapter]:

@@ -121,6 +121,16 @@ def test_charts_follow_the_scheme_and_the_width(browser, show):
     assert fills == ["rgb(33, 102, 172)", "rgb(108, 176, 245)"]
 
 
+def test_bars_stand_at_their_times(browser, show):
+    times = pd.date_range("2031-01-02 03:00", periods=3, freq="min", tz="UTC")
+    table = pd.DataFrame({"from": times[:2], "to": times[1:], "starts": [3, 5]})
+    bars = [Mark("bars", "starts", x_range=("from", "to"))]
+    axis = Axis(low=1000 * (times[0].timestamp() - 120))
+    show(Chapter("Volume", charts=[Chart("Starts", table, "from", bars, axis)]))
+    assert "03:01" in browser.texts(".role-axis-label text")
+    assert browser.find(".mark-rect path").rect["width"] == pytest.approx(1040 / 4, rel=0.05)
+
+
 def test_a_served_page_works_with_no_script_or_style_of_its_own(browser, tmp_path):
     page = Page("Page", {}, [Chapter("Items", charts=[histogram("Use", ITEMS["b"], "b", "items")])])
     html = render(page, assets_at="/")

@@ -72,6 +72,32 @@ def test_a_design_is_called_the_most_precise_only_beyond_chance(vary, verdict):
     assert verdict in model().compare(vary, 30, seed=1, workers=1).page().verdict.text
 
 
+@pytest.mark.parametrize("kind", ["linear", "forms", "multistage"])
+def test_other_kinds_of_test_are_not_spoken_of_as_adaptive(kind):
+    settings = {"time": {"limit": 290}, "selection": {"criterion": "mfi"}}
+    if kind == "linear":
+        design = model(delivery={"kind": kind, "tolerance": 0.005}, **settings)
+    else:
+        stages = [
+            {"name": f"m{at}", "stage": min(at, 2), "length": min(at, 2) + 1} for at in (1, 2, 3)
+        ]
+        base = model(
+            assembly={"forms": 2, "gap": 0.5, "part": stages * (kind != "forms")}, **settings
+        )
+        design = base.with_forms(base.assemble(seed=1))
+    page = design.simulate(20, seed=1, workers=1).page()
+    said = words(page)
+    assert "these have no effect: selection.criterion" in said and "ran out of time" in said
+    assert "Proven gap, mean and worst" not in page.facts and "soft rule" not in said
+    if kind == "linear":
+        assert "a fresh linear form" in said and "raise delivery.tolerance" in said
+        return
+    assert "No cap applies" in said and "cannot keep exposure.max_rate = 0.25: 50%" in said
+    assert not any(word in said for word in ("ceiling", "Pacing", "time.pace", "not controlled"))
+    (use,) = (part.table for part in page.parts if part.title.startswith("Who took"))
+    assert use.groupby(use.columns[0])["examinees"].sum().tolist() == [10, 10]
+
+
 def test_a_run_in_which_nobody_answers_in_time_claims_nothing():
     slow = ITEMS.assign(time_intensity=np.log([1] * 5 + [9000] * 35), time_discrimination=10)
     settings = {"time": {"limit": 10, "pace": False}, "selection": {"first_items": ["20"]}}

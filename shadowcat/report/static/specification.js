@@ -83,7 +83,7 @@ function channelOf(side, column, axis, layers, room) {
   const look = { title, titleLimit: room, tickCount: ticks, labelOverlap: true, grid: side === "y" };
   if (column.kind === "time") {
     const format = { hours: "%H:%M", minutes: "%H:%M", seconds: "%H:%M:%S", date: "%b %d", week: "%b %d" };
-    return { type: "temporal", scale: { ...scale, zero: undefined, type: "utc" }, axis: { ...look, format } };
+    return { type: "temporal", scale: { type: "utc" }, axis: { ...look, format } };
   }
   const whole = layers.every(({ places }) => places.every((place) => Number.isInteger(place[side])));
   if (whole) look.labelExpr = "datum.value % 1 ? '' : datum.label";
@@ -167,13 +167,16 @@ function specify(chart, columns, rows, width, mostColours) {
   };
   const beyond = (side) => places.some((place) => [side, `${side}0`, `${side}1`].some((field) =>
     place[field] < (chart.axes[side].low ?? -Infinity) || place[field] > (chart.axes[side].high ?? Infinity)));
+  // Vega-Lite mistakes the ends of a scale of times, so guides that cannot be seen stretch it.
+  const ends = sides.x.kind === "time" ? [chart.axes.x.low, chart.axes.x.high].filter((end) => end !== null) : [];
+  const guides = [...chart.guides, ...ends.map((value) => ({ value, axis: "x", colour: "unseen" }))];
   const specification = {
     width, height, autosize: { type: "fit", contains: "padding" }, padding: 4, config: LOOK,
     params: ["x", "y"].map((side) => ({ name: `${side}_labels`, value: labels(side) })),
     layer: [
       ...layers.filter((layer) => layer.places.length)
         .flatMap((layer) => layersOf(layer, channels, beyond("x") || beyond("y"))),
-      ...chart.guides.map((guide) => guideLayer(guide, channels)),
+      ...guides.map((guide) => guideLayer(guide, channels)),
     ],
   };
   return { specification, legend, places };

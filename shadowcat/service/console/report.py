@@ -88,12 +88,15 @@ def _verdict(result: Results) -> list[str]:
         f"Complete: {summary['finished']:,} of {counted(summary['examinees'], 'session')}."
     ]
     if broken := summary["tests_breaking_rules"]:
-        sentences.append(f"A rule is broken in {counted(broken, 'test')}.")
+        sentences.insert(0, f"A rule is broken in {counted(broken, 'test')}.")
     elif summary["finished"] and not summary["tests_missing_rules"]:
         sentences.append(f"Every complete test meets {blueprint_words(result.rules)}.")
     if result.replayed:
         differ = summary["scores_that_differ"] or summary["counts_that_differ"]
-        sentences.append(f"The replay {'differs from' if differ else 'matches'} what is stored.")
+        sentences.insert(
+            0 if differ else len(sentences),
+            f"The replay {'differs from' if differ else 'matches'} what is stored.",
+        )
     return sentences
 
 
@@ -190,7 +193,7 @@ def _volume_chart(starts: pd.Series) -> Chart:
     table["middle"] = table["from"] + width / 2
     marks = [Mark("bars", "starts", x_range=("from", "to"))]
     title = f"Starts per {_PERIODS[period]}"
-    # At least twenty periods, or a lone bar would fill the chart. Times are in milliseconds.
+    # At least twenty periods, or a lone bar would fill the chart.
     first = min(table["from"].min(), table["to"].max() - 20 * width)
     axis = Axis("UTC", low=1000 * first.timestamp())
     return Chart(title, table, "middle", marks, axis, hidden=["middle"], size="full")
