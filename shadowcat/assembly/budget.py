@@ -79,9 +79,12 @@ class Budget:
             self.trace.append(point)
         if abs(value - self._value_at_gain) >= min_gain:
             self._value_at_gain = value
-            self._effort_at_gain = self.effort
+            self.put_off_stall()
         if self._progress:
             self._progress(point)
+
+    def put_off_stall(self) -> None:
+        self._effort_at_gain = self.effort
 
     def stalled(self, patience: float) -> bool:
         """Whether the last gain was over `patience` ago, and in the first half of the run."""

@@ -127,7 +127,11 @@ class NeighbourhoodSearch:
         operators = self._operators()
         while budget.remaining and not self._within(self._gap):
             if self._gap and budget.stalled(_PATIENCE):
-                return Stop.STALLED
+                if not self._guide:
+                    return Stop.STALLED
+                self._guide = None  # it may be what is in the way
+                operators = self._operators()
+                budget.put_off_stall()
             operator = min(operators, key=lambda operator: operator.due)
             before = budget.effort
             operator.success += 0.2 * (operator.attempt() - operator.success)

@@ -1,6 +1,7 @@
 """Which of a model's rules hold for a whole test, and which for some parts or paths."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -134,20 +135,20 @@ class Rulebook:
         scoped = _Scoped(rule, set(), [])
         for word in filter(None, map(str.strip, re.split("[,;|]", rule.applies_to))):
             with self._problems.gather(rule.file, rule.row):
-                if ">" in word or word.casefold() == EACH_PATH:
+                if ">" in word or _key(word) == EACH_PATH:
                     scoped.paths.append(self._path_named(rule, word))
-                elif self._parts and word.casefold() in EACH_PART:
+                elif self._parts and _key(word) in EACH_PART:
                     scoped.parts.update(part.name for part in self._parts)
                 else:
                     scoped.parts.add(self._part_named(rule, word))
         return scoped
 
     def _part_named(self, rule: Rule, word: str) -> str:
-        known = {part.name.casefold(): part.name for part in self._parts}
-        if word.casefold() in known:
-            return known[word.casefold()]
+        known = {_key(part.name): part.name for part in self._parts}
+        if _key(word) in known:
+            return known[_key(word)]
         fix = "add each part under [[assembly.part]]"
-        fix = suggest(word, [*known.values(), EACH_PART[0]]) if known else fix
+        fix = suggest(word, [*known.values(), EACH_PART[0], EACH_PATH]) if known else fix
         raise InputError(
             f"{rule.name} applies to {word[:40]!r}, and the model has no such part",
             f"{fix}, or leave APPLIES_TO blank for each whole test",
@@ -156,7 +157,7 @@ class Rulebook:
     def _path_named(self, rule: Rule, word: str) -> list[str]:
         applies = f"{rule.name} applies to {word[:80]!r}"
         stages = [
-            {p.name.casefold(): p.name for p in self._parts if p.stage == number}
+            {_key(p.name): p.name for p in self._parts if p.stage == number}
             for number in sorted({part.stage for part in self._parts if part.stage})
         ]
         if not stages:
@@ -165,16 +166,21 @@ class Rulebook:
         if _stays_in_a_module(rule):
             raise InputError(f"{applies}, and such a rule acts within a module", "name modules")
         names = [name.strip() for name in word.split(">")]
-        names = [ANY_MODULE] * len(stages) if word.casefold() == EACH_PATH else names
+        names = [ANY_MODULE] * len(stages) if _key(word) == EACH_PATH else names
         if len(names) != len(stages):
             example = " > ".join([ANY_MODULE] * (len(stages) - 1) + [*stages[-1].values()][:1])
             fix = f"name a module, or {ANY_MODULE} for any, at each stage: {example}"
             raise InputError(f"{applies}, and a path has {len(stages)} modules", fix)
         for number, (name, known) in enumerate(zip(names, stages, strict=True), 1):
-            if name != ANY_MODULE and name.casefold() not in known:
+            if name != ANY_MODULE and _key(name) not in known:
                 cause = f"{applies}, and stage {number} has no module {name[:40]!r}"
                 raise InputError(cause, suggest(name, known.values()))
-        return [known.get(name.casefold(), name) for name, known in zip(names, stages, strict=True)]
+        return [known.get(_key(name), name) for name, known in zip(names, stages, strict=True)]
+
+
+def _key(name: str) -> str:
+    """Names are the same in any letter case, and with any kind of space."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 def _matches(pattern: Sequence[str], path: Sequence[str]) -> bool:

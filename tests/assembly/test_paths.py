@@ -110,7 +110,7 @@ def test_the_rules_admit_mstatas_best_panel_with_passages(peer):
     ("rule", "words"),
     [
         (Count("AREA", 1, None, applies_to="* > 2a > 3c"), "which is no path"),
-        (shadowcat.Order("B", applies_to="each path"), "acts within a module"),
+        (shadowcat.Order("B", applies_to="Each\u00a0path"), "acts within a module"),
         (Sum("information(high)", 1), "needs one ability"),
     ],
 )
