@@ -30,6 +30,7 @@ def command(name: str, path: Path, window: str | None, time_zone: str, address: 
         from shadowcat.service import calendar
         from shadowcat.service.calendar_file import read_calendar
         from shadowcat.service.catalogue import Catalogue
+        from shadowcat.service.store.changes import COMMAND_LINE
 
         windows, models = read_calendar(path, zone, window)
         pools = {model.name: model for model in models}
@@ -39,9 +40,9 @@ def command(name: str, path: Path, window: str | None, time_zone: str, address: 
             pools.setdefault(resting.name, resting)
         catalogue = Catalogue(database)
         for pool, model in pools.items():
-            published = catalogue.publish(pool, model.sources.files(), "calendar")
+            published = catalogue.publish(pool, model.sources.files(), "calendar", by=COMMAND_LINE)
             common.show(f"{pool} is at version {published.version}.", {}, published.notes)
-        calendar.put(database, name, windows, pools)
+        calendar.put(database, name, windows, pools, by=COMMAND_LINE)
         warning = catalogue.warning(name)
     facts = {
         f"{w.site or 'Any site'}, from {w.start or 'now'} until {w.end or 'replaced'}": w.test

@@ -22,12 +22,13 @@ def add(name: str, role: str, address: str) -> None:
 
         from shadowcat.service.messages import NewKey
         from shadowcat.service.store import keys
+        from shadowcat.service.store.changes import COMMAND_LINE
 
         try:
             wanted = NewKey(name=name, role=role)
         except ValidationError:
             raise InputError("that cannot name a key", "give a short line of text") from None
-        click.echo(keys.add(database, wanted).key)
+        click.echo(keys.add(database, wanted, COMMAND_LINE).key)
 
 
 @command.command("list")
@@ -52,5 +53,7 @@ def revoke(number: int, address: str) -> None:
     """Revoke a key. Running servers refuse it within a second."""
     with stored.opened(address) as database:
         from shadowcat.service.store import keys
+        from shadowcat.service.store.changes import COMMAND_LINE
 
-        click.echo(f"Revoked key {number} ({keys.revoke(database, number).name}).")
+        revoked = keys.revoke(database, number, COMMAND_LINE)
+    click.echo(f"Revoked key {number} ({revoked.name}).")

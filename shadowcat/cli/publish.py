@@ -11,6 +11,7 @@ def command(path: str, overrides: tuple[str, ...], address: str) -> None:
     model = common.load_model(path, overrides)
     with stored.opened(address) as database:
         from shadowcat.service.catalogue import Catalogue
+        from shadowcat.service.store.changes import COMMAND_LINE
 
-        published = Catalogue(database).publish(model.name, model.sources.files())
+        published = Catalogue(database).publish(model.name, model.sources.files(), by=COMMAND_LINE)
     stored.show_publication(f"{published.test} is at version {published.version}.", published)

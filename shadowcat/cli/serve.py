@@ -89,10 +89,11 @@ def _models(paths: tuple[str, ...], overrides: tuple[str, ...]) -> dict[str, Mod
 
 def _publish(catalogue: Catalogue, models: dict[str, Model]) -> None:
     from shadowcat.service.catalogue import is_made_from
+    from shadowcat.service.store.changes import COMMAND_LINE
 
     for name, model in models.items():
         files = model.sources.files()
-        published = catalogue.publish(name, files, "serve")
+        published = catalogue.publish(name, files, "serve", by=COMMAND_LINE)
         title = f"{name} version {published.version}"
         if catalogue.files(name, published.version) != files:
             migrated = is_made_from(published, files)

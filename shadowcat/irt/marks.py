@@ -22,3 +22,8 @@ def decoded(code: int, lowest: int = 0) -> Score:
     if code >= 0:
         return code + lowest
     return "pending" if code == PENDING else None
+
+
+def spelt(score: Score) -> str:
+    """For a reader: the number, "skipped" or "pending"."""
+    return STATUSES.get(coded(score), str(score))

@@ -7,11 +7,12 @@ from itertools import pairwise
 
 from sqlalchemy import Connection, bindparam, select
 
-from shadowcat.errors import Problems
+from shadowcat.errors import Problems, counted, listing
 from shadowcat.service import catalogue
 from shadowcat.service.messages import Role, Window
 from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.store import withdrawals
+from shadowcat.service.store.changes import Actor, LogEntry, record
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.schema import pools, windows
 
@@ -54,7 +55,9 @@ def check(rows: Sequence[Window], file: str = "the calendar", lines: Sequence[in
     problems.raise_any()
 
 
-def put(database: Database, test: str, rows: Sequence[Window], resting: Iterable[str] = ()) -> None:
+def put(
+    database: Database, test: str, rows: Sequence[Window], resting: Iterable[str] = (), *, by: Actor
+) -> None:
     """Replace a test's calendar. It keeps its earlier pools, and gains those named in `resting`.
 
     With no rows it is removed. Its pools become tests of their own, and keep their withdrawals.
@@ -67,7 +70,9 @@ def put(database: Database, test: str, rows: Sequence[Window], resting: Iterable
             with problems.gather("the calendar", at):
                 catalogue.find(connection, *target)
         problems.raise_any()
-        connection.execute(windows.delete().where(windows.c.test == test))
+        removed = connection.execute(windows.delete().where(windows.c.test == test)).rowcount
+        if rows or removed:
+            record(connection, LogEntry(by, "calendar", _described(test, rows), test))
         if not rows:
             withdrawals.copy_to_pools(connection, test)
         ours = pools.c.test == test
@@ -78,6 +83,13 @@ def put(database: Database, test: str, rows: Sequence[Window], resting: Iterable
             connection.execute(pools.insert(), [{"test": test, "pool": name} for name in names])
             stored = [_stored(test, at, row) for at, row in enumerate(rows, 1)]
             connection.execute(windows.insert(), stored)
+
+
+def _described(test: str, rows: Sequence[Window]) -> str:
+    if not rows:
+        return f"Removed the calendar of {test}."
+    given = listing(dict.fromkeys(row.test for row in rows))
+    return f"Gave {test} a calendar of {counted(len(rows), 'window')}, for {given}."
 
 
 def _stored(test: str, position: int, window: Window) -> dict[str, object]:

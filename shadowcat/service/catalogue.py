@@ -18,7 +18,8 @@ from shadowcat.model.core import Model
 from shadowcat.model.sources import Sources
 from shadowcat.service.messages import LONGEST_NAME, PRINTABLE, Name, Publication
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.store import ledgers, withdrawals
+from shadowcat.service.store import ledgers, totals, withdrawals
+from shadowcat.service.store.changes import Actor, LogEntry, record
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.schema import (
     FORMAT,
@@ -29,7 +30,7 @@ from shadowcat.service.store.schema import (
     versions,
     windows,
 )
-from shadowcat.service.versions import Version
+from shadowcat.service.versions import Version, Withdrawals
 
 _KEPT = 64
 """How many compiled versions stay in memory."""
@@ -54,8 +55,8 @@ def check_name(test: str) -> None:
 
 def served_names(connection: Connection) -> list[str]:
     """Every name under which a session can start, or has."""
-    query = select(versions.c.test).union(select(windows.c.test), select(sessions.c.test))
-    return sorted(connection.scalars(query))
+    query = select(versions.c.test).union(select(windows.c.test))
+    return sorted({*connection.scalars(query), *totals.by_test(connection)})
 
 
 def require_test(connection: Connection, test: str) -> None:
@@ -133,7 +134,7 @@ class Catalogue:
             return dict(json.loads(_row(connection, find(connection, test, number)).files))
 
     def publish(
-        self, test: str, files: Mapping[str, str], origin: Origin = "publish"
+        self, test: str, files: Mapping[str, str], origin: Origin = "publish", *, by: Actor
     ) -> Publication:
         """Make these files the test's latest version, unless they are. Returns the latest."""
         check_name(test)
@@ -158,45 +159,53 @@ class Catalogue:
                 )
                 version_id = connection.scalars(insert.returning(versions.c.id)).one()
                 ledgers.create(connection, Version(version_id, test, len(rows) + 1, model), last)
+                what = f"Published version {len(rows) + 1} of {test}."
+                record(connection, LogEntry(by, "publish", what, test))
             row = history(connection, test)[-1]
         version = self.version(row.id)
         notes = version.model.check().notes
         return Publication(**row._mapping, warning=self._warning([version]), notes=notes)
 
-    def withdraw(self, test: str, items: Sequence[str]) -> str | None:
+    def withdraw(self, test: str, items: Sequence[str], by: Actor) -> str | None:
         """Keep items out of every version of a test, and of its calendar's pools.
 
         Returns a warning if some rules can no longer be met.
         """
-        in_use = self._in_use(test)
-        known = {item: None for version in in_use for item in version.column_of}
-        for item in items:
-            if item not in known:
-                near = nearest(item, known)
-                fix = f"write {near!r} if you meant that" if near else "check its id"
-                raise Refusal(Code.NOT_FOUND, f"no pool of {test} has the item {item!r}", fix)
+        in_use = self.in_use(test)
+        _require_items(test, in_use, items)
         with self.database.writing() as connection:
-            withdrawals.add(connection, test, items)
+            for item in withdrawals.add(connection, test, items):
+                record(connection, LogEntry(by, "withdraw", f"Withdrew {item} from {test}.", test))
         return self._warning(in_use)
 
-    def restore(self, test: str, items: Sequence[str]) -> str | None:
+    def restore(self, test: str, items: Sequence[str], by: Actor) -> str | None:
         """Undo withdrawals. Returns a warning if some rules still cannot be met."""
-        in_use = self._in_use(test)
+        in_use = self.in_use(test)
         with self.database.writing() as connection:
             for item in dict.fromkeys(items):
                 withdrawals.remove(connection, test, item)
+                record(connection, LogEntry(by, "restore", f"Restored {item} to {test}.", test))
         return self._warning(in_use)
+
+    def preview(self, test: str, items: Sequence[str], undo: bool = False) -> str | None:
+        """The warning that `withdraw`, or `restore`, would return. It changes nothing."""
+        in_use = self.in_use(test)
+        if not undo:
+            _require_items(test, in_use, items)
+        with self.database.reading() as connection:
+            withdrawn = withdrawals.if_changed(connection, test, items, undo)
+        return _warning_of(in_use, withdrawn)
 
     def warning(self, test: str) -> str | None:
         """What withdrawn items keep the tests of this name from meeting."""
-        return self._warning(self._in_use(test))
+        return self._warning(self.in_use(test))
 
     def _warning(self, affected: Sequence[Version]) -> str | None:
         with self.database.reading() as connection:
             withdrawn = withdrawals.in_force(connection)
-        return " ".join(text for each in affected for text in each.warnings(withdrawn)) or None
+        return _warning_of(affected, withdrawn)
 
-    def _in_use(self, test: str) -> list[Version]:
+    def in_use(self, test: str) -> list[Version]:
         """The versions that this name and its pools can give, or that their open sessions have."""
         with self.database.reading() as connection:
             require_test(connection, test)
@@ -212,6 +221,19 @@ class Catalogue:
                 connection.scalars(running.where(ours | (sessions.c.test == test)).distinct())
             )
         return [self.version(version_id) for version_id in sorted(ids)]
+
+
+def _warning_of(affected: Sequence[Version], withdrawn: Withdrawals) -> str | None:
+    return " ".join(text for each in affected for text in each.warnings(withdrawn)) or None
+
+
+def _require_items(test: str, in_use: Sequence[Version], items: Sequence[str]) -> None:
+    known = {item: None for version in in_use for item in version.column_of}
+    for item in items:
+        if item not in known:
+            near = nearest(item, known)
+            fix = f"write {near!r} if you meant that" if near else "check its id"
+            raise Refusal(Code.NOT_FOUND, f"no pool of {test} has the item {item!r}", fix)
 
 
 def _row(connection: Connection, version_id: int) -> Row[Any]:

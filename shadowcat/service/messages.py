@@ -48,6 +48,19 @@ Name = Annotated[
     str, Field(min_length=1, max_length=LONGEST_NAME, pattern=PRINTABLE), BeforeValidator(_text)
 ]
 Role = Literal["delivery", "operator"]
+Via = Literal["console", "request", "command"]
+Action = Literal[
+    "publish",
+    "withdraw",
+    "restore",
+    "calendar",
+    "end_session",
+    "correct_score",
+    "add_key",
+    "replace_key",
+    "revoke_key",
+    "sign_in",
+]
 Covariate = StrictBool | StrictInt | Annotated[float, Field(strict=True)] | str | None
 
 
@@ -254,6 +267,17 @@ class Key(BaseModel):
 
 class MadeKey(Key):
     key: str = Field(description="Shown this once.")
+
+
+class Change(BaseModel):
+    id: int = Field(description="Later changes have higher ones.")
+    made: datetime
+    via: Via
+    key_id: int | None = Field(description="Null for a command.")
+    key_name: str | None
+    action: Action
+    test: str | None
+    what: str = Field(description="The change, in a sentence.")
 
 
 class Sitting(State):

@@ -16,15 +16,16 @@ from sqlalchemy import select
 
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.errors import listing
-from shadowcat.irt.marks import Score
+from shadowcat.irt.marks import Score, spelt
 from shadowcat.section import settings_key
 from shadowcat.service import calendar
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.executor import Executor
-from shadowcat.service.messages import Answer, Key, Role, Start
+from shadowcat.service.messages import Answer, Role, Start
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import Code, Refusal, Unavailable
 from shadowcat.service.store import answer_rows, session_rows, withdrawals
+from shadowcat.service.store.changes import Actor, LogEntry
 from shadowcat.service.store.database import Database, log
 from shadowcat.service.store.group_commit import GroupCommit, LoadedSession, SessionUpdate
 from shadowcat.service.store.schema import FORMAT, canonical, digest, sessions
@@ -108,14 +109,19 @@ class SessionManager:
         # The session leaves the cache, so that a racing request works on a copy of its own.
         return await self._retried(self._answer, session_id, answers, self._take(session_id))
 
-    async def correct(self, session_id: str, item: str, score: Score, key: Key) -> SessionRow:
+    async def correct(self, session_id: str, item: str, score: Score, by: Actor) -> SessionRow:
         self._take(session_id)
-        return await self._retried(self._correct, session_id, item, score, key)
+        return await self._retried(self._correct, session_id, item, score, by)
 
-    async def end(self, session_id: str, reason: str, idle_since: float = math.inf) -> SessionRow:
-        """End a session, unless it is over or has moved after `idle_since`."""
+    async def end(
+        self, session_id: str, reason: str, by: Actor | None, idle_since: float = math.inf
+    ) -> SessionRow:
+        """End a session, unless it is over or has moved after `idle_since`.
+
+        It is `by` nobody, and is not logged, where it is part of delivery, as expiry is.
+        """
         self._take(session_id)
-        return await self._retried(self._end, session_id, reason, idle_since)
+        return await self._retried(self._end, session_id, reason, by, idle_since)
 
     async def look_up(self, session_id: str) -> SessionRow:
         return await self._retried(lambda: self._restart_if_withdrawn(self._load(session_id)))
@@ -125,7 +131,7 @@ class SessionManager:
         idle = await self._executor.run(self._idle, idle_since)
         for at in range(0, len(idle), _EXPIRED_TOGETHER):
             group = idle[at : at + _EXPIRED_TOGETHER]
-            ends = [self.end(session_id, session_rows.EXPIRED, idle_since) for session_id in group]
+            ends = [self.end(each, session_rows.EXPIRED, None, idle_since) for each in group]
             for outcome in await asyncio.gather(*ends, return_exceptions=True):
                 if isinstance(outcome, Unavailable):
                     raise outcome
@@ -259,7 +265,9 @@ class SessionManager:
                     raise _refusal(row, answer.item, stored)
         return [answer for answer in answers if answer.item in pending]
 
-    def _correct(self, session_id: str, item: str, score: Score, key: Key) -> Attempt:
+    def _correct(self, session_id: str, item: str, score: Score, by: Actor) -> Attempt:
+        key = by.key
+        assert key, "a correction names its key"
         loaded = self._resume(self._load(session_id))
         scores = {step.item: step.score for step in loaded.session.steps}
         if item not in scores:
@@ -272,16 +280,24 @@ class SessionManager:
             raise Refusal(Code.FORBIDDEN, cause, "correct it with an operator key")
         before = self._move_to_latest_counts(loaded)
         loaded.session.correct(item, score, key.name)
-        return self._submit(loaded, before, corrected_by=key.id)
+        what = (
+            f"Changed the score of {item} from {spelt(scores[item])} to {spelt(score)},"
+            f" in {loaded.row.described}."
+        )
+        entry = LogEntry(by, "correct_score", what, loaded.row.test)
+        # A platform's late ratings are answers, and would drown the log.
+        logged = entry if key.role == "operator" else None
+        return self._submit(loaded, before, corrected_by=key.id, logged=logged)
 
-    def _end(self, session_id: str, reason: str, idle_since: float) -> Attempt:
+    def _end(self, session_id: str, reason: str, by: Actor | None, idle_since: float) -> Attempt:
         row = self._load(session_id)
         if row.reason or row.updated >= idle_since:
             return row
         loaded = self._resume(row)
         before = self._move_to_latest_counts(loaded)
         loaded.session.end(reason)
-        return self._submit(loaded, before)
+        logged = LogEntry(by, "end_session", f"Ended {row.described}.", row.test) if by else None
+        return self._submit(loaded, before, logged=logged)
 
     def _resume(self, row: SessionRow) -> LoadedSession:
         version = self._catalogue.version(row.version_id)
@@ -300,9 +316,10 @@ class SessionManager:
         before: Ledger,
         answered: int = 0,
         corrected_by: int | None = None,
+        logged: LogEntry | None = None,
     ) -> Attempt:
         # A solver that is kept saves a tenth of a step, so it is kept while there is room.
         loaded = loaded._replace(has_solver=self._room > self._cache_bytes / 10)
         if not loaded.has_solver:
             loaded.session.rest()
-        return self._commits.submit(SessionUpdate(loaded, before, answered, corrected_by))
+        return self._commits.submit(SessionUpdate(loaded, before, answered, corrected_by, logged))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from shadowcat.service.catalogue import Catalogue, find
+from shadowcat.service.store.changes import COMMAND_LINE
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.schema import digest
 from tests.support.earlier_models import meaning
@@ -52,16 +53,17 @@ def test_a_restart_after_the_upgrade_undoes_no_later_publication(tmp_path, origi
     with closing(Database(path)) as database:
         catalogue = Catalogue(database)
         for files in (SWAPPED, catalogue.files("t", 1)):
-            assert catalogue.publish("t", files, origin).version == 2
-        assert catalogue.publish("t", PLAIN).version == 2
+            assert catalogue.publish("t", files, origin, by=COMMAND_LINE).version == 2
+        assert catalogue.publish("t", PLAIN, by=COMMAND_LINE).version == 2
 
 
 def test_publishing_the_same_files_has_them_read_anew(tmp_path):
     with closing(Database(database_with(tmp_path, ("t", "serve", "swapped")))) as database:
         catalogue = Catalogue(database)
-        assert catalogue.publish("t", SWAPPED, "serve").version == 1
-        assert catalogue.publish("t", catalogue.files("t", 1)).version == 1
-        assert [catalogue.publish("t", SWAPPED).version for _ in range(2)] == [2, 2]
+        assert catalogue.publish("t", SWAPPED, "serve", by=COMMAND_LINE).version == 1
+        assert catalogue.publish("t", catalogue.files("t", 1), by=COMMAND_LINE).version == 1
+        for _ in range(2):
+            assert catalogue.publish("t", SWAPPED, by=COMMAND_LINE).version == 2
         assert catalogue.files("t", 2) == SWAPPED
 
 

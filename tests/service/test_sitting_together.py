@@ -17,6 +17,7 @@ from sqlalchemy import event
 from shadowcat.service.core import Service
 from shadowcat.service.messages import Answer, Start
 from shadowcat.service.store import group_commit, ledgers
+from shadowcat.service.store.changes import COMMAND_LINE
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.schema import sessions
 from tests.support.crowd import Crowd
@@ -137,7 +138,7 @@ def test_steps_that_lose_a_race_do_not_keep_each_other_failing(tmp_path, monkeyp
             event.listen(each.engine, "commit", lambda _: time.sleep(0.004))
         services = [stack.enter_context(closing(Service(each, 1e9, 10**8))) for each in databases]
         services[0].catalogue.publish(
-            "small", small_files(settings='[exposure]\nmethod = "restricted"')
+            "small", small_files(settings='[exposure]\nmethod = "restricted"'), by=COMMAND_LINE
         )
         assert all(
             seat.complete for seat in asyncio.run(hall([each.sessions for each in services]))

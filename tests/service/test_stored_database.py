@@ -77,7 +77,8 @@ def state_today(said):
     result = "final" if complete else "none" if said["done"] else "open"
     items = [] if said["done"] else [said["item"]]
     unused = ["missed_rules", "scale_score", "scale_se", "level", "subscores", "unrated"]
-    state = dict.fromkeys([*unused, "accommodations", "excluded_given"]) | said
+    unused += ["accommodations", "excluded_given", "form", "part", "path"]
+    state = dict.fromkeys(unused) | said
     state |= {"complete": complete, "result": result, "items": items}
     state |= {} if complete else {"category": None}
     return state | ({"theta": None, "se": None} if said["position"] == 0 else {})

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from shadowcat.service.catalogue import Catalogue
+from shadowcat.service.store.changes import COMMAND_LINE
 from shadowcat.service.store.database import Database
 from tests.support.processes import eventually
 from tests.support.served import (
@@ -78,7 +79,8 @@ def test_a_restart_with_files_that_were_published_undoes_nothing(tmp_path):
             ("D", "serve"),
             ("A", "serve"),
         ]:
-            versions.append(catalogue.publish("small", small_files(named(letter)), origin).version)
+            files = small_files(named(letter))
+            versions.append(catalogue.publish("small", files, origin, by=COMMAND_LINE).version)
     assert versions == [1, 2, 2, 3, 3, 4, 5]
 
 

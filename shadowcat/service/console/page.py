@@ -7,9 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
-from shadowcat.adaptive.scoring import OPEN
 from shadowcat.errors import counted
 from shadowcat.report.charts import histogram
 from shadowcat.report.page import Chapter, Page
@@ -17,8 +16,8 @@ from shadowcat.report.rendering import render
 from shadowcat.service import cohort, results
 from shadowcat.service.catalogue import Catalogue, served_names
 from shadowcat.service.console.report import Activity, designs_of, notes_on, parts_on
-from shadowcat.service.store import ledgers, schema
-from shadowcat.service.store.schema import answers, sessions
+from shadowcat.service.store import ledgers, schema, totals, withdrawals
+from shadowcat.service.store.schema import sessions
 from shadowcat.simulation.tables import field_item_table
 
 _LATEST = 5000
@@ -56,8 +55,7 @@ def operations_page(catalogue: Catalogue, latencies: Sequence[float]) -> str:
 
 def _activity(catalogue: Catalogue, connection: Connection, test: str) -> Activity:
     ours = sessions.c.test == test
-    query = select(sessions.c.reason, func.count()).where(ours).group_by(sessions.c.reason)
-    reasons = {reason or OPEN: count for reason, count in connection.execute(query)}
+    reasons = totals.by_test(connection)[test].reasons
     latest = cohort.SESSIONS.where(ours).order_by(sessions.c.started.desc()).limit(_LATEST)
     rows = cohort.frame(connection, latest)
     examinees, items, field_items = [], [], []
@@ -82,17 +80,7 @@ def _activity(catalogue: Catalogue, connection: Connection, test: str) -> Activi
 
 def _withdrawn(connection: Connection, test: str) -> pd.DataFrame:
     made = schema.withdrawals
-    table = cohort.frame(connection, select(made).where(made.c.test == test))
-    later = (
-        select(answers.c.item, func.count())
-        .select_from(sessions.join(answers))
-        .join(made, (made.c.test == test) & (made.c.item == answers.c.item))
-        .where(sessions.c.test == test, sessions.c.updated > made.c.withdrawn)
-        .where(answers.c.answered > made.c.withdrawn)
-        .group_by(answers.c.item)
-    )
-    counts = dict(connection.execute(later).all()) if len(table) else {}
-    return table[["item"]].assign(
-        withdrawn=cohort.moments(table["withdrawn"]),
-        answers_since=[counts.get(item, 0) for item in table["item"]],
-    )
+    query = select(made).where(made.c.test.in_(withdrawals.family(connection, test)))
+    table = cohort.frame(connection, query.order_by(made.c.withdrawn)).drop_duplicates("item")
+    table["withdrawn"] = pd.to_datetime(table["withdrawn"], unit="s")
+    return table[["item", "withdrawn", "answers_since"]]

@@ -52,6 +52,7 @@ def create_app(service: Service) -> FastAPI:
     authentication = Authentication(service.database, service.metrics)
     app.include_router(routes.delivery(service))
     app.include_router(routes.tests(service))
+    app.include_router(routes.withdrawals(service))
     app.include_router(routes.access(service, authentication))
     app.include_router(routes.operations(service))
 

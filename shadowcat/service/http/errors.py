@@ -28,7 +28,7 @@ from shadowcat.service.store.database import log
 _NAME = f"one line of text, of 1 to {LONGEST_NAME} characters"
 _MOMENT = "a date and a time with its offset from UTC, as in 2030-05-31T09:00Z"
 EXPECTED = {
-    **dict.fromkeys(["item", "name", "session", "site", "test"], _NAME),
+    **dict.fromkeys(["form", "item", "name", "session", "site", "test"], _NAME),
     "examinee": f"your id for the person: {_NAME}, not all blank",
     **dict.fromkeys(["start", "end", "since", "until"], _MOMENT),
     "score": "a whole number from 0 to the item's top score, without quotes; null for a skip; or"
@@ -43,6 +43,7 @@ EXPECTED = {
     "windows": 'a list of up to 100,000 windows, as in [{"test": "spring"}]',
     "version": "the number of a version, from 1",
     "key": "an id from the list of keys",
+    "before": "the id of an entry of the log",
     "role": "delivery or operator",
     "table": "one of examinees, steps, items, field_items, rules and corrections",
 }

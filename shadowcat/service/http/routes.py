@@ -16,7 +16,7 @@ from shadowcat.service.console.page import operations_page
 from shadowcat.service.core import Service
 from shadowcat.service.http.authentication import PAGE, Authentication
 from shadowcat.service.http.middleware import KEY
-from shadowcat.service.store import item_checks, keys, session_rows
+from shadowcat.service.store import changes, item_checks, keys, session_rows
 
 _NAME: dict[str, Any] = {"max_length": m.LONGEST_NAME, "pattern": m.PRINTABLE}
 Name = Annotated[str, Path(**_NAME)]
@@ -40,6 +40,10 @@ class CsvResponse(StreamingResponse):
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     with file:
         yield from iter(partial(file.read, 2**20), b"")
+
+
+def _by(request: Request) -> changes.Actor:
+    return changes.Actor("request", request.scope[KEY])
 
 
 def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -77,7 +81,7 @@ def delivery(service: Service) -> APIRouter:
 
         The session is scored again, whether it is open or over.
         """
-        return (await sessions.correct(session, item, body.score, request.scope[KEY])).reply()
+        return (await sessions.correct(session, item, body.score, _by(request))).reply()
 
     @router.post("/tests/{name}/sessions", status_code=201)
     async def start(
@@ -111,24 +115,14 @@ def tests(service: Service) -> APIRouter:
         return lookups.tests(service.database)
 
     @router.post("/{name}/versions")
-    def publish(name: Name, body: m.Files) -> m.Publication:
+    def publish(request: Request, name: Name, body: m.Files) -> m.Publication:
         """Give new sessions these files. Sessions under way keep their own."""
-        return catalogue.publish(name, body.files)
+        return catalogue.publish(name, body.files, by=_by(request))
 
     @router.get("/{name}/versions/{version}")
     def version_files(name: Name, version: Number) -> m.Files:
         """The files of a version. Publish them again to go back to it."""
         return m.Files(files=catalogue.files(name, version))
-
-    @router.post("/{name}/withdrawals")
-    def withdraw(name: Name, body: m.Withdrawal) -> m.Withdrawn:
-        """Show an item to nobody from now on, in sessions under way too."""
-        return m.Withdrawn(item=body.item, warning=catalogue.withdraw(name, [body.item]))
-
-    @router.delete("/{name}/withdrawals", status_code=204)
-    def restore(name: Name, item: Annotated[str, Query(**_NAME)]) -> None:
-        """Undo a withdrawal."""
-        catalogue.restore(name, [item])
 
     @router.get("/{name}/alarms")
     def alarms(name: Name) -> m.ItemCheck:
@@ -138,11 +132,34 @@ def tests(service: Service) -> APIRouter:
             return item_checks.latest(connection).get(name, m.ItemCheck())
 
     @router.put("/{name}/calendar")
-    def put_calendar(name: Name, body: m.Calendar) -> m.CalendarInForce:
+    def put_calendar(request: Request, name: Name, body: m.Calendar) -> m.CalendarInForce:
         """Replace the calendar of a name, which need not be a test's. No windows remove it."""
-        calendar.put(service.database, name, body.windows)
+        calendar.put(service.database, name, body.windows, by=_by(request))
         warning = catalogue.warning(name) if body.windows else None
         return m.CalendarInForce(windows=body.windows, warning=warning)
+
+    return router
+
+
+def withdrawals(service: Service) -> APIRouter:
+    router = _router("tests", "/v1/admin/tests")
+    catalogue = service.catalogue
+
+    @router.post("/{name}/withdrawals")
+    def withdraw(request: Request, name: Name, body: m.Withdrawal) -> m.Withdrawn:
+        """Show an item to nobody from now on, in sessions under way too."""
+        warning = catalogue.withdraw(name, [body.item], _by(request))
+        return m.Withdrawn(item=body.item, warning=warning)
+
+    @router.get("/{name}/withdrawals/preview")
+    def preview_withdrawal(name: Name, item: Annotated[str, Query(**_NAME)]) -> m.Withdrawn:
+        """What withdrawing an item would reply. It changes nothing."""
+        return m.Withdrawn(item=item, warning=catalogue.preview(name, [item]))
+
+    @router.delete("/{name}/withdrawals", status_code=204)
+    def restore(request: Request, name: Name, item: Annotated[str, Query(**_NAME)]) -> None:
+        """Undo a withdrawal."""
+        catalogue.restore(name, [item], _by(request))
 
     return router
 
@@ -155,13 +172,13 @@ def access(service: Service, authentication: Authentication) -> APIRouter:
         return keys.list_all(service.database)
 
     @router.post("", status_code=201)
-    def add_key(body: m.NewKey) -> m.MadeKey:
-        return keys.add(service.database, body)
+    def add_key(request: Request, body: m.NewKey) -> m.MadeKey:
+        return keys.add(service.database, body, _by(request))
 
     @router.delete("/{key}")
-    def revoke_key(key: Number) -> m.Key:
+    def revoke_key(request: Request, key: Number) -> m.Key:
         """Takes effect at once on this server, and within a second on others."""
-        revoked = keys.revoke(service.database, key)
+        revoked = keys.revoke(service.database, key, _by(request))
         authentication.forget()
         return revoked
 
@@ -182,9 +199,9 @@ def operations(service: Service) -> APIRouter:
         return lookups.transcript(service.database, session)
 
     @router.post("/v1/admin/sessions/{session}/end")
-    async def end_session(session: Name) -> m.State:
+    async def end_session(request: Request, session: Name) -> m.State:
         """End a session where it stands, with the score of its answers so far."""
-        return (await service.sessions.end(session, session_rows.ENDED)).reply()
+        return (await service.sessions.end(session, session_rows.ENDED, _by(request))).reply()
 
     @router.get("/v1/admin/tests/{name}/results/{table}.csv", response_class=CsvResponse)
     async def export(
@@ -196,6 +213,15 @@ def operations(service: Service) -> APIRouter:
         """One of the simulator's tables, for the sessions that began in a period."""
         file = await service.report(results.csv_file, name, table, since, until)
         return CsvResponse(_chunks(file))
+
+    @router.get("/v1/admin/changes")
+    def list_changes(
+        test: Annotated[str | None, Query(**_NAME)] = None,
+        before: Annotated[int | None, Query(ge=1, le=m.LARGEST_NUMBER)] = None,
+    ) -> list[m.Change]:
+        """The newest 100 entries of the log. For earlier ones, give the last id as `before`."""
+        with service.database.reading() as connection:
+            return changes.newest(connection, test, before)
 
     @router.get(PAGE, response_class=HTMLResponse)
     async def page() -> str:

@@ -21,7 +21,8 @@ from sqlalchemy import Connection, bindparam, exc, select
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.session import Session
 from shadowcat.service.refusals import Unavailable
-from shadowcat.service.store import answer_rows, ledgers, session_rows, withdrawals
+from shadowcat.service.store import answer_rows, ledgers, session_rows, totals, withdrawals
+from shadowcat.service.store.changes import LogEntry, record
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.schema import FORMAT, answers, sessions
 from shadowcat.service.store.session_rows import SessionRow
@@ -57,17 +58,24 @@ class SessionUpdate:
     """A session's next revision, any new answers, and what it did to the counts."""
 
     def __init__(
-        self, loaded: LoadedSession, before: Ledger, answered: int, corrected_by: int | None
+        self,
+        loaded: LoadedSession,
+        before: Ledger,
+        answered: int,
+        corrected_by: int | None,
+        logged: LogEntry | None,
     ) -> None:
         """The session has moved on from `loaded.row`, planning from the counts `before`.
 
-        It has `answered` so many items, or had a score corrected by the key with that id.
+        It has `answered` so many items, or had a score corrected by the key with that id. What an
+        operator did is `logged` in the same transaction.
         """
         last, self.version, session, _ = loaded
         self.row = last.after(session, time.time())
         self.loaded = loaded._replace(row=self.row)
         steps = session.steps[len(session.steps) - answered :]
         self.answers = [answer_rows.answer_row(self.row, step) for step in steps]
+        self.logged = logged
         self.correction = None
         if corrected_by is not None:
             change = session.corrections[-1]
@@ -223,7 +231,7 @@ def _write(
             ledgers.write(connection, version, counts, learned)
         accepted += fitting
         counted[version.id] = counts.ledger
-    _store(connection, accepted)
+    _store(connection, accepted, withdrawn)
     return counted, set(accepted)
 
 
@@ -249,7 +257,9 @@ class _Revisions:
             self._open.add((row.test, row.examinee))
 
 
-def _store(connection: Connection, updates: Sequence[SessionUpdate]) -> None:
+def _store(
+    connection: Connection, updates: Sequence[SessionUpdate], withdrawn: Withdrawals
+) -> None:
     rows = [update.row for update in updates]
     changed = [
         {name: getattr(row, name) for name in _CHANGING} | {"wanted": row.id}
@@ -263,6 +273,12 @@ def _store(connection: Connection, updates: Sequence[SessionUpdate]) -> None:
     ]:
         if values:
             connection.execute(statement, values)
+    totals.count_ended(connection, [update.row for update in updates if update.ends])
     for update in updates:
+        for answer in update.answers:
+            if answer["item"] in withdrawn.get(update.row.test, ()):
+                withdrawals.count_answer(connection, update.row.test, answer["item"])
+        if update.logged:
+            record(connection, update.logged)
         if update.correction:
             answer_rows.store_correction(connection, update.correction)

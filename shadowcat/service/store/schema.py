@@ -81,6 +81,7 @@ withdrawals = sa.Table(
     sa.Column("test", sa.Text, primary_key=True),
     sa.Column("item", sa.Text, primary_key=True),
     sa.Column("withdrawn", sa.Double, nullable=False),
+    sa.Column("answers_since", sa.Integer, nullable=False, server_default="0"),
 )
 
 windows = sa.Table(
@@ -181,5 +182,47 @@ item_checks = sa.Table(
     sa.Column("test", sa.Text, primary_key=True),
     sa.Column("checked", sa.Double, nullable=False),
     sa.Column("activity", sa.Text, nullable=False),
+    sa.Column("outcome", sa.Text, nullable=False),
+)
+
+# Running totals of the sessions that are over.
+endings = sa.Table(
+    "endings",
+    metadata,
+    sa.Column("test", sa.Text, primary_key=True),
+    sa.Column("reason", sa.Text, primary_key=True),
+    sa.Column("sessions", sa.Integer, nullable=False),
+    sa.Column("timeouts", sa.Integer, nullable=False),
+)
+
+changes = sa.Table(
+    "changes",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("made", sa.Double, nullable=False),
+    sa.Column("via", sa.Text, nullable=False),
+    sa.Column("key_id", sa.ForeignKey("access_keys.id")),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("test", sa.Text),
+    sa.Column("what", sa.Text, nullable=False),
+    sa.Index("changes_test", "test", "id"),
+)
+
+# Who is signed in to the console, by the digest of their cookie. It names the key by its digest,
+# since the environment's key keeps its id when it is replaced.
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("key_digest", sa.Text, nullable=False),
+    sa.Column("expires", sa.Double, nullable=False),
+)
+
+# The console's forms that have been acted on, so that none is acted on twice.
+sent_forms = sa.Table(
+    "sent_forms",
+    metadata,
+    sa.Column("form", sa.Text, primary_key=True),
+    sa.Column("sent", sa.Double, nullable=False),
     sa.Column("outcome", sa.Text, nullable=False),
 )

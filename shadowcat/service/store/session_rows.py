@@ -75,6 +75,10 @@ class SessionRow(NamedTuple):
         return self.reason is None and self.position == 1
 
     @property
+    def described(self) -> str:
+        return f"the session {self.id} of {self.examinee}"
+
+    @property
     def items(self) -> list[str]:
         """Those that are pending."""
         return [] if self.reason else unanswered(self.item, self.other_items)

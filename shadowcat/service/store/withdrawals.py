@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.store.schema import pools, withdrawals
@@ -35,7 +35,21 @@ def by_origin(connection: Connection) -> Withdrawals:
 
 def in_force(connection: Connection) -> Withdrawals:
     """By every name that each withdrawal reaches."""
-    made = by_origin(connection)
+    return _reaching(connection, by_origin(connection))
+
+
+def if_changed(connection: Connection, test: str, items: Iterable[str], undo: bool) -> Withdrawals:
+    """What would be `in_force` once these items were withdrawn, or that was undone."""
+    made = dict(by_origin(connection))
+    if undo:
+        for name in family(connection, test) & made.keys():
+            made[name] -= set(items)
+    else:
+        made[test] = {*made.get(test, ()), *items}
+    return _reaching(connection, made)
+
+
+def _reaching(connection: Connection, made: Withdrawals) -> Withdrawals:
     reached = defaultdict[str, set[str]](set)
     members = connection.execute(_POOLS).all() if made else []
     for test, items in made.items():
@@ -44,10 +58,22 @@ def in_force(connection: Connection) -> Withdrawals:
     return dict(reached)
 
 
-def add(connection: Connection, test: str, items: Iterable[str]) -> None:
-    if new := set(items).difference(by_origin(connection).get(test, ())):
-        rows = [{"test": test, "item": item, "withdrawn": time.time()} for item in sorted(new)]
+def add(connection: Connection, test: str, items: Iterable[str]) -> list[str]:
+    """Returns those that had not been withdrawn from this name."""
+    if new := sorted(set(items).difference(by_origin(connection).get(test, ()))):
+        rows = [{"test": test, "item": item, "withdrawn": time.time()} for item in new]
         connection.execute(withdrawals.insert(), rows)
+    return new
+
+
+def count_answer(connection: Connection, test: str, item: str) -> None:
+    """Count an answer to a withdrawn item, which was on a screen by then."""
+    update = withdrawals.update().where(_of_item(connection, test, item))
+    connection.execute(update.values(answers_since=withdrawals.c.answers_since + 1))
+
+
+def _of_item(connection: Connection, test: str, item: str) -> ColumnElement[bool]:
+    return withdrawals.c.test.in_(family(connection, test)) & (withdrawals.c.item == item)
 
 
 def copy_to_pools(connection: Connection, test: str) -> None:
@@ -59,6 +85,7 @@ def copy_to_pools(connection: Connection, test: str) -> None:
 
 def remove(connection: Connection, test: str, item: str) -> None:
     """Undo the withdrawal under every name of the family."""
-    wanted = withdrawals.c.test.in_(family(connection, test)) & (withdrawals.c.item == item)
-    if not connection.execute(withdrawals.delete().where(wanted)).rowcount:
+    if not connection.execute(
+        withdrawals.delete().where(_of_item(connection, test, item))
+    ).rowcount:
         raise Refusal(Code.NOT_FOUND, f"{item!r} is not withdrawn from {test}", "check both names")
