@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from shadowcat.service.messages import Publication
     from shadowcat.service.store.database import Database
 
-_NEEDED = ["fastapi", "uvicorn", "sqlalchemy", "alembic", "prometheus_client"]
+_NEEDED = ["fastapi", "uvicorn", "sqlalchemy", "alembic", "prometheus_client", "oauthlib"]
 
 database_option = click.option(
     "--database", "address", default="shadowcat.db", envvar="SHADOWCAT_DATABASE", metavar="URL",

@@ -120,6 +120,14 @@ def _is_on_its_own(connection: Connection, test: str) -> bool:
     return connection.execute(_CALENDARS, {"test": test}).first() is None
 
 
+def versions_of(connection: Connection, test: str, role: Role) -> list[int]:
+    """The ids of the versions that a name gives, at any time or site."""
+    targets = connection.execute(_ANY.limit(None).distinct(), {"test": test}).all()
+    if not targets:
+        return [version_for(connection, test, None, 0.0, role)]
+    return sorted({catalogue.find(connection, *target) for target in targets})
+
+
 def version_for(connection: Connection, test: str, site: str | None, now: float, role: Role) -> int:
     """The id of the version that a session starting now is given."""
     asked = {"test": test, "site": site, "now": now}

@@ -26,6 +26,7 @@ from shadowcat.service.store.schema import (
     canonical,
     check_format,
     digest,
+    sections,
     sessions,
     versions,
     windows,
@@ -206,7 +207,7 @@ class Catalogue:
         return _warning_of(affected, withdrawn)
 
     def in_use(self, test: str) -> list[Version]:
-        """The versions that this name and its pools can give, or that their open sessions have."""
+        """The versions that this name, its pools or sections can give, or that sessions have."""
         with self.database.reading() as connection:
             require_test(connection, test)
             names = withdrawals.family(connection, test)
@@ -216,6 +217,7 @@ class Catalogue:
             targets = select(windows.c.target, windows.c.target_version).distinct()
             for target in connection.execute(targets.where(windows.c.test.in_(names))).all():
                 ids.add(find(connection, *target))
+            ids.update(connection.scalars(select(versions.c.id).join(sections).where(ours)))
             running = select(versions.c.id).join(sessions).where(sessions.c.reason.is_(None))
             ids.update(
                 connection.scalars(running.where(ours | (sessions.c.test == test)).distinct())

@@ -50,6 +50,7 @@ Name = Annotated[
 Role = Literal["delivery", "operator"]
 Via = Literal["console", "request", "command"]
 Action = Literal[
+    "section",
     "publish",
     "withdraw",
     "restore",

@@ -67,7 +67,7 @@ class Metrics:
 
     def time(self, operation: str, status: int, seconds: float) -> None:
         self._durations(operation, status).observe(seconds)
-        if operation == "answer" and status == 200:
+        if (operation, status) in (("answer", 200), ("cat_results", 201)):
             self.latencies.append(seconds)
 
     def collect(self) -> Iterator[Metric]:

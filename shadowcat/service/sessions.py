@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from sqlalchemy import select
 
 from shadowcat.adaptive.exposure.ledger import Ledger
+from shadowcat.adaptive.session import Session
 from shadowcat.errors import listing
 from shadowcat.irt.marks import Score, spelt
 from shadowcat.section import settings_key
@@ -36,6 +37,25 @@ _EXPIRED_TOGETHER = 16
 
 Attempt = SessionRow | Future[SessionUpdate | None]
 """The row as it stands, if there is nothing to write; else an update on its way to the database."""
+
+
+class News(NamedTuple):
+    """What a session has yet to hear."""
+
+    corrections: list[tuple[str, Score]]
+    answers: list[tuple[str, Score, float | None]]
+
+
+class Recount(Protocol):
+    """A client's account of all the answers so far, some of which a session may have."""
+
+    by: str
+    """Who its corrections are by."""
+
+    def follows(self, session: Session) -> bool:
+        """Whether it goes on from the session as that stands, which so need not be read again."""
+
+    def news(self, session: Session) -> News: ...
 
 
 def _size(loaded: LoadedSession) -> int:
@@ -100,10 +120,16 @@ class SessionManager:
         self._commits.close()
 
     async def start(
-        self, test: str, start: Start, idempotency_key: str | None, role: Role
+        self,
+        test: str,
+        start: Start,
+        idempotency_key: str | None,
+        role: Role,
+        version_id: int | None = None,
     ) -> SessionRow:
+        """On the version that the test or its calendar gives now, unless one is named."""
         key = None if idempotency_key is None else digest(f"{test}/{idempotency_key}")
-        return await self._retried(self._start, test, start, key, role)
+        return await self._retried(self._start, test, start, key, role, version_id)
 
     async def answer(self, session_id: str, *answers: Answer) -> SessionRow:
         # The session leaves the cache, so that a racing request works on a copy of its own.
@@ -113,15 +139,29 @@ class SessionManager:
         self._take(session_id)
         return await self._retried(self._correct, session_id, item, score, by)
 
+    async def catch_up(self, session_id: str, test: str, recount: Recount, key: Key) -> SessionRow:
+        """Store the news for a session of this test: each correction, and then the answers."""
+        while True:
+            more: list[bool] = []
+            asked = session_id, test, recount, key, self._take(session_id), more
+            row = await self._retried(self._catch_up, *asked)
+            if not more[-1]:
+                return row
+
     async def end(
-        self, session_id: str, reason: str, by: Actor | None, idle_since: float = math.inf
+        self,
+        session_id: str,
+        reason: str,
+        by: Actor | None,
+        idle_since: float = math.inf,
+        test: str | None = None,
     ) -> SessionRow:
-        """End a session, unless it is over or has moved after `idle_since`.
+        """End a session, of any test or of this one, unless it is over or has moved since then.
 
         It is `by` nobody, and is not logged, where it is part of delivery, as expiry is.
         """
         self._take(session_id)
-        return await self._retried(self._end, session_id, reason, by, idle_since)
+        return await self._retried(self._end, session_id, reason, by, idle_since, test)
 
     async def look_up(self, session_id: str) -> SessionRow:
         return await self._retried(lambda: self._restart_if_withdrawn(self._load(session_id)))
@@ -169,22 +209,24 @@ class SessionManager:
 
     # What follows runs in the executor's threads.
 
-    def _load(self, session_id: str) -> SessionRow:
+    def _load(self, session_id: str, test: str | None = None) -> SessionRow:
         with self._database.reading() as connection:
-            return session_rows.load(connection, session_id)
+            return session_rows.load(connection, session_id, test)
 
     def _idle(self, since: float) -> list[str]:
         query = select(sessions.c.id).where(sessions.c.reason.is_(None), sessions.c.updated < since)
         with self._database.reading() as connection:
             return list(connection.scalars(query.where(sessions.c.format <= FORMAT)))
 
-    def _start(self, test: str, start: Start, key: str | None, role: Role) -> Attempt:
+    def _start(
+        self, test: str, start: Start, key: str | None, role: Role, version_id: int | None
+    ) -> Attempt:
         now = time.time()
         request_digest = digest(canonical(start.model_dump(exclude_none=True)))
         if earlier := self._earlier(test, start, key, request_digest):
             return self._restart_if_withdrawn(earlier)
         with self._database.reading() as connection:
-            version_id = calendar.version_for(connection, test, start.site, now, role)
+            version_id = version_id or calendar.version_for(connection, test, start.site, now, role)
             seen = session_rows.seen_before(connection, start.examinee, test, version_id)
         version = self._catalogue.version(version_id)
         before = self._commits.ledger(version, test)
@@ -244,10 +286,31 @@ class SessionManager:
             if not (answers := self._without_repeats(row, answers)):
                 return row
             loaded = self._resume(row)
+        return self._add(loaded, [(each.item, each.score, each.seconds) for each in answers])
+
+    def _catch_up(
+        self,
+        session_id: str,
+        test: str,
+        recount: Recount,
+        key: Key,
+        cached: list[LoadedSession],
+        more: list[bool],
+    ) -> Attempt:
+        """One step of that. Whether more may be left is added to `more`."""
+        loaded = cached.pop() if cached else None
+        if loaded is None or loaded.row.test != test or not recount.follows(loaded.session):
+            loaded = self._resume(self._load(session_id, test))
+        corrections, answers = recount.news(loaded.session)
+        more.append(bool(corrections))
+        if corrections:
+            return self._change_score(loaded, *corrections[0], Actor("request", key), recount.by)
+        return self._add(loaded, answers) if answers else loaded.row
+
+    def _add(self, loaded: LoadedSession, given: list[tuple[str, Score, float | None]]) -> Attempt:
         before = self._move_to_latest_counts(loaded)
         session = loaded.session
         stored = len(session.steps)
-        given = [(answer.item, answer.score, answer.seconds) for answer in answers]
         if len(given) > 1:
             session.answer_all(given)
         else:
@@ -278,19 +341,27 @@ class SessionManager:
         if scores[item] != "pending" and key.role != "operator":
             cause = f"{item!r} already has the score {json.dumps(scores[item])}"
             raise Refusal(Code.FORBIDDEN, cause, "correct it with an operator key")
-        before = self._move_to_latest_counts(loaded)
-        loaded.session.correct(item, score, key.name)
-        what = (
-            f"Changed the score of {item} from {spelt(scores[item])} to {spelt(score)},"
-            f" in {loaded.row.described}."
-        )
-        entry = LogEntry(by, "correct_score", what, loaded.row.test)
-        # A platform's late ratings are answers, and would drown the log.
-        logged = entry if key.role == "operator" else None
-        return self._submit(loaded, before, corrected_by=key.id, logged=logged)
+        return self._change_score(loaded, item, score, by, key.name)
 
-    def _end(self, session_id: str, reason: str, by: Actor | None, idle_since: float) -> Attempt:
-        row = self._load(session_id)
+    def _change_score(
+        self, loaded: LoadedSession, item: str, score: Score, by: Actor, name: str
+    ) -> Attempt:
+        assert by.key
+        before = self._move_to_latest_counts(loaded)
+        loaded.session.correct(item, score, name)
+        old = loaded.session.corrections[-1].old
+        what = f"Changed the score of {item} from {spelt(old)} to {spelt(score)}"
+        entry = LogEntry(
+            by, "correct_score", f"{what}, in {loaded.row.described}.", loaded.row.test
+        )
+        # What a platform sends are answers, and would drown the log.
+        logged = entry if by.key.role == "operator" else None
+        return self._submit(loaded, before, corrected_by=by.key.id, logged=logged)
+
+    def _end(
+        self, session_id: str, reason: str, by: Actor | None, idle_since: float, test: str | None
+    ) -> Attempt:
+        row = self._load(session_id, test)
         if row.reason or row.updated >= idle_since:
             return row
         loaded = self._resume(row)

@@ -1,9 +1,9 @@
 """The parameter files of calibration programs, each turned into a plain item table."""
 
-from shadowcat.files.programs import bilog, flexmirt, irtpro, parscale, winsteps
+from shadowcat.files.programs import bilog, flexmirt, irtpro, parscale, qti, winsteps
 from shadowcat.files.table import Table
 
-_READERS = (flexmirt.read, irtpro.read, bilog.read, parscale.read, winsteps.read)
+_READERS = (qti.read, flexmirt.read, irtpro.read, bilog.read, parscale.read, winsteps.read)
 
 
 def program_table(text: str, name: str) -> Table | None:

@@ -14,6 +14,9 @@ from shadowcat.errors import ShadowcatError
 from shadowcat.service.core import Service
 from shadowcat.service.http import errors, routes
 from shadowcat.service.http.authentication import Authentication
+from shadowcat.service.http.cat.routes import section_routes, session_routes
+from shadowcat.service.http.cat.sections import Sections
+from shadowcat.service.http.cat.tokens import Tokens
 from shadowcat.service.http.middleware import Middleware
 from shadowcat.service.messages import Error, Health
 
@@ -51,6 +54,10 @@ def create_app(service: Service) -> FastAPI:
     )
     authentication = Authentication(service.database, service.metrics)
     app.include_router(routes.delivery(service))
+    sections = Sections(service.catalogue)
+    tokens = Tokens(service.database, authentication)
+    app.include_router(session_routes(service, sections))
+    app.include_router(section_routes(sections, tokens))
     app.include_router(routes.tests(service))
     app.include_router(routes.withdrawals(service))
     app.include_router(routes.access(service, authentication))
@@ -63,5 +70,7 @@ def create_app(service: Service) -> FastAPI:
 
     for kind in (ShadowcatError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, errors.handle)
-    app.add_middleware(Middleware, authentication=authentication, metrics=service.metrics)
+    app.add_middleware(
+        Middleware, authentication=authentication, tokens=tokens, metrics=service.metrics
+    )
     return app

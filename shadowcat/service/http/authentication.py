@@ -43,10 +43,8 @@ class Authentication:
     async def key(self, scope: Scope) -> Key:
         """That of the request. Refuses a key that does not reach the request's path."""
         key = _presented(scope)
-        known = await self._look_up(digest(key)) if key else None
+        known = await self.holder(key and digest(key), scope)
         if known is None:
-            if key:
-                await self._delay_wrong_key((scope.get("client") or ["an unknown host"])[0])
             raise Refusal(
                 Code.UNAUTHORIZED,
                 "the key is missing, unknown or revoked",
@@ -58,6 +56,13 @@ class Authentication:
                 "a delivery key reaches only /v1/tests/ and /v1/sessions/",
                 "check the path, or use an operator key",
             )
+        return known
+
+    async def holder(self, key_digest: str, scope: Scope) -> Key | None:
+        """The valid key with this digest, which is blank if the request carries none."""
+        known = await self._look_up(key_digest) if key_digest else None
+        if key_digest and known is None:
+            await self._delay_wrong_key((scope.get("client") or ["an unknown host"])[0])
         return known
 
     def forget(self) -> None:

@@ -21,6 +21,7 @@ from shadowcat.errors import (
     suggest,
 )
 from shadowcat.service.http.authentication import PAGE
+from shadowcat.service.http.cat.messages import BASE, status_info
 from shadowcat.service.messages import LONGEST_NAME, Answer, AnswerList, Window
 from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.store.database import log
@@ -76,21 +77,25 @@ def error_reply(error: ShadowcatError, path: str = "") -> Response:
         Code.UNAUTHORIZED: {"WWW-Authenticate": challenge},
         Code.UNAVAILABLE: {"Retry-After": "1"},
     }
+    status = code.status
     body = json.dumps({"error": code, "message": str(error), "problems": problems})
-    return Response(body, code.status, headers.get(code), "application/json")
+    if path.startswith(BASE):
+        status, body = status_info(status, str(error))
+    return Response(body, status, headers.get(code), "application/json")
 
 
 async def handle(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
     if isinstance(error, ShadowcatError):
-        return error_reply(error)
+        return error_reply(error, path)
     if isinstance(error, RequestValidationError):
         body = get_type_hints(request.scope["endpoint"]).get("body", BaseModel)
         return error_reply(_explained(error.errors(), body))
     if isinstance(error, HTTPException):
-        reply = error_reply(Refusal(*_FRAMEWORK_REFUSALS[error.status_code]))
+        reply = error_reply(Refusal(*_FRAMEWORK_REFUSALS[error.status_code]), path)
         reply.headers.update(error.headers or {})
         return reply
-    return error_reply(Refusal(Code.INTERNAL, "the server failed", "report its log"))
+    return error_reply(Refusal(Code.INTERNAL, "the server failed", "report its log"), path)
 
 
 def _explained(errors: Sequence[Mapping[str, Any]], body: type[BaseModel]) -> InputError:

@@ -5,6 +5,9 @@ import time
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from shadowcat.service.http.authentication import DELIVERY_PATHS, Authentication, header
+from shadowcat.service.http.cat.messages import BASE, TOKEN
+from shadowcat.service.http.cat.routes import CLIENT
+from shadowcat.service.http.cat.tokens import Tokens
 from shadowcat.service.http.errors import error_reply
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import Code, Refusal
@@ -12,12 +15,17 @@ from shadowcat.service.refusals import Code, Refusal
 KEY = "shadowcat.key"
 """Where a request's scope holds what is known of its key."""
 LARGEST_BODY = 256_000
+LARGEST_TOKEN_REQUEST = 4000
+LARGEST_PLATFORM_BODY = 16_000_000
 LARGEST_OPERATOR_BODY = 64_000_000
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
 
 class Middleware:
-    def __init__(self, app: ASGIApp, authentication: Authentication, metrics: Metrics) -> None:
+    def __init__(
+        self, app: ASGIApp, authentication: Authentication, tokens: Tokens, metrics: Metrics
+    ) -> None:
+        self._tokens = tokens
         self._app = app
         self._authentication = authentication
         self._metrics = metrics
@@ -39,8 +47,7 @@ class Middleware:
             return held.pop() if held else await receive()
 
         try:
-            scope[KEY] = await self._authentication.key(scope)
-            held = [await _whole_body(scope, receive)]
+            held = [await _whole_body(scope, receive, await self._admit(scope))]
         except Refusal as refusal:
             await error_reply(refusal, scope["path"])(scope, receive, sending)
         else:
@@ -49,9 +56,19 @@ class Middleware:
             operation = getattr(scope.get("route"), "name", "none")
             self._metrics.time(operation, status, time.perf_counter() - began)
 
+    async def _admit(self, scope: Scope) -> int:
+        """Find out whose the request is. Returns how many bytes its body may have."""
+        path = scope["path"]
+        if path == TOKEN:
+            return LARGEST_TOKEN_REQUEST
+        if path.startswith(BASE):
+            scope[CLIENT] = client = await self._tokens.client(scope)
+            return LARGEST_OPERATOR_BODY if client.key.role == "operator" else LARGEST_PLATFORM_BODY
+        scope[KEY] = await self._authentication.key(scope)
+        return LARGEST_BODY if path.startswith(DELIVERY_PATHS) else LARGEST_OPERATOR_BODY
 
-async def _whole_body(scope: Scope, receive: Receive) -> Message:
-    most = LARGEST_BODY if scope["path"].startswith(DELIVERY_PATHS) else LARGEST_OPERATOR_BODY
+
+async def _whole_body(scope: Scope, receive: Receive, most: int) -> Message:
     chunks = []
     size = 0
     declared = int(header(scope, b"content-length") or 0)

@@ -226,3 +226,26 @@ sent_forms = sa.Table(
     sa.Column("sent", sa.Double, nullable=False),
     sa.Column("outcome", sa.Text, nullable=False),
 )
+
+# The sections of delivery platforms. `upload` is the digest of the last zip that brought a model.
+sections = sa.Table(
+    "sections",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("settings", sa.Text, nullable=False),
+    sa.Column("version_id", sa.ForeignKey("versions.id")),
+    sa.Column("upload", sa.Text),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("deleted", sa.Double),
+)
+
+# OAuth tokens. Each holds its key's digest, so that it ends when that key is revoked or replaced.
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("key_digest", sa.Text, nullable=False),
+    sa.Column("scopes", sa.Text, nullable=False),
+    sa.Column("expires", sa.Double, nullable=False),
+    sa.Index("tokens_expires", "expires"),
+)

@@ -170,9 +170,10 @@ def estimate_fields(data: dict[str, Any]) -> tuple[Any, Any, bool]:
     return data["theta"], data["covariance"], "unbounded" in data
 
 
-def load(connection: Connection, session_id: str) -> SessionRow:
+def load(connection: Connection, session_id: str, test: str | None = None) -> SessionRow:
+    """A session of any test, or only one that began under the name `test`."""
     row = connection.execute(_BY_ID, {"wanted": session_id}).first()
-    if row is None:
+    if row is None or test not in (None, row.test):
         raise Refusal(Code.NOT_FOUND, "there is no such session", "use the id that its start gave")
     return SessionRow.of(row)
 

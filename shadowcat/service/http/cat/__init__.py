@@ -1,0 +1,1 @@
+"""1EdTech's Computer Adaptive Testing interface, as a translation onto the service's sessions."""

@@ -1,0 +1,162 @@
+"""The standard's bodies. Requests are read as real platforms write them, and not as strictly."""
+
+import base64
+import binascii
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+from shadowcat.errors import MOST_SHOWN, InputError, Problem
+from shadowcat.service.messages import Name, State
+
+BASE = "/ims/cat/v1p0"
+TOKEN = f"{BASE}/token"
+SESSION = "session-"
+"""Goes before a session's id, since the standard's identifiers cannot begin with a digit."""
+_MINOR_CODES = {
+    400: "invaliddata",
+    401: "unauthorisedrequest",
+    403: "forbidden",
+    404: "unknownobject",
+    503: "server_busy",
+}
+
+
+class CatBody(BaseModel):
+    """Fields that the engine has no use for are passed over."""
+
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
+
+
+def _decoded(text: Any) -> bytes:
+    try:
+        return base64.b64decode("".join((text or "").split()), validate=True)
+    except (binascii.Error, ValueError, AttributeError):
+        raise ValueError("must be in base64") from None
+
+
+Encoded = Annotated[bytes, BeforeValidator(_decoded)]
+Body = TypeVar("Body", bound=BaseModel)
+
+
+class NewSection(CatBody):
+    section_configuration: Encoded
+
+
+class PriorDatum(CatBody):
+    key: str
+    value: str | bool | None = None
+
+
+class NewSession(CatBody):
+    personal_needs_and_preferences: Encoded = b""
+    demographics: Encoded = b""
+    prior_data: list[PriorDatum] | None = None
+
+
+class VariableValue(CatBody):
+    value: float | str | None = None
+
+
+class CandidateResponse(CatBody):
+    value: list[VariableValue] | None = None
+
+
+class ResultVariable(CatBody):
+    identifier: str
+    value: list[VariableValue] | None = None
+    candidate_response: CandidateResponse | None = None
+
+    @property
+    def values(self) -> list[float | str]:
+        given = self.candidate_response.value if self.candidate_response else self.value
+        return [each.value for each in given or () if each.value is not None and each.value != ""]
+
+
+class ItemResult(CatBody):
+    identifier: Name
+    session_status: str | None = None
+    outcome_variables: list[ResultVariable] | None = None
+    response_variables: list[ResultVariable] | None = None
+
+
+class AssessmentResult(CatBody):
+    item_result: list[ItemResult] | None = None
+
+
+class SubmittedResults(CatBody):
+    assessment_result: AssessmentResult
+    session_state: str | None = None
+
+
+def parsed(kind: type[Body], data: bytes, what: str = "the body") -> Body:
+    try:
+        return kind.model_validate_json(data.removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
+    except ValidationError as error:
+        raise invalid(error, what) from None
+
+
+def invalid(error: ValidationError, what: str) -> InputError:
+    problems = [
+        Problem(
+            f"{'.'.join(map(str, each['loc']))[:200] or what} is wrong: "
+            + each["msg"].removeprefix("Value error, "),
+            "see the guide to delivery platforms",
+        )
+        for each in error.errors(include_input=False)[:MOST_SHOWN]
+    ]
+    return InputError.of(problems)
+
+
+def status_info(status: int, description: str) -> tuple[int, str]:
+    """The standard's status and body, for an error that has this status in the native interface."""
+    status = 400 if status in (409, 413, 422) else status
+    minor = _MINOR_CODES.get(status, "internal_server_error" if status >= 500 else "invaliddata")
+    field = {"imsx_codeMinorFieldName": "shadowcat", "imsx_codeMinorFieldValue": minor}
+    body = {
+        "imsx_codeMajor": "unsupported" if status == 405 else "failure",
+        "imsx_severity": "error",
+        "imsx_description": description,
+        "imsx_codeMinor": {"imsx_codeMinorField": [field]},
+    }
+    return status, json.dumps(body)
+
+
+def next_step(state: State, section: str, updated: float) -> dict[str, Any]:
+    """The reply to a start or to results. Platforms need `nextItems` even when it is empty."""
+    result = {
+        "identifier": section,
+        "datestamp": datetime.fromtimestamp(updated, UTC),
+        "outcomeVariables": [_variable(*pair) for pair in _outcomes(state) if pair[1] is not None],
+    }
+    return {
+        "nextItems": {"itemIdentifiers": state.items, "stageLength": len(state.items)},
+        "assessmentResult": {"testResult": result},
+        "sessionState": str(state.position - (not state.done)),
+    }
+
+
+def _outcomes(state: State) -> Iterator[tuple[str, Any]]:
+    """A figure of several dimensions is one outcome for each, named by the dimension's number."""
+    yield from [("RESULT", state.result), ("REASON", state.reason), ("CATEGORY", state.category)]
+    for name in ("theta", "se", "scale_score", "scale_se", "level"):
+        if isinstance(value := getattr(state, name), list):
+            yield from ((f"{name.upper()}_{at}", each) for at, each in enumerate(value, 1))
+        else:
+            yield name.upper(), value
+        yield f"COMPOSITE_{name.upper()}", getattr(state.composite, name, None)
+
+
+def _variable(name: str, value: float | str) -> dict[str, Any]:
+    kind = "string" if isinstance(value, str) else "integer" if name == "CATEGORY" else "float"
+    text = str(value).replace("inf", "INF").replace("nan", "NaN") if kind == "float" else str(value)
+    return {
+        "identifier": name,
+        "cardinality": "single",
+        "baseType": kind,
+        "value": [{"value": text, "baseType": kind}],
+    }
