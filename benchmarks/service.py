@@ -1,12 +1,13 @@
 """The service under load on loopback, beside a bare endpoint that makes one durable write.
 
-    python -m benchmarks.service [speed] [memory] [--postgresql | --database URL] [--model FOLDER]
+    python -m benchmarks.service [speed] [memory] [platform] [--postgresql | --database URL]
     python -m benchmarks.service beside --checkout FOLDER
 
 `speed` takes about a minute. `memory` opens 10,000 sessions and then stores 200,000 answers, which
 takes several. The database is a SQLite file. `--postgresql` starts a cluster of its own instead,
 and a URL must name an empty PostgreSQL database. `beside` takes turns with the service of another
-checkout, such as the last release's, in place of the bare endpoint.
+checkout, such as the last release's, in place of the bare endpoint. `platform` takes turns between
+the service's own requests and those of the 1EdTech interface. `--model` names another model.
 """
 
 import argparse
@@ -27,6 +28,8 @@ import aiohttp
 import numpy as np
 import psutil
 import uvloop
+
+from tests.support import platform
 
 EXAMINEES = 200
 KEY = secrets.token_urlsafe()
@@ -140,12 +143,52 @@ class Hall:
         return 1000 * np.array(waits)
 
 
+class PlatformHall(Hall):
+    """Through the 1EdTech interface, with all the results so far in every request."""
+
+    section = None
+
+    async def start(self):
+        if self.section is None:
+            named = {"sectionConfiguration": platform.encoded({"test": self.test})}
+            self.section = (await self.post(f"{platform.BASE}/sections", named))[
+                "sectionIdentifier"
+            ]
+        path = f"{platform.BASE}/sections/{self.section}/sessions"
+        reply = await self.post(path, {})
+        results = f"{path}/{reply['sessionIdentifier']}/results"
+        return {"path": results, "results": [], "reply": reply, "done": False}
+
+    async def answer(self, seat):
+        if self.seats[seat]["done"]:
+            self.seats[seat] = await self.start()
+        state = self.seats[seat]
+        item = state["reply"]["nextItems"]["itemIdentifiers"][0]
+        state["results"].append(platform.item_result(item, random.randint(0, 1)))
+        body = platform.results_body(state["results"], state["reply"]["sessionState"])
+        state["reply"] = await self.post(state["path"], body)
+        if not state["reply"]["nextItems"]["itemIdentifiers"]:
+            self.seats[seat] = await self.start()
+
+
+async def beside_platform(url, process, test):
+    """The server's CPU time for an answer, starts included."""
+    costs = {Hall: [], PlatformHall: []}
+    async with hall(url, test) as native, hall(url, test, PlatformHall) as standard:
+        for seats in [native, standard] * 5:
+            before = sum(process.cpu_times()[:2])
+            await seats.flat_out(2000)
+            costs[type(seats)].append((sum(process.cpu_times()[:2]) - before) / 2)
+    own, theirs = (np.median(each) for each in costs.values())
+    print(f"ms of CPU an answer: {own:.2f} native, {theirs:.2f} 1EdTech, ratio {theirs / own:.2f}")
+
+
 @asynccontextmanager
-async def hall(url, test=None):
+async def hall(url, test=None, kind=Hall):
     connector = aiohttp.TCPConnector(limit=EXAMINEES)
     headers = {"Authorization": f"Bearer {KEY}"}
     async with aiohttp.ClientSession(url, connector=connector, headers=headers) as http:
-        seats = Hall(http, test)
+        seats = kind(http, test)
         await seats.stagger()
         yield seats
 
@@ -216,6 +259,8 @@ def main():
         if "speed" in options.parts:
             with running("benchmarks.service", "bare", "--database", theirs) as bare:
                 uvloop.run(speed(service, bare, "timed"))
+        if "platform" in options.parts:
+            uvloop.run(beside_platform(*service, "timed"))
         if "memory" in options.parts:
             uvloop.run(memory(*service, "timed", options.answers))
     return None

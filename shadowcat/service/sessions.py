@@ -16,14 +16,13 @@ from sqlalchemy import select
 
 from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.session import Session
-from shadowcat.errors import listing
 from shadowcat.irt.marks import Score, spelt
-from shadowcat.section import settings_key
 from shadowcat.service import calendar
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.executor import Executor
-from shadowcat.service.messages import Answer, Role, Start
+from shadowcat.service.messages import Answer, Key, Role, Start
 from shadowcat.service.metrics import Metrics
+from shadowcat.service.mismatches import answer_refusal, require_same_test
 from shadowcat.service.refusals import Code, Refusal, Unavailable
 from shadowcat.service.store import answer_rows, session_rows, withdrawals
 from shadowcat.service.store.changes import Actor, LogEntry
@@ -62,42 +61,6 @@ def _size(loaded: LoadedSession) -> int:
     """About the bytes that a session takes: its steps, arrays as long as the pool, any solver."""
     solvers = loaded.has_solver * (1 + loaded.version.design.blueprint.has_passages)
     return 100_000 + 200 * len(loaded.version.column_names) + 800_000 * solvers
-
-
-def _require_same_accommodations(row: SessionRow, asked: Sequence[str]) -> None:
-    """Going on with a session that lacks an accommodation would deny it in silence."""
-    held = row.reply().accommodations or []
-    if set(held) != set(map(settings_key, asked)):
-        raise Refusal(
-            Code.SESSION_OPEN,
-            f"the examinee has the open session {row.id}, with"
-            f" {listing(held) or 'no accommodations'}",
-            "have an operator end it, or leave accommodations out to go on with it",
-        )
-
-
-def _require_same_form(row: SessionRow, asked: str) -> None:
-    held = row.reply()
-    if asked.casefold() not in [(name or "").casefold() for name in (held.form, held.part)]:
-        raise Refusal(
-            Code.SESSION_OPEN,
-            f"the examinee has the open session {row.id}, which is not of the form {asked!r}",
-            "have an operator end it, or leave form out to go on with it",
-        )
-
-
-def _refusal(row: SessionRow, item: str, stored: Sequence[Score]) -> Refusal:
-    """Of an answer to an item that is not pending, and never had that score."""
-    if not stored and row.reason:
-        cause = f"the session is over ({row.reason})"
-        return Refusal(Code.SESSION_OVER, cause, "send no more answers")
-    fix = "get the session, and go on from there"
-    if not stored:
-        return Refusal(Code.STALE_ANSWER, f"{item!r} is not the pending item", fix)
-    if stored[0] == "pending":
-        fix = "give its score by PUT /v1/sessions/{id}/scores/{item}"
-    cause = f"{item!r} already has the score {json.dumps(stored[0])}"
-    return Refusal(Code.STALE_ANSWER, cause, fix)
 
 
 class SessionManager:
@@ -252,10 +215,8 @@ class SessionManager:
                 return earlier
             session_id = session_rows.open_sessions(connection, [examinee]).get((test, examinee))
             row = session_rows.load(connection, session_id) if session_id else None
-        if row and start.accommodations is not None:
-            _require_same_accommodations(row, start.accommodations)
-        if row and start.form is not None:
-            _require_same_form(row, start.form)
+        if row:
+            require_same_test(row, start)
         if row and key:
             with self._database.writing() as connection:
                 return session_rows.rejoin(connection, row, key, request)
@@ -325,7 +286,7 @@ class SessionManager:
                 scores = answer_rows.scores_given(connection, row.id)
             for answer in others:
                 if answer.score not in (stored := scores.get(answer.item, [])):
-                    raise _refusal(row, answer.item, stored)
+                    raise answer_refusal(row, answer.item, stored)
         return [answer for answer in answers if answer.item in pending]
 
     def _correct(self, session_id: str, item: str, score: Score, by: Actor) -> Attempt:
