@@ -14,14 +14,14 @@ from shadowcat.adaptive.fixed.design import FormsDesign
 from shadowcat.adaptive.fixed.forms import FormSet
 from shadowcat.adaptive.fixed.selector import FormSelector
 from shadowcat.adaptive.kinds import as_delivered, unheeded
-from shadowcat.adaptive.linear.draw import RandomDraw, random_draw
+from shadowcat.adaptive.linear.draw import Pace, RandomDraw, random_draw
 from shadowcat.adaptive.scoring import Scoring
 from shadowcat.adaptive.selector import ItemSource, Selector
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.adaptive.shadow.design import ShadowDesign
 from shadowcat.adaptive.shadow.selector import ShadowSelector
 from shadowcat.adaptive.stopping import Stopping
-from shadowcat.adaptive.timing import Timing
+from shadowcat.adaptive.timing import Clock, Timing
 from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.columns import ColumnMap
@@ -110,7 +110,12 @@ class Design:
     def _plan_linear_forms(self) -> RandomDraw:
         """Hold the shadow tests to common curves, and solve them for random gains."""
         caps = self.exposure.caps[self.columns.operational]
-        draw = random_draw(self.blueprint, self._shadow.programme, self.settings, caps)
+        pace = None
+        if self.timing and self._shadow.paced:
+            field_items = self.field_test.count if self.field_test else 0
+            budget = Clock(self.timing, self.settings.time).allot(self.lengths[0], field_items, 0)
+            pace = Pace(self.timing.of_pool, budget)
+        draw = random_draw(self.blueprint, self._shadow.programme, self.settings, caps, pace)
         self.criterion = draw
         self.blueprint = draw.blueprint
         self.source = self._shadow_design(draw.blueprint)
@@ -147,6 +152,14 @@ class Design:
                 f"Fixed {self.forms.noun}s cannot keep exposure.max_rate = {cap:g}: {rate:.0%} of"
                 " examinees see the same items. Assemble more, with no item in common."
             )
+        if self.forms and self.timing and (limit := stated.time.limit):
+            form, seconds = self.forms.slowest(self.timing.of_pool)
+            if seconds > limit:
+                notes.append(
+                    f"At average speed, {form} takes up to {seconds:,.0f} seconds, and time.limit"
+                    f" is {limit:,g}. Fixed {self.forms.noun}s are not paced: allow more time, or"
+                    " assemble under a rule on the items' times."
+                )
         return notes
 
     @property

@@ -17,6 +17,8 @@ from shadowcat.irt.newton import Expansion
 FARTHEST = 1e4
 """No mean or deviation of ability may be larger, and no deviation less than its inverse."""
 MOST_COMPONENTS = 2001
+_FARTHEST_STATED = 10
+"""In deviations of the prior. An ability beyond that was given in other units."""
 
 
 class Prior:
@@ -77,6 +79,16 @@ class Prior:
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         noise = rng.standard_normal((count, len(self.mean)))
         return self.mean + noise @ np.linalg.cholesky(self.covariance).T
+
+    def require_abilities(self, given: Floats, setting: str = "") -> None:
+        """Refuse what must be scale scores. Each is one number for all dimensions, or one each."""
+        distances = (np.abs(np.c_[given] - self.mean) / self.deviations).max(axis=1)
+        if (distances > _FARTHEST_STATED).any():
+            raise InputError(
+                f"the ability {given[distances.argmax()]}{setting and ' in '}{setting} lies"
+                f" {distances.max():.0f} standard deviations from the population's mean",
+                "give abilities and not scale scores: (score − scale.intercept) ÷ scale.slope",
+            )
 
     def widened(self, factor: float) -> Prior:
         """A normal prior `factor` times as wide, which may be wider than a user's may be."""

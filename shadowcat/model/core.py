@@ -151,6 +151,7 @@ class Model(LiveModel):
         if responses is None:
             return None
         ignored = [*self.field_ids, *(self.regression.names if self.regression else ())]
+        ignored += ["form"] * self.settings.delivery.is_fixed
         lowest = self.settings.scoring.stated_lowest
         return read_responses(responses, self.pool, ignored, lowest_score=lowest)
 

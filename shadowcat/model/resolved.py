@@ -112,8 +112,11 @@ class ResolvedModel:
 
         def of_part(name: str) -> Blueprint:
             if parts and name.casefold() not in parts:
+                cause = (
+                    f"the forms have the part {name[:40]!r}, and [[assembly.part]] has none such"
+                )
                 raise InputError(
-                    f"the forms have the part {name[:40]!r}, and [[assembly.part]] has none such",
+                    cause if name else "the model has parts, and the forms have no column part",
                     suggest(name, (part.name for part in parts.values())),
                     tables["delivery.forms"].name,
                 )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from shadowcat.errors import InputError, ShadowcatError
+from shadowcat.errors import InputError, ShadowcatError, listing
 from shadowcat.files.reading import Source
 from shadowcat.simulation.comparison import Comparison
 from shadowcat.simulation.runner import AdaptiveModel, simulate
@@ -43,6 +43,8 @@ def variants(
         for name, each in models.items()
         for settings in combinations * has_combinations
     }
+    if twice := listing(name for name in designs if name in wanted):
+        raise InputError(f"two designs are called {twice}", "give each a name of its own")
     wanted |= {name: (model, settings) for name, settings in designs.items()}
     return {name: _variant(each, name, settings) for name, (each, settings) in wanted.items()}
 

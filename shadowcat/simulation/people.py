@@ -15,8 +15,6 @@ from shadowcat.irt.priors import FARTHEST, Prior
 
 MOST_EXAMINEES = 10_000_000
 MOST_ABILITIES = 100
-_FARTHEST_STATED = 10
-"""In deviations of the prior. An ability beyond that was given in other units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +35,8 @@ class People:
     reasons: Sequence[str] | None = None
     """Why it ended, likewise."""
     accommodations: Sequence[tuple[str, ...]] | None = None
+    forms: Sequence[str] | None = None
+    """Which each one has answered, if a table says."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -86,13 +86,7 @@ def people_at(abilities: Sequence[float], replications: int, population: Prior) 
             f"examinees cannot be tested at {str(abilities)[:60]}",
             f"give up to {MOST_ABILITIES} abilities, such as -3, 0 and 3",
         )
-    distances = (np.abs(points - population.mean) / population.deviations).max(axis=1)
-    if (distances > _FARTHEST_STATED).any():
-        raise InputError(
-            f"the ability {given[distances.argmax()]} lies {distances.max():.0f} standard"
-            " deviations from the population's mean",
-            "give abilities and not scale scores: (score − scale.intercept) ÷ scale.slope",
-        )
+    population.require_abilities(given)
     most = MOST_EXAMINEES // max(len(points), 1)
     if not (isinstance(replications, Integral) and 1 <= replications <= most):
         raise InputError(f"there cannot be {replications!r} replications", f"ask for 1 to {most:,}")

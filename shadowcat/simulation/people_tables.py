@@ -73,7 +73,8 @@ def read_people(
     is_export = answered.complete is not None and "REASON" in answered.about
     reasons = answered.about.text("REASON") if is_export else None
     responses = answered.scores + answered.marks
-    return replace(people, responses=responses, complete=answered.complete, reasons=reasons)
+    people = replace(people, responses=responses, complete=answered.complete, reasons=reasons)
+    return replace(people, forms=answered.about.names("FORM"))
 
 
 def _accommodations(tables: list[Table]) -> list[tuple[str, ...]] | None:

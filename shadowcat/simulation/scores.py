@@ -75,7 +75,8 @@ def score(
         ending = _Ending(design.lengths[0], longest, design.stopping, design.forms)
     rows = []
     for row in range(len(people)):
-        rows.append(outcome_row(_outcome(scoring, ending, people, row, named)))
+        own = ending._replace(form=people.forms[row]) if people.forms else ending
+        rows.append(outcome_row(_outcome(scoring, own, people, row, named)))
         if progress:
             progress(row + 1, len(people))
     table = examinee_table(scoring, people, as_columns(rows))
@@ -89,11 +90,13 @@ class _Ending(NamedTuple):
     longest: int
     stopping: Stopping | None = None
     forms: FormsDesign | None = None
+    form: str = ""
+    """The one that the table names for an examinee."""
 
     def is_reached(self, answers: Answered, prior: Prior | None, vouched: bool) -> bool:
         """Whether these make a whole test. If the table has `vouched` for that, length decides."""
         if self.forms:
-            return vouched or not self.forms.still_to_come(answers, prior)
+            return vouched or not self.forms.still_to_come(answers, prior, self.form)
         if len(answers) < self.shortest:
             return False
         if vouched or self.stopping is None or len(answers) >= self.longest:
@@ -124,7 +127,7 @@ def _outcome(
     # A table with reasons is one of sessions, which list all that they did not reach.
     if not (unreached and ending.is_reached(known, prior, vouched=bool(reason))):
         if ending.forms:
-            unreached += ending.forms.still_to_come(known, prior)
+            unreached += ending.forms.still_to_come(known, prior, ending.form)
         else:
             unreached += _not_reached(scoring, known, prior, ending.longest, named)
     return scoring.outcome(answers, prior, False, unreached)

@@ -164,6 +164,50 @@ def test_score_knows_the_length_of_each_form():
     assert model.score(table).examinees["complete"].tolist() == [True, False, True]
 
 
+@pytest.mark.parametrize("form", ["1", "2", "3"])
+def test_score_takes_the_named_form_where_the_answers_fit_several(form):
+    forms = {1: [20, 21], 2: [20, 21, 0, 1], 3: [20, 21, 46, 47]}
+    model = of_forms(forms, blueprint=None, scoring={"incomplete": "wrong"})
+    session = model.start(form=form)
+    answers = {"I20": 1, "I21": 1}
+    session.answer_all(answers)
+    session.end("left")
+    scored = model.score(pd.DataFrame([{"form": int(form), **answers}])).examinees.iloc[0]
+    assert scored["complete"] == session.complete == (form == "1")
+    assert scored["theta"] == pytest.approx(session.estimate.theta)
+
+
+def test_score_routes_by_the_answer_to_a_substitute():
+    model = of_panels(scoring={"incomplete": "wrong"})
+    model.withdraw("I22")
+    session = model.start(form="A")
+    answers = dict.fromkeys(session.items, 1)
+    session.answer_all(answers)
+    session.end("left")
+    assert session.unreached == ids(PANELS["A"]["hard"])
+    scored = model.score(pd.DataFrame([answers])).examinees
+    assert scored["theta"].item() == pytest.approx(session.estimate.theta)
+
+
+def test_check_tells_of_a_form_that_is_too_long_for_the_limit():
+    slow = ITEMS["id"].isin(ids(PANELS["B"]["hard"]))
+    items = ITEMS.assign(time_intensity=np.log(np.where(slow, 100, 10)), time_discrimination=1000)
+    for limit, is_told in [(400, True), (430, False)]:
+        notes = " ".join(of_panels(items=items, time={"limit": limit}).check().notes)
+        assert ("panel B takes up to 420 seconds" in notes) == is_told
+
+
+def test_an_item_does_not_return_once_its_enemy_has_been_field_tested():
+    new = pd.DataFrame({"id": ["N1"], "enemies": ["I32"]})
+    model = of_panels(field_test={"items": new, "count": 1, "positions": [1, 1]})
+    model.withdraw("I32")
+    session = model.start(form="A")
+    model.ledger.withdrawn = frozenset()
+    session.answer(session.item, 1)
+    shown = finish(resumed(model, session)).shown
+    assert shown[0] == "N1" and "I32" not in shown and len(shown) == 7
+
+
 def test_a_short_form_that_is_answered_in_time_has_a_result():
     forms = {"short": [0, 1], "long": [3, 4, 5]}
     session = of_forms(forms, blueprint=None, time={"limit": 20}).start(form="short")
@@ -254,6 +298,7 @@ def test_an_accommodation_takes_a_form_that_suits_it_or_one_with_substitutes():
     filters = {name: {"where": f"{name} == TRUE"} for name in ("braille", "audio")}
     model = of_forms(items=items, accommodations=filters)
     assert {model.start(accommodations=["braille"]).form for _ in range(4)} == {"C"}
+    assert model.start(accommodations=["braille"], exclude=ids(FORMS["C"])).form == "A"
     test = model.start(accommodations=["audio"]).items
     assert items.set_index("id")["audio"][test].all() and not model.audit([test]).failures
     no_spares = ITEMS.assign(ok=ITEMS.index.isin(range(4, 10)))

@@ -62,11 +62,39 @@ def routed(*rows):
         (BY_SCORE.assign(form="A"), "no row is for panel B"),
         (BY_SCORE.assign(by="luck"), "route by score or estimate"),
         (BY_SCORE[["path", "next"]].assign(min_theta=[-3, 0], max_theta=[0, 3]), "every estimate"),
+        (routed(["start", "easy", 0, 0.5], ["start", "hard", 1.5, 2]), "gap or overlap"),
+        (
+            BY_SCORE[["path", "next"]].assign(min_theta=[None, 500], max_theta=[500, None]),
+            "abilities and not scale scores",
+        ),
     ],
 )
 def test_a_wrong_routing_table_is_refused(routing, message):
     with pytest.raises(sc.InputError, match=message):
         of_panels(routing=routing).check()
+
+
+def test_a_cut_may_lie_between_two_scores():
+    model = of_panels(routing=routed(["start", "easy", 0, 1.5], ["start", "hard", 1.5, 2]))
+    for scores, module in [([0, 1], "easy"), ([1, 1], "hard")]:
+        session = model.start()
+        session.answer_all(zip(session.items, scores, strict=True))
+        assert session.labels["path"] == f"start > {module}"
+
+
+def test_a_panel_is_known_by_a_number_that_has_gained_a_decimal_point():
+    lenient = routed(["start", "easy", 0, 0], ["start", "hard", 1, 2])
+    routing = pd.concat([BY_SCORE.assign(form="1.0"), lenient.assign(form="2.0")])
+    model = of_panels({1: PANELS["A"], 2: PANELS["B"]}, routing)
+    for form, module in [("1", "easy"), ("2", "hard")]:
+        session = model.start(form=form)
+        session.answer_all(zip(session.items, [1, 0], strict=True))
+        assert session.labels == {"form": form, "path": f"start > {module}"}
+
+
+def test_a_model_with_parts_needs_them_named():
+    with pytest.raises(sc.InputError, match="the forms have no column part"):
+        of_forms(assembly={"part": [{"name": "easy", "length": 6}]}).check()
 
 
 def test_every_path_is_checked_against_the_blueprint():
@@ -129,3 +157,5 @@ def test_each_model_is_compared_under_each_value():
     named = model.compare(n=5, models={"panels": of_panels()}, seed=1)
     assert [each.design.kind for each in named.simulations.values()] == ["forms", "multistage"]
     assert list(named.simulations) == ["model", "panels"]
+    with pytest.raises(sc.InputError, match="two designs are called panels"):
+        model.compare(models={"panels": of_panels()}, designs={"panels": {"ability.final": "map"}})

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import shadowcat as sc
@@ -53,6 +54,19 @@ def test_a_stated_target_is_met_or_refused():
         linear(delivery={"theta": [0], "information": [14]}).check()
     with pytest.raises(sc.InputError, match="has 2 numbers"):
         linear(delivery={"theta": [0], "information": [5, 6]}).check()
+    with pytest.raises(sc.InputError, match=r"500\.0 in delivery\.theta .*\n.*not scale scores"):
+        linear(delivery={"theta": [0, 500]}).check()
+
+
+def test_forms_keep_the_pace_and_stay_parallel():
+    model = linear(time={"limit": 3400})
+    sessions = [model.start(seed) for seed in range(25)]
+    forms = [session.items for session in sessions]
+    items = pd.read_csv(MODELS / "science/items.csv")
+    seconds = np.exp(items["time_intensity"] + 0.5 / items["time_discrimination"] ** 2)
+    assert totals(model, forms, seconds.to_numpy()[None]).max() < sessions[0].clock.budget + 1
+    information = totals(model, forms, model.pool.information([-1, 0, 1]))
+    assert (information.max(axis=0) / information.min(axis=0)).max() <= 1.1
 
 
 @pytest.mark.parametrize("name", ["reading", "abilities"])

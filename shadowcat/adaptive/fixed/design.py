@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shadowcat.adaptive.exposure.eligibility import Exclusions
-from shadowcat.adaptive.fixed.forms import START, Form, FormSet, Route, Swaps
+from shadowcat.adaptive.fixed.forms import START, Form, FormSet, Route, Swaps, name_key
 from shadowcat.adaptive.fixed.substitutes import Substitutes
 from shadowcat.adaptive.scoring import Answered, Scoring
 from shadowcat.adaptive.streams import HAND_OUT, stream
@@ -26,6 +26,12 @@ class Edition(NamedTuple):
     def lacks(self) -> list[int]:
         """Those that have no substitute. A form with any is closed to new examinees."""
         return [old for old, new in self.swaps.items() if new is None]
+
+
+def _likely_swaps(test: list[int], answered: Collection[int]) -> Swaps:
+    """Answers to other items are to substitutes, which stand for the first that have none."""
+    unanswered = (item for item in test if item not in answered)
+    return dict(zip(unanswered, (item for item in answered if item not in test), strict=False))
 
 
 class FormsDesign:
@@ -95,8 +101,8 @@ class FormsDesign:
     ) -> int:
         """The number of a new examinee's form, among the open ones that were `asked` for.
 
-        It has the fewest items that an accommodation has `barred`, then the fewest to be
-        `avoided`, and then the least `use`.
+        It has the fewest items to be `avoided`, then the fewest that an accommodation has `barred`,
+        then the fewest enemies of the first, and then the least `use`.
         """
         editions = self.editions(withdrawn | barred)
         wanted = range(len(self.forms)) if asked is None else self._named(str(asked))
@@ -108,7 +114,7 @@ class FormsDesign:
             )
         width = self._holds.shape[1]
         unwanted = [np.flatnonzero(each[:width]) for each in avoided or ()]
-        unwanted.insert(0, np.array([item for item in barred if item < width], dtype=np.intp))
+        unwanted.insert(1, np.array([item for item in barred if item < width], dtype=np.intp))
         # Use is whole unless examinees are simulated in parallel, so chance only breaks ties.
         keys = [self._holds[:, items].sum(axis=1) for items in unwanted]
         keys.append(use + stream(seed, HAND_OUT).random(len(use)))
@@ -118,7 +124,7 @@ class FormsDesign:
         """The form with this name, or else the forms of this part."""
         parts = ["" if form.forks else form.modules[0].name for form in self.forms]
         for names in (list(self.number_of), parts):
-            if found := [at for at, n in enumerate(names) if n and n.casefold() == name.casefold()]:
+            if found := [at for at, n in enumerate(names) if n and name_key(n) == name_key(name)]:
                 return found
         known = filter(None, dict.fromkeys([*parts, *self.number_of]))
         raise InputError(f"the model has no {self.noun} {name[:60]!r}", suggest(name, known))
@@ -137,25 +143,27 @@ class FormsDesign:
             total += float(self.blueprint.pool.bank.take(unknown).expected_scores(theta).sum())
         return fork.module_for(total)
 
-    def still_to_come(self, answers: Answered, prior: Prior | None) -> list[int]:
-        """The rest of the form that these answers fit best, if all of that is answered wrongly."""
+    def still_to_come(self, answers: Answered, prior: Prior | None, named: str) -> list[int]:
+        """The rest of the form that these answers fit best, if all of that is answered wrongly.
+
+        Of forms that fit equally, as within common items, it is the one `named`, or the shortest.
+        """
         answered = dict(answers)
         fit = self._holds[:, list(answered)].sum(axis=1)
         best = (self.forms[at] for at in np.flatnonzero(fit == fit.max()))
-        form = min(best, key=lambda each: len(each.items))
+        form = min(best, key=lambda each: (name_key(each.name) != name_key(named), len(each.items)))
         route = START
         while fork := form.forks.get(route):
             seen = [len(answered.keys() & form.modules[at].items) for at in fork.modules]
             if any(seen):
                 route += (fork.modules[seen.index(max(seen))],)
                 continue
-            played = [(item, answered.get(item, 0)) for item in form.test(route, {})]
+            swaps = _likely_swaps(form.test(route, {}), answered)
+            played = [(item, answered.get(item, 0)) for item in form.test(route, swaps)]
             belief = self.scoring.belief_from(played, self.scoring.scorer.interim_belief(prior))
-            route += (self.next_module(form, route, {}, played, belief.theta),)
-        test = form.test(route, {})
-        # Answers to other items are to substitutes, which stand for the first that have none.
-        substitutes = len(answered.keys() - test)
-        return [item for item in test if item not in answered][substitutes:]
+            route += (self.next_module(form, route, swaps, played, belief.theta),)
+        swaps = _likely_swaps(form.test(route, {}), answered)
+        return [item for item in form.test(route, swaps) if item not in answered]
 
     def lost_rules(self, withdrawn: frozenset[int]) -> tuple[str, ...]:
         """None while some form is open, since that meets every rule."""
@@ -184,6 +192,14 @@ class FormsDesign:
             "Delivers": f"{counted(len(self.forms), self.noun)}, proven to meet the blueprint",
             "Spare": f"{spare}, as substitutes for any that are withdrawn",
         }
+
+    def slowest(self, seconds: Floats) -> tuple[Form, float]:
+        """The form with the path that takes longest, and how long, if items take these times."""
+        times = {
+            form: max(float(seconds[form.test(path, {})].sum()) for path in form.paths)
+            for form in self.forms
+        }
+        return max(times.items(), key=lambda pair: pair[1])
 
     @property
     def top_rate(self) -> float:

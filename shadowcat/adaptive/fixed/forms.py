@@ -1,5 +1,6 @@
 """Forms and panels as they are delivered. A form is a panel of one module."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,11 @@ Swaps = Mapping[int, int | None]
 START: Route = (0,)
 THEN = " > "
 """What joins the names of a route's modules."""
+
+
+def name_key(name: str) -> str:
+    """What two spellings of a name share. A column of numbers with a blank has 1.0 for 1."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", name.casefold())
 
 
 class Module(NamedTuple):

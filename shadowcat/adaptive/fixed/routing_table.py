@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from shadowcat.adaptive.fixed.forms import START, THEN, Fork, Form, Module, Route
+from shadowcat.adaptive.fixed.forms import START, THEN, Fork, Form, Module, Route, name_key
+from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.arrays import Floats
 from shadowcat.errors import InputError, Problems, listing, suggest
 from shadowcat.files.table import MISSING, Table
@@ -16,10 +17,11 @@ from shadowcat.irt.bank import Bank
 class RoutingTable:
     """Each row leads from a `path` so far to a `next` module. With no `form`, it holds for all."""
 
-    def __init__(self, table: Table, bank: Bank, lowest_score: int) -> None:
+    def __init__(self, table: Table, bank: Bank, settings: AdaptiveSettings) -> None:
         self._table = table
         self._bank = bank
-        self._lowest_score = lowest_score
+        self._lowest_score = settings.scoring.lowest_score
+        self._population = settings.ability.prior(bank.dimensions)
         self._paths = [
             [name.strip() for name in path.split(THEN.strip())]
             for path in table.names(table.require("PATH"))
@@ -39,12 +41,12 @@ class RoutingTable:
         problems.raise_any()
 
     def panels(self, modules: Mapping[str, list[Module]]) -> list[Form]:
-        names = {name.casefold(): name for name in modules}
+        names = {name_key(name): name for name in modules}
         rows: dict[str, list[int]] = {name: [] for name in modules}
         for at, cell in enumerate(self._table.names(self._table.find("FORM", "PANEL"))):
-            if cell and cell.casefold() not in names:
+            if cell and name_key(cell) not in names:
                 continue  # its panel has been taken out of the table of forms
-            for name in [names[cell.casefold()]] if cell else modules:
+            for name in [names[name_key(cell)]] if cell else modules:
                 rows[name].append(at)
         problems = Problems()
         panels = []
@@ -60,16 +62,16 @@ class RoutingTable:
     def _panel(self, name: str, modules: list[Module], rows: list[int]) -> Form:
         if not rows:
             raise InputError(f"no row is for panel {name}", "give every panel its routing")
-        first = self._paths[rows[0]][0].casefold()
-        modules = sorted(modules, key=lambda module: module.name.casefold() != first)
-        numbers = {module.name.casefold(): at for at, module in enumerate(modules)}
+        first = name_key(self._paths[rows[0]][0])
+        modules = sorted(modules, key=lambda module: name_key(module.name) != first)
+        numbers = {name_key(module.name): at for at, module in enumerate(modules)}
         after: defaultdict[Route, dict[int, int]] = defaultdict(dict)
         for row in rows:
             words = [*self._paths[row], self._next[row]]
-            for word in (word for word in words if word.casefold() not in numbers):
+            for word in (word for word in words if name_key(word) not in numbers):
                 fix = suggest(word, (module.name for module in modules if module.name))
                 raise self._error(f"panel {name} has no module {word[:40]!r}", fix, row)
-            route = tuple(numbers[word.casefold()] for word in words)
+            route = tuple(numbers[name_key(word)] for word in words)
             if route[:1] != START or len(set(route)) < len(route):
                 fix = f"write the whole path, as in {modules[0].name}{THEN}..., each module once"
                 raise self._error(f"nobody can take {THEN.join(words)}", fix, row)
@@ -113,10 +115,13 @@ class RoutingTable:
                 rows[0],
             )
         cuts = np.array([low for low, _, _ in taken[1:]]) - least * by_score
+        if not by_score:
+            self._population.require_abilities(cuts, "the routing")
         return Fork(tuple(onward[row] for _, _, row in taken), cuts, by_score)
 
     def _score_spans(self, rows: list[int]) -> Floats:
         """Up to just before their second number. Among several rows, a blank one leads nowhere."""
-        spans = self._scores[rows] + [0, 1]
+        lowest, highest = self._scores[rows].T
+        spans = np.column_stack([np.ceil(lowest), np.floor(highest) + 1])
         spans[np.isnan(spans).all(axis=1) & (len(rows) > 1)] = 0
         return np.asarray(spans)

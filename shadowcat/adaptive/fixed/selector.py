@@ -86,7 +86,8 @@ class FormSelector:
         swaps = design.editions(unusable)[self._number].swaps
         begun = form.test(self._route, {})
         same_so_far = made == {item: swaps[item] for item in begun if item in swaps}
-        if not same_so_far or not self._enemies.isdisjoint(swaps.values()):
+        returning = self._swaps.keys() - swaps.keys()
+        if not same_so_far or not self._enemies.isdisjoint([*swaps.values(), *returning]):
             swaps = design.mended(form, self._route, made, unusable | self._enemies, {})
         self._swaps = swaps
         self._plan()

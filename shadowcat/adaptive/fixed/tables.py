@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from shadowcat.adaptive.fixed.forms import Form, FormSet, Module
+from shadowcat.adaptive.fixed.forms import Form, FormSet, Module, name_key
 from shadowcat.adaptive.fixed.routing_table import RoutingTable
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.blueprint.audit import audit
@@ -42,8 +42,7 @@ def read_forms(
         for name, parts in _contents(table, whole.pool).items()
     }
     if routing is not None and kind == "multistage":
-        lowest = settings.scoring.lowest_score
-        forms = RoutingTable(routing, whole.pool.bank, lowest).panels(modules)
+        forms = RoutingTable(routing, whole.pool.bank, settings).panels(modules)
     else:
         forms = [_plain_form(name, own, table) for name, own in modules.items()]
     lengths = [len(form.test(path, {})) for form in forms for path in form.paths]
@@ -95,8 +94,8 @@ def _names(table: Table, problems: Problems, *keys: str) -> list[str]:
         return []
     cause = f"{table.header(key)} is blank"
     table.complain([not cell for cell in cells], cause, "fill it in on every row", problems)
-    spellings = {cell.casefold(): cell for cell in reversed(cells)}
-    return [spellings[cell.casefold()] for cell in cells]
+    spellings = {name_key(cell): cell for cell in reversed(cells)}
+    return [spellings[name_key(cell)] for cell in cells]
 
 
 def _plain_form(name: str, modules: list[Module], table: Table) -> Form:

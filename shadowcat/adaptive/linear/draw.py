@@ -1,16 +1,18 @@
 """The curves that all linear forms share, and the random gains that make each form differ.
 
-A form is one shadow test, solved for those gains. So the cap, retakes, accommodations, pacing and
+A form is one shadow test, solved for those gains. So the cap, retakes, accommodations and
 withdrawals hold for it as they do for an adaptive test.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
 from shadowcat.adaptive.linear.rates import planned_rates
 from shadowcat.adaptive.settings import AdaptiveSettings
+from shadowcat.adaptive.shadow.formulation import TIME
 from shadowcat.arrays import Floats
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.clauses import Origin, Total
@@ -18,7 +20,7 @@ from shadowcat.errors import InfeasibleError, InputError, counted, listing
 from shadowcat.irt.belief import Belief
 from shadowcat.irt.pool import Pool
 from shadowcat.solver.programme import Programme
-from shadowcat.solver.reshaping import with_rows
+from shadowcat.solver.reshaping import with_row_bounds, with_rows
 
 PARALLEL = "parallel forms"
 """The name of the soft rule that holds forms to the common curves."""
@@ -36,6 +38,17 @@ _MISS = 50.0
 _FARTHEST_LOGIT = 8.0
 _WITHIN_PASSAGE = 0.2
 """How much an item's own draw counts beside that of its passage."""
+_TIME_ROOM = 0.05
+"""By what share a form may take longer than the mean form."""
+_HASTE = 10.0
+"""How much more it costs the mean form than a single one to be over the time budget."""
+
+
+class Pace(NamedTuple):
+    seconds: Floats
+    """Those expected of each item."""
+    budget: float
+    """The most that they should add up to in a form."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +84,11 @@ class RandomDraw:
 
 
 def random_draw(
-    blueprint: Blueprint, programme: Programme, settings: AdaptiveSettings, caps: Floats
+    blueprint: Blueprint,
+    programme: Programme,
+    settings: AdaptiveSettings,
+    caps: Floats,
+    pace: Pace | None,
 ) -> RandomDraw:
     """`programme` is the blueprint's at the forms' length, and `caps` are its columns'."""
     pool, delivery = blueprint.pool, settings.delivery
@@ -81,6 +98,7 @@ def random_draw(
     labels = [f"information{name} {point}" for point in points for name in on]
     weights = pool.bank.information_weights(theta)
     information = (weights[:, None, :] * pool.bank.slopes.T**2).reshape(-1, len(pool))
+    programme = _within_time(programme, pace.budget) if pace else programme
     rates = _rates(programme, settings, caps, theta, information)
     mean = rates[: len(pool)]
     wanted = np.array(delivery.information) if delivery.information else information @ mean
@@ -97,7 +115,23 @@ def random_draw(
         _band(f"expected score {point}", values, values @ mean, margin, length)
         for point, values in scores[:: 1 + (len(scores) > 5)]
     ]
+    bands += [_time_band(pace, mean, length)] if pace else []
     return RandomDraw(blueprint.with_clauses(*bands), rates)
+
+
+def _within_time(programme: Programme, budget: float) -> Programme:
+    """Without this, the common curves could be such as only slow items give."""
+    costs = programme.costs.copy()
+    costs[programme.matrix[[programme.named_rows[TIME]]].indices] *= _HASTE
+    mean_form = {TIME: (-1.0, budget / (1 + _TIME_ROOM))}
+    return with_row_bounds(replace(programme, costs=costs), mean_form)
+
+
+def _time_band(pace: Pace, mean: Floats, length: int) -> Total:
+    """The shadow test's own row for the pace is too cheap to count beside the other bands."""
+    usual = float(pace.seconds @ mean)
+    margin = max(pace.budget - usual, _TIME_ROOM * usual)
+    return _band("expected seconds", pace.seconds, usual, min(margin, usual), length)
 
 
 def _usual_tolerance(blueprint: Blueprint, length: int) -> float:
@@ -117,9 +151,10 @@ def _abilities(pool: Pool, settings: AdaptiveSettings) -> Floats:
             "give the information at each of those abilities"
             + ", on each dimension in turn" * (size > 1),
         )
-    if delivery.theta:
-        return np.array(delivery.theta)[:, None].repeat(size, axis=1)
     prior = settings.ability.prior(size)
+    if delivery.theta:
+        prior.require_abilities(np.array(delivery.theta), "delivery.theta")
+        return np.array(delivery.theta)[:, None].repeat(size, axis=1)
     return np.asarray(prior.mean + _STEPS[:: min(size, 2), None] * prior.deviations)
 
 
@@ -145,7 +180,7 @@ def _rates(
         reached = listing((f"{x:.3g}" for x in information @ best[: programme.items]), 30)
         raise InfeasibleError(
             "forms that meet the blueprint and the exposure cap cannot have delivery.information",
-            f"ask for about [{reached}] or less, which is what they have without it",
+            f"ask for about [{reached}] or somewhat less; that is what they have without it",
         )
     return rates
 
