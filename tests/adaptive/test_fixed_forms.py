@@ -208,6 +208,14 @@ def test_an_item_does_not_return_once_its_enemy_has_been_field_tested():
     assert shown[0] == "N1" and "I32" not in shown and len(shown) == 7
 
 
+def test_the_shortest_form_must_allow_enough_answers_for_a_result():
+    forms = {"short": [0, 1], "long": [3, 4, 5]}
+    enough = of_forms(forms, blueprint=None, scoring={"min_answers": 2})
+    assert finish(enough.start(form="short")).complete
+    with pytest.raises(sc.InputError, match="a test of 2 items on some form could have no result"):
+        enough.with_settings({"scoring.min_answers": 3}).check()
+
+
 def test_a_short_form_that_is_answered_in_time_has_a_result():
     forms = {"short": [0, 1], "long": [3, 4, 5]}
     session = of_forms(forms, blueprint=None, time={"limit": 20}).start(form="short")

@@ -46,6 +46,12 @@ class FormsDesign:
         self.lengths = forms.blueprint.lengths
         self.scoring = scoring
         self.noun = "panel" if self.forms[0].forks else "form"
+        if (least := scoring.settings.min_answers or 0) > self.lengths[0]:
+            raise InputError(
+                f"scoring.min_answers is {least}, so a test of {counted(self.lengths[0], 'item')}"
+                f" on some {self.noun} could have no result",
+                "lower it",
+            )
         self.number_of = {form.name: at for at, form in enumerate(self.forms)}
         self._holds = np.zeros((len(self.forms), len(forms.blueprint.pool)), dtype=bool)
         for row, form in zip(self._holds, self.forms, strict=True):
