@@ -70,9 +70,9 @@ def outcome(steps: pd.DataFrame, leaked: list[str]) -> dict[str, float]:
     whole = model.monitor(steps, group="group")
     row = {"a false alarm": bool(set(whole.flagged) - set(leaked))}
     if not leaked:
-        looks = range(500, PEOPLE, 500)
+        looks = range(1000, PEOPLE, 1000)
         earlier = (model.monitor(steps[steps["examinee"] <= n], group="group") for n in looks)
-        row["one at any of six looks"] = any(each.flagged for each in [whole, *earlier])
+        row["one at any of three looks"] = any(each.flagged for each in [whole, *earlier])
         return row | {"examinees who misfit": whole.examinees["flag"].str.contains("misfit").mean()}
     alarms = model.monitor(steps.drop(columns="seconds")).alarms
     alarms = alarms[alarms["item"].isin(leaked)]

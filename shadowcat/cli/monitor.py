@@ -32,7 +32,7 @@ def command(
     """
     from shadowcat.monitoring.result import TABLES
 
-    _check_usage(answers, unordered)
+    _check_usage(answers, address, unordered)
     model = common.load_model(path, overrides)
     folder = common.out_folder(out, test or model.name, "monitoring", TABLES)
     if answers:
@@ -50,7 +50,7 @@ def command(
     common.finish(result, folder)
 
 
-def _check_usage(answers: str | None, unordered: bool) -> None:
+def _check_usage(answers: str | None, address: str, unordered: bool) -> None:
     sources = map(click.get_current_context().get_parameter_source, _OF_THE_DATABASE)
     if answers and ParameterSource.COMMANDLINE in sources:
         raise click.UsageError(
@@ -58,5 +58,7 @@ def _check_usage(answers: str | None, unordered: bool) -> None:
         )
     if answers and (answers.endswith((".db", ".sqlite", ".sqlite3")) or "://" in answers):
         raise click.UsageError("ANSWERS is a table. Give a database after --database.")
+    if not answers and address == stored.DEFAULT_DATABASE and not Path(address).exists():
+        raise click.UsageError(f"Give a table of ANSWERS, or --database: there is no {address}.")
     if unordered and not answers:
         raise click.UsageError("--unordered is for a table: the database knows its order.")

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from shadowcat.service.messages import Publication
     from shadowcat.service.store.database import Database
 
+DEFAULT_DATABASE = "shadowcat.db"
 _NEEDED = ["fastapi", "uvicorn", "sqlalchemy", "alembic", "prometheus_client", "oauthlib"]
 
 database_option = click.option(
-    "--database", "address", default="shadowcat.db", envvar="SHADOWCAT_DATABASE", metavar="URL",
+    "--database", "address", default=DEFAULT_DATABASE, envvar="SHADOWCAT_DATABASE", metavar="URL",
     show_default=True, show_envvar=True, help="A SQLite file, or postgresql://USER@HOST/NAME.",
 )  # fmt: skip
 

@@ -11,7 +11,8 @@ from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -64,13 +65,13 @@ def read_table(
     """Read a table whose header probably holds one of the `expected` column keys.
 
     `book.xlsx#Sheet` names a sheet. `what` names the table in messages. A file of bare scores, or
-    one headed V1, V2, ..., has the `implied` header, if that is as wide. To save memory, a text
-    file's `unused` columns are left blank. `load` gives a file's bytes in place of the disk.
+    one headed V1, V2, ..., has the `implied` header, if that is as wide. To save memory, the
+    `unused` columns may be left blank. `load` gives a file's bytes in place of the disk.
     """
     if isinstance(source, Table):
         return source
     if not isinstance(source, str | os.PathLike):
-        return _tidied(f"the {what} DataFrame", _frame_rows(source, what), 0, ",")
+        return _tidied(f"the {what} DataFrame", _frame_rows(source, what, unused), 0, ",")
     name = os.fspath(source)
     book, _, sheet = name.rpartition("#")
     if _is_workbook(book):
@@ -243,7 +244,7 @@ def _cell(value: object) -> str:
     return _normal(str(value)).strip()
 
 
-def _frame_rows(frame: pd.DataFrame, what: str) -> Rows:
+def _frame_rows(frame: pd.DataFrame, what: str, unused: Container[str]) -> Rows:
     import pandas as pd
 
     if not isinstance(frame, pd.DataFrame):
@@ -255,7 +256,10 @@ def _frame_rows(frame: pd.DataFrame, what: str) -> Rows:
     elif frame.index.name or not pd.api.types.is_integer_dtype(frame.index):
         label = str(frame.index.name or ROW_NAMES)
         frame = frame if label in frame.columns else frame.rename_axis(label).reset_index()
-    columns = [_column_cells(column) for _, column in frame.items()]
+    columns = [
+        [""] * len(frame) if column_key(str(name)) in unused else _column_cells(column)
+        for name, column in frame.items()
+    ]
     return [tuple(map(_cell, frame.columns)), *zip(*columns, strict=True)]
 
 
@@ -320,8 +324,8 @@ def _tidied(
         headers = ("", *headers)
     width = max(len(headers), max(map(len, rows), default=0))
     _check_cells(name, len(rows) * width)
-    cells = tuple(chain.from_iterable(row + ("",) * (width - len(row)) for row in rows))
-    columns = [cells[at::width] for at in range(width)]
+    rows = [row + ("",) * (width - len(row)) for row in rows]
+    columns = [tuple(map(itemgetter(at), rows)) for at in range(width)]
     return _named(Table(name, headers, columns, lines, delimiter, gaps), start + 1)
 
 

@@ -18,7 +18,7 @@ from shadowcat.irt.displacement import Displacement, displacements
 from shadowcat.irt.node_counts import expected_counts, indicators, log_curves, node_posteriors
 from shadowcat.monitoring.pool_log import PoolLog
 
-_STRETCH = 200
+STRETCH = 200
 """So many examinees in a row share a population."""
 _BORROWED = 5
 """Each population is drawn toward the wider one as if by so many examinees."""
@@ -96,7 +96,7 @@ class Abilities:
         people = self.log.people
         count = len(people)
         stated = softmax(log_prior, axis=1).mean(axis=0)
-        factors = [np.arange(count) * max(count // _STRETCH, 1) // count]
+        factors = [np.arange(count) * max(count // STRETCH, 1) // count]
         for name in people.columns.intersection(["group", "version"]):
             factors.append(people[name].factorize(use_na_sentinel=False)[0])
         members = [sparse.csr_array((np.ones(count), (f, np.arange(count)))) for f in factors]

@@ -26,7 +26,9 @@ from shadowcat.monitoring.settings import MonitoringSettings
 
 _FROM_THE_START = 0.2
 """The share of the stakes that is on items having been off their curves all along."""
-_MOST_REPEATS = 2
+_MOST_REPEATS = 4
+_SETTLED = 0.05
+"""A shift that changes by less than this share of itself needs no further repeat."""
 
 
 class Finding(NamedTuple):
@@ -170,17 +172,20 @@ def quicker_items(log: PoolLog, residuals: Floats) -> list[Finding]:
 def purified(tests: ItemTests) -> ItemTests:
     """The tests again, with abilities that allow for the items which they flagged.
 
-    A leaked item raises abilities, and so makes sound items look harder. At first, therefore, only
-    the direction with more evidence is allowed for.
+    A leaked item raises abilities, and so makes sound items look harder. To allow for those too
+    would keep them so, and therefore only the direction with more evidence is allowed for.
     """
     estimated = tests.settings.population == "estimated"
-    for number in range(_MOST_REPEATS):
-        moved = [each for each in tests.alarms if each.is_about_scores]
-        if {each.column for each in moved} == tests.abilities.shifted.keys():
+    for _ in range(_MOST_REPEATS):
+        flagged = [each for each in tests.alarms if each.is_about_scores]
+        easier = sum(each.evidence * (1 if each.flag == EASIER else -1) for each in flagged) > 0
+        moved = [each for each in flagged if (each.flag == EASIER) == easier]
+        before = tests.abilities.shifted
+        if before.keys() == {each.column for each in moved} and (
+            len(moved) == len(flagged)
+            or all(np.isclose(each.size, before[each.column].shift, _SETTLED) for each in moved)
+        ):
             break
-        if number == 0:
-            easier = sum(each.evidence * (1 if each.flag == EASIER else -1) for each in moved) > 0
-            moved = [each for each in moved if (each.flag == EASIER) == easier]
         shifted = {each.column: ShiftedAnswers(each.affected, each.size) for each in moved}
         tests = replace(tests, abilities=Abilities(tests.log, estimated, shifted))
     return tests

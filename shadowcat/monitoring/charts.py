@@ -15,6 +15,7 @@ _FEWEST_IN_STRETCH = 25
 _BANDS = 6
 _MOST_GROUPS = 6
 _BARS = ("low", "high")
+_TIME = Axis("tests so far")
 
 
 def of_items(result: Monitoring, items: Sequence[str]) -> list[Chart]:
@@ -43,9 +44,8 @@ def of_items(result: Monitoring, items: Sequence[str]) -> list[Chart]:
             Mark("line", name, colour="pale"),
             Mark("points", name, y_range=_BARS, by="answers"),
         ]
-        axis = Axis("tests so far")
         chart = Chart(
-            title, stacked(rows), "test", marks, axis, guides=[Guide(usual)], hidden=_BARS
+            title, stacked(rows), "test", marks, _TIME, guides=[Guide(usual)], hidden=_BARS
         )
         charts.append(chart)
     return charts
@@ -127,7 +127,14 @@ def funnel(items: pd.DataFrame) -> Chart:
     ]
     title = "Every item's displacement"
     hidden = ("sound", "flagged")
-    return Chart(title, table, "answers", marks, guides=[Guide(0)], hidden=hidden, size="full")
+    return Chart(title, table, "answers", marks, guides=[Guide(0)], hidden=hidden)
+
+
+def of_trend(trend: pd.DataFrame) -> Chart:
+    reach = 2 * trend["se"]
+    table = trend.assign(low=trend["ability"] - reach, high=trend["ability"] + reach)
+    marks = [Mark("line", "ability", colour="pale"), Mark("points", "ability", y_range=_BARS)]
+    return Chart("Mean ability over time", table, "test", marks, _TIME, hidden=_BARS)
 
 
 def of_people(people: pd.DataFrame) -> list[Chart]:

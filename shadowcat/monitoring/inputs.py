@@ -56,7 +56,7 @@ def read_answers(
     is_long = answered.about is not table and len(answered.about) != len(table)
     seconds = np.full(len(code), np.nan)
     if is_long and (key := table.find(*_SECONDS_KEYS)):
-        seconds = table.numbers_within(key, 0, np.inf, problems)[listed.rows]
+        seconds = table.numbers_within(key, 0, 1e9, problems)[listed.rows]
     problems.raise_any()
     has_priors = regression or (len(tables) > 1 and tables[1].find("PRIOR_MEAN", "PRIOR_SD"))
     own = read_people(

@@ -87,8 +87,7 @@ def require_one_dimension(dimensions: int) -> None:
     if dimensions > 1:
         raise InputError(
             f"monitoring needs a pool of one dimension, and this has {dimensions}",
-            "where each item loads on one dimension, monitor each dimension's items as a model of"
-            " their own, chosen by pool.where",
+            "where the dimensions are tested apart, give each a model of its own",
         )
 
 

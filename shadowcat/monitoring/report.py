@@ -1,5 +1,7 @@
 """The report of monitoring: what is flagged, what to do, and the evidence item by item."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -16,8 +18,10 @@ _MOST_DRAWN = 40
 _FEWEST_DRAWN = 25
 _ENOUGH_ANSWERS = 100
 """With fewer, only a gross change in an item can be found."""
+_LARGE_RISE = 0.5
+"""In deviations of the prior."""
 _ADVICE = {
-    EASIER: "Easier, as if known beforehand: {}. Withdraw them (shadowcat withdraw).",
+    EASIER: "Easier, as if known beforehand: {}. Run shadowcat withdraw, or publish without them.",
     QUICKER: "Answered more quickly than before, as if known beforehand: {}.",
     HARDER: "Harder: {}. Check the key and the display, then calibrate them again.",
     MISFIT: "Flatter than their curves: {}. Check the key, then calibrate them again.",
@@ -39,35 +43,31 @@ def page(result: Monitoring) -> Page:
         facts["Levels that would change"] = f"{summary['levels_changed']:,}"
     parts = [*_flagged_parts(result), _pool_part(result), *_group_parts(result), _people(result)]
     headline = result.alarms[["item", "flag", "since", "answers_since", "size"]].round(2)
+    notes = _notes(result)
     return Page(
         f"Monitoring of {result.name}",
         facts,
         parts,
-        _notes(result),
+        notes,
         headline.set_index("item").head(_MOST_DRAWN) if result.flagged else None,
         result.log.scorings[-1].pool.reading.facts,
-        _verdict(result),
+        _verdict(result, notes),
     )
 
 
-def _verdict(result: Monitoring) -> Verdict:
+def _verdict(result: Monitoring, warnings: list[str]) -> Verdict:
     summary = result.summary
-    if result.flagged:
-        levels = f" and {counted(summary['levels_changed'], 'level')}" * ("level" in result.changes)
-        return Verdict(
-            "bad",
-            f"Take {counted(len(result.flagged), 'item')} out of use: {listing(result.flagged)}.",
-            f"Without the answers in doubt, {counted(summary['scores_changed'], 'score')}{levels}"
-            " would change.",
+    if not result.flagged:
+        return Verdict.of(
+            ["No item is flagged.", "" if warnings else "Keep the pool in use."], warnings
         )
-    answers = result.items["answers"]
-    share = answers[answers >= _ENOUGH_ANSWERS].sum() / answers.sum()
-    if share < 0.5:
-        text = f"No item is flagged, but most have fewer than {_ENOUGH_ANSWERS} answers, in which"
-        return Verdict("doubtful", f"{text} only a gross change shows. Monitor again later.")
-    if _is_poorly_calibrated(result):
-        return Verdict("doubtful", "No item stands out, but the pool as a whole is off its curves.")
-    return Verdict("good", "No item has leaked or drifted by enough to tell. Keep the pool in use.")
+    levels = f" and {counted(summary['levels_changed'], 'level')}" * ("level" in result.changes)
+    return Verdict(
+        "bad",
+        f"Take {counted(len(result.flagged), 'item')} out of use: {listing(result.flagged)}.",
+        f"Without the answers in doubt, {counted(summary['scores_changed'], 'score')}{levels}"
+        " would change.",
+    )
 
 
 def _is_poorly_calibrated(result: Monitoring) -> bool:
@@ -87,18 +87,33 @@ def _notes(result: Monitoring) -> list[str]:
     ]
     if result.flagged:
         notes.append("To plan without them, name this run's items.csv in rotation.history.")
+    return [*notes, *_warnings(result), *result.notes]
+
+
+def _warnings(result: Monitoring) -> Iterator[str]:
+    """What may have kept a faulty item from being flagged."""
+    answers = result.items["answers"]
+    if 2 * answers[answers >= _ENOUGH_ANSWERS].sum() < answers.sum():
+        yield (
+            f"Most items have fewer than {_ENOUGH_ANSWERS} answers, in which only a gross change"
+            " shows. Monitor again when there are more."
+        )
     if _is_poorly_calibrated(result):
-        notes.append(
+        yield (
             "Most items lie well off their curves, which hides single ones. Check that the"
             " parameters and their scaling constant are the right ones, or calibrate again."
         )
-    if not result.tests.ordered:
-        notes.append("Without an order, each item is judged on all its answers together.")
+    prior = result.log.scorings[-1].scorer.prior
+    trend = result.trend
+    rise = trend["ability"].iloc[-1] - trend["ability"].iloc[0]
+    least = max(_LARGE_RISE * prior.deviations.item(), 5 * trend["se"].max())
+    if result.tests.ordered and rise > least:
+        yield (
+            f"The mean ability has risen by {rise:.2f}. A leak of most items looks just so: check"
+            " that the later examinees should be abler."
+        )
     if result.groups is not None and not len(result.groups):
-        notes.append(f"No groups were compared: no item has {FEWEST_ANSWERS} answers in two.")
-    if again := int((~result.log.first_sight).sum()):
-        notes.append(f"Left out of the items' tests: {counted(again, 'answer')} seen on a retake.")
-    return [*notes, *result.notes]
+        yield f"No groups were compared: no item has {FEWEST_ANSWERS} answers in two."
 
 
 def _flagged_parts(result: Monitoring) -> list[Chapter]:
@@ -141,7 +156,15 @@ def _pool_part(result: Monitoring) -> Chapter:
         f" calibration error of {result.tests.error:.2f} logits. Items are drawn once they have"
         f" {_FEWEST_DRAWN} answers."
     )
-    return Chapter("The whole pool", text, [charts.funnel(items)] if len(items) else [])
+    if not result.tests.ordered:
+        text += " Without an order, each item is judged on all its answers together."
+    if again := int((~result.log.first_sight).sum()):
+        text += f" Left out are {counted(again, 'answer')} to items seen in an earlier test."
+    drawn = [charts.funnel(items)] if len(items) else []
+    drawn += (
+        [charts.of_trend(result.trend)] if result.tests.ordered and len(result.trend) > 1 else []
+    )
+    return Chapter("The whole pool", text, drawn)
 
 
 def _group_parts(result: Monitoring) -> list[Chapter]:
@@ -152,6 +175,8 @@ def _group_parts(result: Monitoring) -> list[Chapter]:
     table = result.groups
     order = (table["dif"] / table["dif_se"]).abs().sort_values(ascending=False).index
     text = f"Dif is how much harder an item is for a group than for {others}, at equal ability."
+    if lacking := int(result.log.people["group"].isna().sum()):
+        text += f" Left out, for want of a group: {counted(lacking, 'test')}."
     table, cut = first_rows(table.loc[order])
     return [Chapter("Groups", text + cut, table=table, folded=True)]
 

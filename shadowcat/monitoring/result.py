@@ -1,5 +1,6 @@
 """What monitoring found, as tables."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from shadowcat.arrays import Floats, Ints
+from shadowcat.errors import ShadowcatError
 from shadowcat.monitoring import groups
-from shadowcat.monitoring.abilities import Abilities
+from shadowcat.monitoring.abilities import STRETCH, Abilities
 from shadowcat.monitoring.alarms import Finding, ItemTests
 from shadowcat.monitoring.history import with_history
 from shadowcat.monitoring.impact import Rescoring
@@ -24,6 +26,7 @@ from shadowcat.report.saving import Result
 TABLES = ("items", "examinees", "alarms", "changes", "groups")
 LEAST_SPEED = 2.0
 """An examinee is flagged as fast only from so many times the median speed."""
+_MOST_STRETCHES = 30
 _ALARM_COLUMNS = (
     *("item", "flag", "since", "since_time", "until", "found_at"),
     *("answers_since", "size", "evidence"),
@@ -148,7 +151,15 @@ class Monitoring(Result):
         count = self.tests.settings.simulations
         if not (self.simulate and count and may_be_adaptive(self.as_calibrated)):
             return None
-        return person_fit(Abilities(self.simulate(count), False, {}))["p"].to_numpy()
+        try:
+            tests = self.simulate(count)
+        except ShadowcatError as error:
+            logging.getLogger("shadowcat").warning(
+                "Too few examinees may be flagged, since the design cannot be simulated: %s.",
+                error.problems[0].cause,
+            )
+            return None
+        return person_fit(Abilities(tests, False, {}))["p"].to_numpy()
 
     @cached_property
     def examinees(self) -> pd.DataFrame:
@@ -188,6 +199,15 @@ class Monitoring(Result):
         items = table["column"].map(lambda column: self.log.ids[column]).rename("item")
         table = pd.concat([items, table.drop(columns=["column", "logits", "evidence"])], axis=1)
         return table.assign(flag=flags, rdif=rdif, rdif_z=z)
+
+    @cached_property
+    def trend(self) -> pd.DataFrame:
+        """The mean ability and its error in each stretch of tests, allowing for flagged items."""
+        tested = np.flatnonzero(np.diff(self.log.starts))
+        table = pd.DataFrame({"test": tested + 1, "ability": self.tests.abilities.means[tested]})
+        count = int(np.clip(len(tested) // STRETCH, 1, _MOST_STRETCHES))
+        stretches = table.groupby(np.arange(len(table)) * count // len(table))
+        return stretches.mean().round({"test": 0}).assign(se=stretches["ability"].sem())
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

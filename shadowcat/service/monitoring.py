@@ -104,6 +104,9 @@ def _outcome(database: Database, test: str) -> str:
         raise
     except ShadowcatError as error:
         return ItemCheck(problem=error.problems[0].cause).model_dump_json()
+    except Exception:  # which must not keep the other tests from being checked
+        log.exception("The check of %s failed.", test)
+        return ItemCheck(problem="the check failed; the server's log says why").model_dump_json()
     alarms = [ItemAlarm.model_validate(r | {"in_use": r["item"] in stored.in_use}) for r in rows]
     counts = {"examinees": len(stored.log.people), "answers": len(stored.log.item)}
     return ItemCheck(alarms=alarms, **counts).model_dump_json()

@@ -153,3 +153,30 @@ def test_what_cannot_be_monitored_is_refused(model, leak):
     two = ITEMS[["id"]].assign(a1=1, a2=np.linspace(0.5, 1, 12), d=0)
     with pytest.raises(sc.InputError, match="one dimension"):
         model_of(two, 12).monitor(leak)
+
+
+def test_a_verdict_is_good_unless_the_pool_as_a_whole_is_in_doubt(model):
+    rng = np.random.default_rng(0)
+    theta = rng.normal(size=1000)
+
+    def page(theta, harder=0.0):
+        return model.monitor(form(ITEMS, drawn(ITEMS, theta, rng, harder))).page()
+
+    assert page(theta).verdict.grade == "good"
+    assert "has risen" in page(theta + (np.arange(1000) > 500)).notes[0]
+    assert "off their curves" in page(theta, np.resize([0.3, -0.3], 12)).notes[-1]
+
+
+def test_a_design_that_cannot_be_simulated_is_still_monitored(leak, caplog):
+    model = model_of(ITEMS, 12, time={"limit": 600, "pace": False}, monitoring={"simulations": 50})
+    people = model.monitor(leak[:120]).examinees
+    assert people["p"].equals(people["p_fixed_form"])
+    assert "cannot be simulated" in caplog.text
+
+
+def test_tests_are_scored_again_with_their_own_priors(leak):
+    model = model_of(ITEMS, 12, ability={"final_prior": "examinee"})
+    people = pd.DataFrame({"examinee": range(300), "prior_mean": np.resize([0.5, np.nan, -1], 300)})
+    changes = model.monitor(leak, examinees=people).changes.set_index("examinee")
+    scored = model.score(leak[-120:], examinees=people).examinees
+    assert list(changes["theta"][scored["examinee"]]) == pytest.approx(list(scored["theta"]))

@@ -166,3 +166,16 @@ def test_priors_for_people_and_for_items(simulation, browser, show):
     assert {SCRIPT, IMAGE} < set(browser.table("Regression")["level"])
     show(model().predict_items(pd.DataFrame({"id": AWKWARD, "topic": SCRIPT}), seed=1))
     assert browser.table("New items")["id"].tolist() == AWKWARD
+
+
+def test_monitoring_names_its_items_and_examinees(browser, show):
+    right = np.random.default_rng(1).random((120, 12)) < 0.5
+    right[60:, 4] = True
+    answers = pd.DataFrame(right.astype(int), columns=ITEMS["id"][:12])
+    answers["examinee"] = [f"{IMAGE}{at}" for at in range(120)]
+    answers["group"] = np.resize([SCRIPT, EXPRESSION], 120)
+    result = model().monitor(answers, group="group")
+    show(result)
+    shown = browser.table("Flagged items")
+    assert shown["item"].tolist() == result.alarms["item"].tolist() != []
+    assert shown["since"].tolist() == result.alarms["since"].tolist()

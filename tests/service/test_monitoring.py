@@ -96,5 +96,6 @@ def test_the_database_gives_what_its_export_does(serve, tmp_path, model, run, mo
     run(*stored, "--until", between, "--out", "past")
     assert len(pd.read_csv("past/examinees.csv")) == 12
     assert "not both" in run(*stored, "steps.csv", status=2)
+    assert "table of ANSWERS" in run("monitor", model, status=2)
     monkeypatch.setattr(monitoring, "MOST_ANSWERS", 40)
     assert check(server)["examinees"] == 11
