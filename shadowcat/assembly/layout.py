@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.assembly.routing import check_routing
 from shadowcat.assembly.rulebook import Rulebook
@@ -112,6 +114,8 @@ def _stages(spec: Specification) -> Stages | None:
         raise InputError(cause, "leave out stage, to assemble the parts as separate forms")
     stages = Stages(settings.part)
     check_routing(settings, stages)
+    for cuts in filter(None, settings.routing.cuts):
+        spec.prior.require_abilities(np.array(cuts), "assembly.routing.cuts")
     return stages
 
 

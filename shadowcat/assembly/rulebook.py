@@ -49,6 +49,7 @@ class Rulebook:
         self._problems = Problems()
         self._rules = [self._scoped(rule) for rule in named_rules(rules)]
         self._of_tests = [each.rule for each in self._rules if each.is_general]
+        self._of_own_rules: dict[tuple[int, ...], Blueprint] = {}
 
     def whole_test(self, incomplete: bool) -> Blueprint:
         """What any test must meet, an adaptive one too. The parts' own rules are only checked."""
@@ -63,7 +64,7 @@ class Rulebook:
         if not of_parts:
             return blueprint
         names = listing(rule.name for rule in of_parts)
-        note = f"Only assemble applies the rules that are for parts: {names}."
+        note = f"Only forms and panels keep the rules that are for parts: {names}."
         return replace(blueprint, notes=(*blueprint.notes, note))
 
     def of_part(self, part: PartSettings) -> Blueprint:
@@ -98,9 +99,14 @@ class Rulebook:
                     fix = "allow that move with next, or name another path"
                     problems.add(cause, fix, rule.file, rule.row)
         problems.raise_any()
-        own = [tuple(at for at, each in enumerate(self._rules) if each.covers(p)) for p in paths]
-        built = {key: self._of_path([self._rules[at].rule for at in key]) for key in set(own)}
-        return [built[key] for key in own]
+        return list(map(self.of_path, paths))
+
+    def of_path(self, modules: Sequence[str]) -> Blueprint:
+        """That of the path through these modules."""
+        own = tuple(at for at, each in enumerate(self._rules) if each.covers(modules))
+        if own not in self._of_own_rules:
+            self._of_own_rules[own] = self._of_path([self._rules[at].rule for at in own])
+        return self._of_own_rules[own]
 
     def _of_path(self, own: list[Rule]) -> Blueprint:
         rules = [rule for rule in self._of_tests if not _stays_in_a_module(rule)]
@@ -184,7 +190,8 @@ def _key(name: str) -> str:
 
 
 def _matches(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    return all(wanted in (ANY_MODULE, name) for wanted, name in zip(pattern, path, strict=True))
+    pairs = zip(pattern, path, strict=False)
+    return len(pattern) == len(path) and all(want in (ANY_MODULE, name) for want, name in pairs)
 
 
 def _is_length(rule: Rule) -> bool:

@@ -184,7 +184,7 @@ class Model(LiveModel):
         Raises InfeasibleError, which names the rules in conflict, if it cannot be met.
         """
         found = self._check_whole_test()
-        if not self.settings.assembly.part:
+        if not self.settings.assembly.part or self.settings.delivery.is_fixed:
             return found
         from shadowcat.assembly.check import with_parts_proven
         from shadowcat.assembly.layout import PartLayout

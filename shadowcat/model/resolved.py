@@ -123,9 +123,12 @@ class ResolvedModel:
             unstated = PartSettings(name="part", stage=stage)
             return self.rulebook.of_part(parts.get(name.casefold(), unstated))
 
+        def of_path(names: list[str]) -> Blueprint:
+            return self.rulebook.of_path([parts[name.casefold()].name for name in names if parts])
+
         whole = self.rulebook.of_paths() if stage or parts else self.blueprint
         given = tables.get("delivery.forms"), tables.get("delivery.routing")
-        return read_forms(*given, settings, whole, of_part)
+        return read_forms(*given, settings, whole, of_part, of_path)
 
 
 def _with_prior_table(sources: Sources) -> Sources:

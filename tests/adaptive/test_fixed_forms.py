@@ -322,3 +322,18 @@ def test_settings_for_adaptive_tests_are_set_aside_and_named():
     notes = " ".join(model.check().notes)
     assert "no effect: selection.refresh, stop.se." in notes
     assert "cannot keep exposure.max_rate = 0.25: 33% of examinees" in notes
+
+
+def test_a_rule_of_one_path_holds_for_its_items_and_their_substitutes():
+    stages = {"start": (1, 2), "easy": (2, 4), "hard": (2, 4)}
+    parts = [{"name": name, "stage": at, "length": n} for name, (at, n) in stages.items()]
+
+    def without(*items):
+        rule = sc.Count(f"ID %in% c{(*ids(items), '')}", upper=0, applies_to="* > hard")
+        return of_panels(items=ITEMS.assign(a=1), blueprint=[rule], assembly={"part": parts})
+
+    with pytest.raises(sc.InputError, match="the path start > hard of panel A breaks"):
+        without(32).check()
+    model = without(31, 30)
+    model.withdraw("I32")
+    assert "I29 replaces I32" in model.withdrawal_notes[0]

@@ -151,7 +151,7 @@ def test_the_command_reads_applies_to_and_writes_each_part(run, tmp_path):
     assert spread == pytest.approx((1 - alike.min() / alike.max()).max())
     assert ("not parallel" in printed) == (spread > 0.1)
     assert "The target of easy is out of reach" in printed
-    assert "Only assemble applies" in run("check", ".")
+    assert "Only forms and panels keep" in run("check", ".")
     depth = pd.read_csv(MODELS / "science/items.csv").set_index("id")["depth"]
     forms = pd.read_csv("out/forms.csv")
     assert forms.groupby(["form", "part"]).size().tolist() == [6, 8, 6, 8]

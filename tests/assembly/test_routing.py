@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import shadowcat
+from models import generate
 from shadowcat import Include, InputError
 from tests.support import small_batches as small
 from tests.support.panels import modules, one_three_three
@@ -149,3 +150,9 @@ def test_classification_agrees_with_simulated_examinees():
     expected = [(given == true).mean(), (given > true).mean(), (given < true).mean()]
     assert rates == pytest.approx(expected, abs=0.006)
     assert table["accuracy"]["1"] == pytest.approx(((given > 1) == (true > 1)).mean(), abs=0.005)
+
+
+def test_cuts_that_must_be_scale_scores_are_refused():
+    assembly = {"part": modules([1, 2], 3), "routing": {"cuts": [25]}}
+    with pytest.raises(shadowcat.InputError, match="give abilities and not scale scores"):
+        shadowcat.Model(generate.science(30), assembly=assembly).assemble()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,6 +57,8 @@ class Form:
     modules: tuple[Module, ...]
     """Everyone begins with the first."""
     forks: Mapping[Route, Fork]
+    rules: Mapping[Route, Blueprint] = field(default_factory=dict)
+    """What each whole path must meet."""
 
     def paths_from(self, route: Route) -> list[Route]:
         """The whole paths that begin so."""

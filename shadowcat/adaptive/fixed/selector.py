@@ -62,7 +62,8 @@ class FormSelector:
             return ()
         modules = [self._form.modules[at] for at in self._route]
         tests = [(module.blueprint, module.with_swaps(self._swaps)) for module in modules]
-        tests.insert(0, (self._design.blueprint, self._test))
+        whole = self._design.blueprint
+        tests[:0] = [(whole, self._test), (self._form.rules.get(self._route, whole), self._test)]
         return tuple({n: None for rules, test in tests for n in audit(rules, [test]).broken[0]})
 
     @property

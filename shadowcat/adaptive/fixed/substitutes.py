@@ -68,7 +68,7 @@ class Substitutes:
             yield module.blueprint, module.with_swaps(swaps)
         for path in paths:
             if holders.intersection(path):
-                yield self._whole, form.test(path, swaps)
+                yield form.rules[path], form.test(path, swaps)
 
     def _keep_rows(self, rules: Blueprint, test: list[int], item: int, candidates: Ints) -> Bools:
         """Which candidates keep the rows of the hard rules, in a test in place of the item."""

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from shadowcat.adaptive.fixed.forms import Form, FormSet, Module, name_key
+from shadowcat.adaptive.fixed.forms import Form, FormSet, Module, Route, name_key
 from shadowcat.adaptive.fixed.routing_table import RoutingTable
 from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.blueprint.audit import audit
@@ -27,8 +27,9 @@ def read_forms(
     settings: AdaptiveSettings,
     whole: Blueprint,
     of_part: Callable[[str], Blueprint],
+    of_path: Callable[[list[str]], Blueprint],
 ) -> FormSet:
-    """`whole` holds the rules of each form or path, and `of_part` gives those of a module."""
+    """`whole` holds the rules of every form or path. The others give a module's, and a path's."""
     kind = settings.delivery.kind
     if table is None or (kind == "multistage" and routing is None):
         lacking = "forms" if table is None else "routing"
@@ -48,8 +49,13 @@ def read_forms(
     lengths = [len(form.test(path, {})) for form in forms for path in form.paths]
     length = replace(whole.length, lower=min(lengths), upper=max(lengths))
     delivered = replace(whole.with_only(length, whole.besides_length), has_length=True)
-    # A part of a form has a length of its own, which stands in place of the model's.
-    _check_rules(forms, whole if kind == "multistage" else delivered, table)
+
+    def rules(form: Form, path: Route) -> Blueprint:
+        # A part of a form has a length of its own, which stands in place of the model's.
+        return of_path([form.modules[at].name for at in path]) if form.forks else delivered
+
+    forms = [replace(form, rules={p: rules(form, p) for p in form.paths}) for form in forms]
+    _check_rules(forms, table)
     return FormSet(tuple(forms), delivered)
 
 
@@ -109,7 +115,7 @@ def _plain_form(name: str, modules: list[Module], table: Table) -> Form:
     return Form(name, tuple(modules), {})
 
 
-def _check_rules(forms: list[Form], whole: Blueprint, table: Table) -> None:
+def _check_rules(forms: list[Form], table: Table) -> None:
     tests: defaultdict[Blueprint, dict[str, list[int]]] = defaultdict(dict)
     for form in forms:
         for module in form.modules:
@@ -117,7 +123,7 @@ def _check_rules(forms: list[Form], whole: Blueprint, table: Table) -> None:
             tests[module.blueprint][name] = list(module.items)
         for path in form.paths:
             name = f"the path {form.name_of(path)} of {form}" if form.forks else str(form)
-            tests[whole][name] = form.test(path, {})
+            tests[form.rules[path]][name] = form.test(path, {})
     broken: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for blueprint, named in tests.items():
         for name, rules in zip(named, audit(blueprint, [*named.values()]).broken, strict=True):
