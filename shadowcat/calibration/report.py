@@ -34,6 +34,7 @@ def page(result: Calibration) -> Page:
     shown = items.filter(regex=r"^(id|model|(se_)?[abc]\d*)$")
     shown = shown.loc[:, shown.fillna(0).any()]  # without c, if no item guesses
     shown = shown.join(items.loc[:, "answers":"flag"])
+    shown.insert(1, "flag", shown.pop("flag"))
     flagged_first = shown.sort_values("flag", key=lambda flags: flags == "", kind="stable")
     parts = [
         Chapter("Items", _COLUMNS, table=flagged_first),

@@ -1,5 +1,6 @@
 """The style sheet and the scripts of a page. A report holds them, and a server may serve them."""
 
+import logging
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,6 +10,8 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from platformdirs import user_cache_path
+
+log = logging.getLogger("shadowcat")
 
 STYLE = "page.css"
 LIBRARY = "vega.js"
@@ -37,7 +40,11 @@ def _library() -> str:
     with suppress(OSError, UnicodeError):
         if (kept := path.read_text("utf-8")).endswith(_END):
             return kept
-    bundle = _bundled()
+    try:
+        bundle = _bundled()
+    except (OSError, subprocess.CalledProcessError):  # no reason to lose a long run's results
+        log.warning("The report has no charts, since %s failed. Install it again.", _PACKAGE)
+        return ""
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with NamedTemporaryFile(dir=path.parent, delete=False) as file:

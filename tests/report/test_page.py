@@ -176,3 +176,10 @@ def test_the_library_is_bundled_anew_if_its_cache_is_cut_short_or_cannot_be_writ
     assert read() == first == kept.read_text() and len(bundled) == 2
     monkeypatch.setattr(assets, "user_cache_path", lambda _: kept / "under a file")
     assert read() == first
+
+
+def test_a_report_is_still_written_if_the_library_cannot_be_bundled(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(assets, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("sys.executable", str(tmp_path / "missing"))
+    assert assets.asset.__wrapped__(assets.LIBRARY) == ""
+    assert "has no charts" in caplog.text and not (tmp_path / "cache").exists()

@@ -3,7 +3,13 @@
 
 // Expressions are interpreted and no style is added, so a strict content security policy holds.
 const EMBEDDING = {
-  mode: "vega-lite", renderer: "svg", ast: true, actions: false, defaultStyle: false, tooltip: false, hover: false,
+  mode: "vega-lite",
+  renderer: "svg",
+  ast: true,
+  actions: false,
+  defaultStyle: false,
+  tooltip: false,
+  hover: false,
 };
 
 class ChartView {
@@ -31,7 +37,9 @@ class ChartView {
       this.node.append(details);
     }
     this.drawn = Promise.resolve();
-    new ResizeObserver(() => this.plot.clientWidth !== this.width && this.redraw()).observe(this.plot);
+    new ResizeObserver(() => this.plot.clientWidth !== this.width && this.redraw()).observe(
+      this.plot,
+    );
   }
 
   show(columns, rows) {
@@ -47,31 +55,39 @@ class ChartView {
     this.width = this.plot.clientWidth;
     const turn = (this.turn = {});
     this.node.ariaBusy = "true";
-    this.drawn = this.drawn.then(async () => {
-      await new Promise((resolve) => setTimeout(resolve));
-      if (turn !== this.turn) return;
-      if (this.width) await this.draw();
-      if (turn === this.turn) this.node.ariaBusy = null;
-    }).catch(reportError);
+    this.drawn = this.drawn
+      .then(async () => {
+        await new Promise((resolve) => setTimeout(resolve));
+        if (turn !== this.turn) return;
+        if (this.width) await this.draw();
+        if (turn === this.turn) this.node.ariaBusy = null;
+      })
+      .catch(reportError);
   }
 
   async draw() {
-    const { specification, legend, places } = specify(this.chart, this.columns, this.rows, this.width, this.colours);
+    const { specification, legend, places } = specify(
+      this.chart,
+      this.columns,
+      this.rows,
+      this.width,
+      this.colours,
+    );
     this.point(null);
     this.view?.finalize();
     this.places = [];
-    const entries = new Map(legend.toReversed().map((entry) => [entry.label, entry]));
-    this.legend.replaceChildren(...[...new Set(legend.map((entry) => entry.label))].map((label) => {
-      const { kind, dashed, colour } = entries.get(label);
-      const swatch = element("i", { className: dashed ? `${kind} dashed` : kind });
-      swatch.style.color = paint(colour);
-      return element("span", {}, swatch, label);
-    }));
-    if (!places.length) return this.drawing.replaceChildren(element("p", {}, "Nothing to draw."));
+    this.explain(legend);
+    if (!places.length || !window.vegaEmbed) {
+      const why = places.length
+        ? "This page was written without its library of charts."
+        : "Nothing to draw.";
+      return this.drawing.replaceChildren(element("p", {}, why));
+    }
     ({ view: this.view } = await vegaEmbed(this.drawing, specification, EMBEDDING));
     const pixel = (side, at) => {
       const scale = this.view.scale(side);
-      const offset = this.view.origin()[at] + specification.padding + (scale.bandwidth?.() ?? 0) / 2;
+      const offset =
+        this.view.origin()[at] + specification.padding + (scale.bandwidth?.() ?? 0) / 2;
       return (place) => offset + scale(place[side]);
     };
     const [left, top] = ["x", "y"].map(pixel);
@@ -80,15 +96,40 @@ class ChartView {
     this.stops.sort((one, other) => one.row - other.row);
   }
 
+  /** Of the entries with one label, the first is shown. */
+  explain(legend) {
+    const firsts = legend.filter(
+      (entry, at) => legend.findIndex((other) => other.label === entry.label) === at,
+    );
+    this.legend.replaceChildren(
+      ...firsts.map(({ label, kind, dashed, colour }) => {
+        const swatch = element("i", { className: dashed ? `${kind} dashed` : kind });
+        swatch.style.color = paint(colour);
+        return element("span", {}, swatch, label);
+      }),
+    );
+  }
+
   nearest(event) {
     const box = this.plot.getBoundingClientRect();
-    const distance = ({ left, top }) => Math.hypot(box.left + left - event.clientX, box.top + top - event.clientY);
-    return this.places?.reduce((best, place) => (best && distance(best) <= distance(place) ? best : place), null);
+    const distance = ({ left, top }) =>
+      Math.hypot(box.left + left - event.clientX, box.top + top - event.clientY);
+    return this.places?.reduce(
+      (best, place) => (best && distance(best) <= distance(place) ? best : place),
+      null,
+    );
   }
 
   step(event) {
     if (event.key === "Escape") return this.point(null);
-    const moves = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1, Home: -Infinity, End: Infinity };
+    const moves = {
+      ArrowRight: 1,
+      ArrowDown: 1,
+      ArrowLeft: -1,
+      ArrowUp: -1,
+      Home: -Infinity,
+      End: Infinity,
+    };
     if (!(event.key in moves) || !this.places?.length) return;
     event.preventDefault();
     const at = this.stops.findIndex((place) => place.row === this.pointed?.row) + moves[event.key];
@@ -100,12 +141,19 @@ class ChartView {
     this.ring.hidden = this.tip.hidden = !place;
     if (!place) return;
     const filled = this.visible.filter((column) => cell(column, place.row) !== "");
-    this.tip.replaceChildren(...filled.map((column) =>
-      element("div", {}, element("span", {}, `${column.heading}: `), cell(column, place.row))));
+    this.tip.replaceChildren(
+      ...filled.map((column) =>
+        element("div", {}, element("span", {}, `${column.heading}: `), cell(column, place.row)),
+      ),
+    );
     Object.assign(this.ring.style, { left: `${place.left}px`, top: `${place.top}px` });
     const width = this.tip.offsetWidth;
-    const left = place.left + width + 12 < this.width ? place.left + 12 : Math.max(0, place.left - width - 12);
-    const top = Math.max(0, Math.min(place.top + 12, this.plot.clientHeight - this.tip.offsetHeight));
+    const left =
+      place.left + width + 12 < this.width ? place.left + 12 : Math.max(0, place.left - width - 12);
+    const top = Math.max(
+      0,
+      Math.min(place.top + 12, this.plot.clientHeight - this.tip.offsetHeight),
+    );
     Object.assign(this.tip.style, { left: `${left}px`, top: `${top}px` });
   }
 }

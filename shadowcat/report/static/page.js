@@ -6,7 +6,8 @@ const MOST_LISTED = 200;
 /** A line of CSV as its cells, without the apostrophe that keeps text from being a formula. */
 function csvCells(line) {
   return [...line.matchAll(/(?:^|,)(?:"((?:[^"]|"")*)"|([^,]*))/g)].map(([, quoted, plain]) =>
-    (quoted?.replaceAll('""', '"') ?? plain).replace(/^'(?='*[-=+@])/, ""));
+    (quoted?.replaceAll('""', '"') ?? plain).replace(/^'(?='*[-=+@])/, ""),
+  );
 }
 
 /** The rows of a CSV file that have this value in a column, as a table like `columns`. */
@@ -25,9 +26,27 @@ async function lookUp(file, columns, name, value) {
   }
   return columns.map((column) => {
     const cells = found.map((row) => row[header.indexOf(column.name)] ?? "");
-    if (column.kind === "number") return { ...column, values: cells.map((text) => text ? Number(text.replace("inf", "Infinity")) : null) };
-    const labels = cells.map((text) => column.labels.includes("yes") ? text.replace("True", "yes").replace("False", "no") : text);
+    if (column.kind === "number")
+      return {
+        ...column,
+        values: cells.map((text) => (text ? Number(text.replace("inf", "Infinity")) : null)),
+      };
+    const labels = cells.map((text) =>
+      column.labels.includes("yes") ? text.replace("True", "yes").replace("False", "no") : text,
+    );
     return { ...column, labels, values: cells.map((_, row) => row) };
+  });
+}
+
+/** On paper, a table that steers no chart is given for every value. */
+function printAll(node, field, show) {
+  addEventListener("beforeprint", () => {
+    node.hidden = true;
+    show(null);
+  });
+  addEventListener("afterprint", () => {
+    node.hidden = false;
+    show(field.value);
   });
 }
 
@@ -39,7 +58,12 @@ function chooser(contents, id, charted, show) {
   const few = values.length <= MOST_LISTED && !contents.more;
   const field = few ? element("select", {}, ...options) : element("input", { value: values[0] });
   const file = element("input", { type: "file", accept: ".csv" });
-  const opener = element("label", { className: "file", hidden: true }, `Open ${contents.more} to look there: `, file);
+  const opener = element(
+    "label",
+    { className: "file", hidden: true },
+    `Open ${contents.more} to look there: `,
+    file,
+  );
   const status = element("span", { role: "status" });
   const label = element("label", {}, `Show ${column.heading} `, field);
   const node = element("div", { className: "controls" }, label, status, opener);
@@ -54,28 +78,25 @@ function chooser(contents, id, charted, show) {
     if (!values.includes(value) && file.files.length) {
       node.ariaBusy = "true";
       status.textContent = "Looking…";
-      tables[contents.table] = await lookUp(file.files[0], tables[contents.table], column.name, value);
+      tables[contents.table] = await lookUp(
+        file.files[0],
+        tables[contents.table],
+        column.name,
+        value,
+      );
       node.ariaBusy = null;
       place = file.files[0].name;
     }
     if (value !== field.value) return;
-    const found = values.includes(value) || (place !== "this page" && tables[contents.table][0].values.length);
+    const found =
+      values.includes(value) || (place !== "this page" && tables[contents.table][0].values.length);
     status.textContent = found ? "" : `There is no such ${column.heading} in ${place}.`;
     opener.hidden = !contents.more || values.includes(value);
     show(value, tables);
   };
   show(values[0], contents.tables);
-  // On paper, a table that steers no chart is given for every value, if that is not too long.
-  if (!charted && column.values.length <= contents.paging.printed) {
-    addEventListener("beforeprint", () => {
-      node.hidden = true;
-      show(null, contents.tables);
-    });
-    addEventListener("afterprint", () => {
-      node.hidden = false;
-      show(field.value, contents.tables);
-    });
-  }
+  if (!charted && column.values.length <= contents.paging.printed)
+    printAll(node, field, (value) => show(value, contents.tables));
   return node;
 }
 
@@ -84,12 +105,16 @@ function enliven(section) {
   const charts = section.querySelector(".charts");
   const plain = section.querySelector(".table");
   const views = [];
-  const show = (value, tables) => views.forEach(([view, at]) => {
-    if (view.rows && !named(tables[at], contents.choose)) return;
-    const column = value !== null && named(tables[at], contents.choose);
-    const rows = allRows(tables[at]).filter((row) => !column || cell(column, row) === value);
-    view.show(tables[at].filter((other) => other !== column || view instanceof ChartView), rows);
-  });
+  const show = (value, tables) =>
+    views.forEach(([view, at]) => {
+      if (view.rows && !named(tables[at], contents.choose)) return;
+      const column = value !== null && named(tables[at], contents.choose);
+      const rows = allRows(tables[at]).filter((row) => !column || cell(column, row) === value);
+      view.show(
+        tables[at].filter((other) => other !== column || view instanceof ChartView),
+        rows,
+      );
+    });
   for (const chart of contents.charts) {
     const view = new ChartView(chart, contents, chart.table !== contents.table);
     charts.append(view.node);
@@ -100,11 +125,15 @@ function enliven(section) {
     plain.replaceWith(view.node);
     views.push([view, contents.table]);
   }
-  const charted = contents.charts.some((chart) => named(contents.tables[chart.table], contents.choose));
-  if (contents.choose) charts[charted ? "before" : "after"](chooser(contents, section.id, charted, show));
+  const charted = contents.charts.some((chart) =>
+    named(contents.tables[chart.table], contents.choose),
+  );
+  if (contents.choose)
+    charts[charted ? "before" : "after"](chooser(contents, section.id, charted, show));
   else show(null, contents.tables);
   // After the chooser's own listener, which may change the rows.
-  for (const [view] of views) addEventListener("beforeprint", () => (view.numbers ?? view).print?.());
+  for (const [view] of views)
+    addEventListener("beforeprint", () => (view.numbers ?? view).print?.());
 }
 
 document.querySelectorAll("section.chapter").forEach(enliven);

@@ -38,9 +38,10 @@ function allRows(columns) {
 /** Blanks come last in either direction. */
 function sortedRows(rows, column, direction) {
   const blank = (row) => column.values[row] === null || column.labels?.[column.values[row]] === "";
-  const compare = column.kind === "text"
-    ? (one, other) => collator.compare(cell(column, one), cell(column, other))
-    : (one, other) => column.values[one] - column.values[other];
+  const compare =
+    column.kind === "text"
+      ? (one, other) => collator.compare(cell(column, one), cell(column, other))
+      : (one, other) => column.values[one] - column.values[other];
   const filled = rows.filter((row) => !blank(row)).sort((a, b) => direction * compare(a, b));
   return filled.concat(rows.filter(blank));
 }
@@ -55,12 +56,16 @@ function matchingRows(rows, columns, query) {
     const holds = (column, row) => cell(column, row).toLowerCase().includes(wanted);
     return rows.filter((row) => columns.some((column) => holds(column, row)));
   }
-  const difference = (text) => named.kind === "number"
-    ? Number(text.replaceAll(",", "").replace("∞", "Infinity")) - Number(bound.replaceAll(",", ""))
-    : collator.compare(text.toLowerCase(), bound);
+  const difference = (text) =>
+    named.kind === "number"
+      ? Number(text.replaceAll(",", "").replace("∞", "Infinity")) -
+        Number(bound.replaceAll(",", ""))
+      : collator.compare(text.toLowerCase(), bound);
   const signs = { "-1": "<", 0: "=", 1: ">" };
-  return rows.filter((row) =>
-    named.values[row] !== null && sign.includes(signs[Math.sign(difference(cell(named, row)))]));
+  return rows.filter(
+    (row) =>
+      named.values[row] !== null && sign.includes(signs[Math.sign(difference(cell(named, row)))]),
+  );
 }
 
 /** Short text stays on one line, and long text is given room to wrap. */
@@ -87,7 +92,12 @@ class TableView {
     this.body = element("tbody");
     const table = element("table", {}, element("thead", {}, this.head), this.body);
     const region = { className: "scroll", tabIndex: 0, role: "group", ariaLabel: `Table: ${name}` };
-    this.node = element("div", { className: "table" }, this.controls, element("div", region, table));
+    this.node = element(
+      "div",
+      { className: "table" },
+      this.controls,
+      element("div", region, table),
+    );
     new ResizeObserver(() => requestAnimationFrame(() => this.fit())).observe(this.node);
     addEventListener("afterprint", () => {
       table.style.zoom = "";
@@ -120,12 +130,14 @@ class TableView {
     this.length = this.short;
     this.controls.hidden = rows.length <= this.paging.rows;
     if (this.controls.hidden) this.filter.value = "";
-    this.head.replaceChildren(...columns.map((column) => {
-      const header = element("th", { scope: "col", className: column.kind });
-      const sort = () => this.sort(column, header);
-      header.append(element("button", { type: "button", onclick: sort }, column.heading));
-      return header;
-    }));
+    this.head.replaceChildren(
+      ...columns.map((column) => {
+        const header = element("th", { scope: "col", className: column.kind });
+        const sort = () => this.sort(column, header);
+        header.append(element("button", { type: "button", onclick: sort }, column.heading));
+        return header;
+      }),
+    );
     this.select();
   }
 
@@ -157,16 +169,27 @@ class TableView {
   paint(first = this.first, length = this.length) {
     const shown = this.selected.slice(first, first + length);
     const total = this.selected.length;
-    this.body.replaceChildren(...shown.map((row) => element("tr", {}, ...this.columns.map(
-      (column, at) => element("td", { className: this.classes[at] }, cell(column, row))))));
+    this.body.replaceChildren(
+      ...shown.map((row) =>
+        element(
+          "tr",
+          {},
+          ...this.columns.map((column, at) =>
+            element("td", { className: this.classes[at] }, cell(column, row)),
+          ),
+        ),
+      ),
+    );
     this.back.hidden = this.on.hidden = total <= length;
     this.back.disabled = first === 0;
     this.on.disabled = first + length >= total;
     this.more.hidden = total <= this.short;
     const longer = total > LONG_PAGE ? `Show ${LONG_PAGE}` : "Show all";
     this.more.textContent = this.length === this.short ? longer : "Show fewer";
-    const range = total > length
-      ? `${formatNumber(first + 1)} to ${formatNumber(first + shown.length)} of ` : "";
+    const range =
+      total > length
+        ? `${formatNumber(first + 1)} to ${formatNumber(first + shown.length)} of `
+        : "";
     const among = total < this.rows.length ? `, among ${formatNumber(this.rows.length)}` : "";
     this.count.textContent = `${range}${formatNumber(total)} row${total === 1 ? "" : "s"}${among}`;
   }
