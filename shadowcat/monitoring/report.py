@@ -124,10 +124,11 @@ def _flagged_parts(result: Monitoring) -> list[Chapter]:
     table = result.alarms.merge(result.items[impact]).replace("", None)
     table = table.drop(columns="answers_since").dropna(axis="columns", how="all")
     text = (
-        "Since names the examinee from whom the change most likely holds, and found at the one who"
-        " raised the alarm. Size is the change in difficulty, or if quicker the ratio of the times."
-        " The last columns score finished tests again without the item's answers since. A score"
-        f" changes if its rounded value does, or without one by {NOTICEABLE} deviations of ability."
+        "“Since” is the examinee from whom the change most likely holds, and “found at” the one who"
+        " raised the alarm. “Size” is the change in difficulty, or if quicker the ratio of the"
+        " times. “Evidence” is a power of ten. The last columns score finished tests again without"
+        " the item's answers since. A score changes if its rounded value does, or without a rounded"
+        f" scale if it moves by {NOTICEABLE} deviations of ability."
     )
     drawn = result.flagged[:_MOST_DRAWN]
     about = "Points are what examinees did, with two standard errors either way."

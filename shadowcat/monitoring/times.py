@@ -68,10 +68,19 @@ def time_change(residuals: Floats, staked: Floats) -> Change:
     places = np.ceil(quickest * so_far)
     ratios = in_blocks(np.log(1 - shares + shares * (ranks <= places) * so_far / places))
     each = np.outer(staked, np.full(len(shares), SHARE / len(shares)))
-    return find_change(ratios[..., None], np.zeros((len(ratios), 1)), each, len(residuals))
+    count = len(residuals)
+    change = find_change(ratios[..., None], np.zeros((len(ratios), 1)), each, count)
+    # Ranks get used to a lasting change, so that evidence can fall although it has not ended.
+    if change.end < count:
+        after = residuals[change.end :].mean() - _usual(residuals, change)
+        return change._replace(end=count) if np.exp(after) <= LARGEST_RATIO else change
+    return change
+
+
+def _usual(residuals: Floats, change: Change) -> float:
+    return float(residuals[: max(change.start, 1)].mean())
 
 
 def time_ratio(residuals: Floats, change: Change) -> float:
     """The typical time since the change, as a share of that before it."""
-    before = residuals[: max(change.start, 1)].mean()
-    return float(np.exp(residuals[change.start : change.end].mean() - before))
+    return float(np.exp(residuals[change.start : change.end].mean() - _usual(residuals, change)))

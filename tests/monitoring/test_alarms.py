@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from shadowcat.monitoring.sequential import BLOCK, find_change, stakes
+from shadowcat.monitoring.times import time_change
 from tests.support.monitored import adaptive, drawn, flags, form, model_of, pool
 
 ITEMS = pool()
@@ -128,6 +129,14 @@ def test_quicker_items_and_fast_examinees():
     assert result.alarms["size"].item() == pytest.approx(3**-0.5, abs=0.08)
     fast = result.examinees[result.examinees["flag"].str.contains("fast")]
     assert "7" in list(fast["examinee"]) and len(fast) <= 5
+
+
+@pytest.mark.parametrize("end", [3000, 400])
+def test_quick_times_end_only_if_they_return_to_what_they_were(end):
+    residuals = np.random.default_rng(0).normal(0, 0.4, 3000)
+    residuals[200:end] -= 0.7
+    change = time_change(residuals, np.full(3000 // BLOCK, 1e-4))
+    assert (change.start, change.end) == pytest.approx((200, end), abs=20)
 
 
 def test_one_of_many_groups_is_named_and_small_ones_are_passed_over():

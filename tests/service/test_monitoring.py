@@ -10,7 +10,7 @@ import pytest
 from shadowcat.service import monitoring
 from shadowcat.service.store.database import Database
 from tests.support.processes import eventually
-from tests.support.served import publish, small_files, table, withdraw, write_model
+from tests.support.served import publish, put_calendar, small_files, table, withdraw, write_model
 
 SETTINGS = '[exposure]\nmethod = "none"\n[selection]\nfirst_items = ["I0"]\n'
 SETTINGS += "[monitoring]\nsimulations = 0\n"
@@ -99,3 +99,20 @@ def test_the_database_gives_what_its_export_does(serve, tmp_path, model, run, mo
     assert "table of ANSWERS" in run("monitor", model, status=2)
     monkeypatch.setattr(monitoring, "MOST_ANSWERS", 40)
     assert check(server)["examinees"] == 11
+
+
+def test_a_calendar_is_monitored_over_its_pools(serve, tmp_path, model):
+    server = serve(tmp_path / "service.db", model, "--monitor-every", 0)
+    from_one = files()["model.toml"] + "[scoring]\nlowest_score = 1\n"
+    publish(server, "other", files() | {"model.toml": from_one})
+    put_calendar(server, "year", {"test": "small", "site": "a"}, {"test": "other", "site": "b"})
+    for lowest, site in [(0, "a"), (1, "b")] * 10:
+        state = server.begin(test="year", site=site, covariates={"Grade": lowest + 5})
+        while not state["done"]:
+            state = server.answer(state, lowest + state["position"] % 2)
+    with closing(Database(server.database, create=False)) as database:
+        result = monitoring.monitor_database(database, "year", group="grade")
+    assert "I0" in result.flagged
+    assert result.items["answers"][0] == 20
+    assert list(result.examinees["group"]) == ["5", "6"] * 10
+    assert result.examinees["theta_ml"].round(6).nunique() == 1
