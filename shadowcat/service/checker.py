@@ -3,12 +3,14 @@
 import asyncio
 import json
 import os
-import subprocess
 import sys
 import threading
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import shadowcat
+from shadowcat.service.refusals import Unavailable
+from shadowcat.service.store import item_checks
 from shadowcat.service.store.database import Database, log
 
 _FIRST_WAIT = 600.0
@@ -21,7 +23,7 @@ class Checker:
     def __init__(self, database: Database, seconds: float) -> None:
         self._database = database
         self._seconds = seconds
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Popen[bytes] | None = None
         self._closed = False
         self._starting = threading.Lock()
 
@@ -31,7 +33,10 @@ class Checker:
         try:
             while wait:
                 await asyncio.sleep(wait)
-                await asyncio.to_thread(self._check)
+                try:
+                    await asyncio.to_thread(self._check)
+                except (OSError, ValueError, Unavailable) as error:
+                    log.error("The check of the items failed, and will be tried again: %s", error)
                 wait = self._seconds
         finally:
             self.close()
@@ -42,20 +47,18 @@ class Checker:
         command = [sys.executable, "-P", "-m", "shadowcat.service.monitoring"]
         # The address may hold a password, so it is kept off the command line.
         order = json.dumps([self._database.address, self._seconds]).encode()
-        try:
-            with self._starting:
-                if self._closed:
-                    return
-                environment = os.environ | {"PYTHONPATH": paths}
-                self._process = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
-            self._process.communicate(order)
-        except OSError as error:
-            log.error("The check of the items could not start (%s).", error.strerror)
+        environment = os.environ | {"PYTHONPATH": paths}
+        with self._starting:
+            if self._closed:
+                return
+            process = self._process = Popen(command, stdin=PIPE, stdout=PIPE, env=environment)
+        printed, _ = process.communicate(order)
+        if self._closed:
             return
-        if (status := self._process.returncode) and not self._closed:
-            log.error(
-                "The check of the items ended with status %s, and will be tried again.", status
-            )
+        for line in printed.splitlines():
+            item_checks.store(self._database, *json.loads(line))
+        if process.returncode:
+            log.error("The check of the items ended with status %s.", process.returncode)
 
     def close(self) -> None:
         with self._starting:

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -15,7 +16,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, desc, func, select, true
 from threadpoolctl import threadpool_limits
 
-from shadowcat.errors import Problems, ShadowcatError, listing
+from shadowcat.errors import Problems, ShadowcatError
 from shadowcat.files.reading import Source
 from shadowcat.model.core import Model
 from shadowcat.model.monitor import monitor_log
@@ -25,7 +26,7 @@ from shadowcat.service.catalogue import require_test
 from shadowcat.service.messages import ItemAlarm, ItemCheck
 from shadowcat.service.refusals import Unavailable
 from shadowcat.service.results import begun_in
-from shadowcat.service.store import item_checks, schema
+from shadowcat.service.store import schema
 from shadowcat.service.store.database import Database, log
 from shadowcat.service.store.schema import sessions, versions
 from shadowcat.service.stored_answers import Groups, StoredTests, stored_tests
@@ -71,8 +72,11 @@ def _monitored(
     return replace(result, withdrawn=stored.withdrawn)
 
 
-def check_items(database: Database, rest: float = 0) -> None:
-    """Check every test that has changed, unless some server has in the last `rest` seconds."""
+def check_items(database: Database, rest: float = 0) -> Iterator[tuple[str, str, str]]:
+    """What `item_checks.store` takes, for each test that no server has checked in `rest` seconds.
+
+    One in which nothing has happened keeps its outcome.
+    """
     activity = select(sessions.c.test, func.count(), func.sum(sessions.c.revision))
     with database.reading() as connection:
         newest = connection.scalar(select(func.max(versions.c.id)))
@@ -83,16 +87,11 @@ def check_items(database: Database, rest: float = 0) -> None:
         last = earlier.get(test)
         if last and 0 <= time.time() - last.checked < rest:
             continue
-        outcome = last.outcome if last and last.activity == mark else _outcome(database, test)
-        with database.writing() as connection:
-            item_checks.store(connection, test, time.time(), mark, outcome)
-        if new := _flagged(outcome) - _flagged(last.outcome if last else "{}"):
-            log.warning("%s has new alarms: %s. See shadowcat monitor.", test, listing(sorted(new)))
-
-
-def _flagged(outcome: str) -> set[str]:
-    alarms = ItemCheck.model_validate_json(outcome).alarms
-    return {f"{alarm.item} ({alarm.flag})" for alarm in alarms}
+        yield (
+            test,
+            mark,
+            last.outcome if last and last.activity == mark else _outcome(database, test),
+        )
 
 
 def _outcome(database: Database, test: str) -> str:
@@ -126,9 +125,12 @@ def _main() -> None:
         os.nice(19)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     address, seconds = json.load(sys.stdin)
+    # At this priority it must never hold the write lock, so the server stores what it prints.
     try:
-        with threadpool_limits(1), closing(Database(address, create=False)) as database:
-            check_items(database, seconds / 2)
+        database = Database(address, create=False, migrate=False)
+        with threadpool_limits(1), closing(database):
+            for check in check_items(database, seconds / 2):
+                print(json.dumps(check), flush=True)
     except ShadowcatError as error:
         log.error("The items could not be checked: %s.", error.problems[0].cause)
 

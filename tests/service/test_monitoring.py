@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from shadowcat.service import monitoring
+from shadowcat.service.store import item_checks
 from shadowcat.service.store.database import Database
 from tests.support.processes import eventually
 from tests.support.served import publish, put_calendar, small_files, table, withdraw, write_model
@@ -39,7 +40,8 @@ def model(tmp_path):
 
 def check(server):
     with closing(Database(server.database, create=False)) as database:
-        monitoring.check_items(database)
+        for found in monitoring.check_items(database):
+            item_checks.store(database, *found)
     return server.call("GET", "/v1/admin/tests/small/alarms")
 
 
@@ -68,6 +70,7 @@ def test_the_server_checks_by_itself(serve, tmp_path, model):
     sit(server, 20)
     other = serve(tmp_path / "service.db", "--monitor-every", 0.001)
     alarms = eventually(lambda: server.call("GET", "/v1/admin/tests/small/alarms")["alarms"])
+    eventually(lambda: "new alarms: I0 (easier)" in other.log)
     other.process.terminate()
     other.process.join()
     assert [alarm["item"] for alarm in alarms] == ["I0"]

@@ -42,7 +42,7 @@ _POSTGRES_SETTINGS = f"""
 class Database:
     """Opens a URL or the path of a SQLite file, and brings its tables up to date."""
 
-    def __init__(self, address: str, create: bool = True) -> None:
+    def __init__(self, address: str, create: bool = True, migrate: bool = True) -> None:
         url, parameters, self.name = parse_address(address)
         self.address = address
         """It may hold a password. `name` is the one to show."""
@@ -67,7 +67,8 @@ class Database:
         self._failure: str | None = None
         self._open = False
         try:
-            self._migrate()
+            if migrate:
+                self._migrate()
         except (Unavailable, exc.DBAPIError) as error:
             self.close()
             raise InputError(
