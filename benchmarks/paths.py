@@ -16,6 +16,7 @@ import pandas as pd
 import shadowcat as sc
 from benchmarks.timing import measured
 from models import generate
+from tests.support.panels import modules
 
 SIZES = {"small": (200, 30), "usual": (1_000, 200), "ten times": (10_000, 2_000)}
 """Items and examinees. Calibration has 30 items answered by five times the examinees."""
@@ -25,6 +26,15 @@ PATHS = {
     "simulate": (
         "simulate . -n {n} --seed 1 --workers 1",
         "model.simulate({n}, seed=1, workers=1).summary",
+    ),
+    "simulate, linear": (
+        "simulate . -n {n} --seed 1 --workers 1 --set delivery.kind=linear",
+        "model.with_settings({{'delivery.kind': 'linear'}})"
+        ".simulate({n}, seed=1, workers=1).summary",
+    ),
+    "simulate, panels": (
+        "simulate panels -n {n} --seed 1 --workers 1",
+        "shadowcat.load('panels').simulate({n}, seed=1, workers=1).summary",
     ),
     "compare": (
         "compare . -n {n} --seed 1 --workers 1 --vary selection.refresh=5,never",
@@ -44,6 +54,11 @@ PATHS = {
         "calibrate pretest.csv --seed 1 --workers 1 --draws 200",
         "shadowcat.calibrate('pretest.csv', seed=1, workers=1, draws=200).items",
     ),
+    "calibrate, mode": (
+        "calibrate pretest.csv --model 2PL --method mode",
+        "shadowcat.calibrate('pretest.csv', model='2PL', method='mode').items",
+    ),
+    "monitor": ("monitor . sat.csv", "model.monitor('sat.csv').items"),
     "fit-prior": (
         "fit-prior . answers.csv --covariate reading --examinees people.csv",
         "model.fit_prior('answers.csv', ['reading'], examinees='people.csv').summary",
@@ -61,7 +76,11 @@ def write_inputs(folder: Path, items: int, examinees: int, rng: np.random.Genera
     pool.to_csv(folder / "items.csv", index=False)
     new = pool[["id", "area", "depth", "format"]].head(items // 10)
     new.assign(id="new-" + new["id"]).to_csv(folder / "new.csv", index=False)
-    bank = sc.load(folder).pool.bank
+    model = sc.load(folder)
+    bank = model.pool.bank
+    model.simulate(examinees, seed=1).steps.to_csv(folder / "sat.csv", index=False)
+    stages = {"assembly": {"part": modules([1, 3], 15), "gap": 0.2}}
+    sc.save(model.with_settings(stages).assemble(seed=1), folder / "panels")
     thetas = rng.normal(size=examinees)
     people = pd.DataFrame(
         {"examinee": range(examinees), "reading": thetas + rng.normal(size=examinees)}

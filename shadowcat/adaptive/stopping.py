@@ -72,7 +72,7 @@ class Stopping:
         if self.varies and log.belief.items and self._scoring.has_enough(log.answers):
             if reason := self._reason_in(log.reporting_belief()):
                 return reason
-            if self.settings.se_change and self._fall(log) < self.settings.se_change:
+            if self.settings.se_change and self._change(log) < self.settings.se_change:
                 return "plateau"
             if self.settings.rule and self.settings.rule(session):
                 return "rule"
@@ -102,12 +102,15 @@ class Stopping:
             return True
         return bool(target and estimate.composite(self._weights)[1] <= target)
 
-    def _fall(self, log: AnswerLog) -> float:
-        """The most that the last scored item took off the error of an intentional dimension."""
+    def _change(self, log: AnswerLog) -> float:
+        """The most that the last scored item changed the error of an intentional dimension.
+
+        A surprising answer can raise the error, and that is no plateau.
+        """
         before, now = log.estimate_without_last(), log.reporting_belief().estimate
         if before.unbounded or now.unbounded:
             return math.inf
-        return float((before.errors - now.errors)[self._intentional].max())
+        return float(np.abs(before.errors - now.errors)[self._intentional].max())
 
     def _is_decided(self, measure: Measure, belief: Belief) -> bool:
         """Whether the examinee is surely in the category of their score."""

@@ -251,14 +251,14 @@ def test_recorded_skips_and_pending_scores_reach_a_simulation_and_not_a_calibrat
 
 
 @pytest.mark.parametrize("final", ["eap", "ml"])
-def test_a_test_stops_at_the_first_answer_that_lowers_the_error_too_little(final):
+def test_a_test_stops_at_the_first_answer_that_changes_the_error_too_little(final):
     settings = {"stop.se_change": 0.03, "ability.interim": final, "ability.final": final}
     result = model([3, 25]).with_settings(settings).simulate(15, seed=1)
     assert set(result.examinees["reason"]) == {"plateau"}
     for _, steps in result.steps.groupby("examinee"):
-        falls = -steps["se"].diff()[2:]
+        changes = steps["se"].diff().abs()[2:]
         mixed = steps["score"].expanding().std().shift()[2:] > 0
-        slight = ((falls < 0.03) & (mixed | (final == "eap"))).tolist()
+        slight = ((changes < 0.03) & (mixed | (final == "eap"))).tolist()
         assert slight[-1] and (final == "ml" or not any(slight[:-1]))
 
 
