@@ -153,6 +153,12 @@ class _OfValues(Clause):
     columns: Ints
     values: Floats
 
+    def totals(self, chosen: Bools) -> Floats:
+        """Each test's sum of the values. A test holds few of a pool, so only those are added."""
+        count = chosen.shape[1]
+        held, tests = np.divmod(np.flatnonzero(chosen[self.columns]), max(count, 1))
+        return np.bincount(tests, self.values[held], count).astype(float)
+
     def item_size(self) -> float:
         return float(np.abs(self.values[self.values != 0]).mean()) if self.values.any() else 1.0
 
@@ -167,7 +173,7 @@ class Total(_OfValues):
         yield Row(self.columns, self.values, self.lower, self.upper)
 
     def measure(self, chosen: Bools) -> Floats:
-        return self.values @ chosen[self.columns]
+        return self.totals(chosen)
 
     def is_whole(self) -> bool:
         return bool((self.values == 1).all())
