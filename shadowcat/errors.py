@@ -23,9 +23,12 @@ class Problem:
     file: str | None = None
     row: int | None = None
 
+    @property
+    def place(self) -> str:
+        return ", ".join(filter(None, [self.file, f"row {self.row}" if self.row else None]))
+
     def __str__(self) -> str:
-        place = ", ".join(filter(None, [self.file, f"row {self.row}" if self.row else None]))
-        return f"{place}{': ' if place else ''}{self.cause}.\n  Fix: {self.fix}."
+        return f"{self.place}{': ' if self.place else ''}{self.cause}.\n  Fix: {self.fix}."
 
 
 class ShadowcatError(Exception):

@@ -70,7 +70,7 @@ def command(
         if made := keys.ensure_first(database, os.environ.get(keys.VARIABLE)):
             click.echo(f"Your operator key, shown only this once: {made}")
         url = server.url_of(listener)
-        ready = f"Serving at {url} from {database.name}. The operator's page is {url}/operations"
+        ready = f"Serving at {url} from {database.name}. The console is {url}/console/"
         server.run(create_app(service), listener, lambda: click.echo(ready), access_log)
     click.echo("Stopped.")
 

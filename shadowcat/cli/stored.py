@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_DATABASE = "shadowcat.db"
 _NEEDED = ["fastapi", "uvicorn", "sqlalchemy", "alembic", "prometheus_client", "oauthlib"]
+_NEEDED += ["python_multipart"]
 
 database_option = click.option(
     "--database", "address", default=DEFAULT_DATABASE, envvar="SHADOWCAT_DATABASE", metavar="URL",

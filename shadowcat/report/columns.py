@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +27,8 @@ class PageColumn:
     """Numbers, milliseconds since 1970, or places in `labels`. None is a blank."""
     digits: int = 0
     labels: list[str] | None = None
+    links: list[str] | None = None
+    """The address to which each cell leads, or a blank."""
 
     def cell(self, row: int) -> str:
         """What `cell` in static/tables.js gives, for the rows that are there before it runs."""
@@ -56,6 +59,10 @@ def digits_of(values: Floats) -> int:
 
 def page_columns(table: pd.DataFrame) -> list[PageColumn]:
     return [_column(str(name), values) for name, values in table.items()]
+
+
+def with_links(columns: list[PageColumn], links: Mapping[str, Sequence[str]]) -> list[PageColumn]:
+    return [replace(c, links=list(links[c.name])) if c.name in links else c for c in columns]
 
 
 def _heading(name: str) -> str:

@@ -50,6 +50,8 @@ class Chapter:
     """Whether the table is read from top to bottom, and so is not cut into short pages."""
     folded: bool = False
     """Whether it is a detail, shown once the reader opens it."""
+    links: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For some columns of the table, the address to which each cell leads, or a blank."""
 
 
 @dataclass(frozen=True, eq=False)

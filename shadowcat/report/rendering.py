@@ -8,11 +8,11 @@ from functools import cache
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from shadowcat.report.assets import LIBRARY, SCRIPTS, STYLE, asset
 from shadowcat.report.charts import MOST_COLOURS, Chart
-from shadowcat.report.columns import page_columns
+from shadowcat.report.columns import page_columns, with_links
 from shadowcat.report.page import Chapter, Page
 
 ROWS_SHOWN = 15
@@ -24,10 +24,17 @@ _ROWS_PRINTED = 200
 _PRINTED_OF_WHOLE = 2000
 
 
-def render(page: Page, files: Sequence[str] = (), assets_at: str | None = None) -> str:
+def render(
+    page: Page,
+    files: Sequence[str] = (),
+    assets_at: str | None = None,
+    template: Template | None = None,
+    **values: Any,
+) -> str:
     """One file that needs no other, with links to the `files` beside it.
 
     With `assets_at`, the page holds no script or style, and loads each `asset` from that address.
+    A `template` that extends page.html may fill its blocks, from the `values`.
     """
     chapters = list(page.parts)
     if page.reading:
@@ -38,7 +45,7 @@ def render(page: Page, files: Sequence[str] = (), assets_at: str | None = None) 
     allowed = {"script": "'self'", "style": "'self'"}
     if assets_at is None:
         allowed = {"script": " ".join(map(_hash, scripts)), "style": _hash(STYLE)}
-    template = environment().get_template("page.html")
+    template = template or environment().get_template("page.html")
     return template.render(
         page=page,
         chapters=chapters,
@@ -47,6 +54,7 @@ def render(page: Page, files: Sequence[str] = (), assets_at: str | None = None) 
         style=STYLE,
         scripts=scripts,
         allowed=allowed,
+        **values,
     )
 
 
@@ -81,21 +89,27 @@ def _hash(name: str) -> str:
     return f"'sha256-{base64.b64encode(digest).decode()}'"
 
 
-def _contents(chapter: Chapter) -> dict[str, Any]:
-    """What static/page.js needs. A table that several charts share is there once."""
+def _contents(chapter: Chapter, is_served: bool) -> dict[str, Any]:
+    """What static/page.js needs. A table that several charts share is there once.
+
+    A served page must work without scripts, so it holds every row of a table that is read whole.
+    """
     used = [chapter.table, *(chart.table for chart in chapter.charts)]
     tables = {id(table): table for table in used if table is not None}
     places = {key: at for at, key in enumerate(tables)}
     rows = 0 if chapter.table is None else len(chapter.table)
     beyond = _ROWS_OF_WHOLE if chapter.whole else _ROWS_UNPAGED
     printed = _PRINTED_OF_WHOLE if chapter.whole else _ROWS_PRINTED
+    columns = [page_columns(table) for table in tables.values()]
+    if chapter.links:
+        columns[0] = with_links(columns[0], chapter.links)
     return {
-        "tables": [page_columns(table) for table in tables.values()],
+        "tables": columns,
         "table": places.get(id(chapter.table)),
         "charts": [_described(chart, places[id(chart.table)]) for chart in chapter.charts],
         "choose": chapter.choose,
         "more": chapter.more,
-        "shown": rows if rows <= beyond else ROWS_SHOWN,
+        "shown": rows if rows <= beyond or (is_served and chapter.whole) else ROWS_SHOWN,
         "paging": {"rows": ROWS_SHOWN, "beyond": beyond, "printed": printed},
         "colours": MOST_COLOURS,
     }

@@ -134,6 +134,13 @@ class Catalogue:
         with self.database.reading() as connection:
             return dict(json.loads(_row(connection, find(connection, test, number)).files))
 
+    def draft(self, test: str, files: Mapping[str, str]) -> Version:
+        """The version that `publish` would make. It is not stored, and has no id."""
+        check_name(test)
+        with self.database.reading() as connection:
+            number = len(history(connection, test)) + 1
+        return Version(0, test, number, _build(files, stored=False))
+
     def publish(
         self, test: str, files: Mapping[str, str], origin: Origin = "publish", *, by: Actor
     ) -> Publication:
@@ -165,7 +172,7 @@ class Catalogue:
             row = history(connection, test)[-1]
         version = self.version(row.id)
         notes = version.model.check().notes
-        return Publication(**row._mapping, warning=self._warning([version]), notes=notes)
+        return Publication(**row._mapping, warning=self.warning_for([version]), notes=notes)
 
     def withdraw(self, test: str, items: Sequence[str], by: Actor) -> str | None:
         """Keep items out of every version of a test, and of its calendar's pools.
@@ -177,7 +184,7 @@ class Catalogue:
         with self.database.writing() as connection:
             for item in withdrawals.add(connection, test, items):
                 record(connection, LogEntry(by, "withdraw", f"Withdrew {item} from {test}.", test))
-        return self._warning(in_use)
+        return self.warning_for(in_use)
 
     def restore(self, test: str, items: Sequence[str], by: Actor) -> str | None:
         """Undo withdrawals. Returns a warning if some rules still cannot be met."""
@@ -186,7 +193,7 @@ class Catalogue:
             for item in dict.fromkeys(items):
                 withdrawals.remove(connection, test, item)
                 record(connection, LogEntry(by, "restore", f"Restored {item} to {test}.", test))
-        return self._warning(in_use)
+        return self.warning_for(in_use)
 
     def preview(self, test: str, items: Sequence[str], undo: bool = False) -> str | None:
         """The warning that `withdraw`, or `restore`, would return. It changes nothing."""
@@ -199,9 +206,9 @@ class Catalogue:
 
     def warning(self, test: str) -> str | None:
         """What withdrawn items keep the tests of this name from meeting."""
-        return self._warning(self.in_use(test))
+        return self.warning_for(self.in_use(test))
 
-    def _warning(self, affected: Sequence[Version]) -> str | None:
+    def warning_for(self, affected: Sequence[Version]) -> str | None:
         with self.database.reading() as connection:
             withdrawn = withdrawals.in_force(connection)
         return _warning_of(affected, withdrawn)

@@ -245,6 +245,13 @@ class ItemCheck(BaseModel):
     alarms: list[ItemAlarm] = Field([], description="The strongest first.")
     problem: str | None = Field(None, description="Why the test could not be checked.")
 
+    def live_alarms(self) -> list[ItemAlarm]:
+        """Those of items that can still be given."""
+        return [alarm for alarm in self.alarms if alarm.in_use and not alarm.withdrawn]
+
+    def live_items(self) -> list[str]:
+        return list(dict.fromkeys(alarm.item for alarm in self.live_alarms()))
+
 
 class Test(BaseModel):
     name: str

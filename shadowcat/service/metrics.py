@@ -25,8 +25,7 @@ def _check_gauges(checks: Mapping[str, ItemCheck]) -> Iterator[Metric]:
     times = GaugeMetricFamily("shadowcat_item_check_timestamp_seconds", meaning, labels=["test"])
     for test, check in checks.items():
         if check.checked and not check.problem:
-            live = {each.item for each in check.alarms if each.in_use and not each.withdrawn}
-            alarms.add_metric([test], len(live))
+            alarms.add_metric([test], len(check.live_items()))
             times.add_metric([test], check.checked.timestamp())
     yield from (alarms, times)
 

@@ -295,8 +295,7 @@ class SessionManager:
         loaded = self._resume(self._load(session_id))
         scores = {step.item: step.score for step in loaded.session.steps}
         if item not in scores:
-            cause = f"the session has no answer to {item!r}"
-            raise Refusal(Code.NOT_FOUND, cause, "name an item that has been answered")
+            raise session_rows.no_such_answer(item)
         if scores[item] == score:
             return loaded.row
         if scores[item] != "pending" and key.role != "operator":

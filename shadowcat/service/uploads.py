@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from shadowcat.errors import InputError, suggest
+from shadowcat.errors import InputError, nearest
 from shadowcat.files.reading import read_table, read_text
 from shadowcat.model.settings import parse_model_file
 from shadowcat.model.sources import MODEL_FILE, Sources
@@ -17,6 +17,17 @@ from shadowcat.service.refusals import Code, Refusal
 MOST_FILES = 1000
 LARGEST_UNPACKED = 100_000_000
 """In bytes, of all the files of a zip."""
+LARGEST_UPLOAD = 32_000_000
+"""In bytes, of what is chosen in the console."""
+
+
+def zip_of(files: Mapping[str, str]) -> bytes:
+    """The reverse of `files_of_zip`."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return buffer.getvalue()
 
 
 def files_of_zip(data: bytes) -> dict[str, str]:
@@ -61,7 +72,9 @@ def files_of_upload(uploaded: Mapping[str, bytes]) -> dict[str, str]:
         name = _normal(posixpath.join(outermost[0].parent, path.as_posix()))
         if name not in contents:
             cause = "the model names this file, and the upload does not hold it"
-            raise InputError(cause, suggest(name, contents), str(path))
+            near = nearest(name, contents)
+            fix = f"add it, or write {near!r} if you meant that" if near else "add it"
+            raise InputError(cause, fix, str(path))
         return contents[name]
 
     text = read_text(Path(MODEL_FILE), load)

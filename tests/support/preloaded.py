@@ -12,6 +12,7 @@ for name in (
     "httptools",
     "psycopg",
     "pydantic.v1",
+    "python_multipart",
     "shadowcat.service.http.app",
     "shadowcat.service.http.server",
     "sqlite3",

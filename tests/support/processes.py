@@ -22,7 +22,7 @@ from shadowcat.cli import main
 from tests.support.paths import ROOT
 
 KEY = "a-key-for-the-tests-and-nothing-else"
-_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Unused; httpx would load every authority's key.
+TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Unused; httpx would load every authority's key.
 # Forked from a process that has the imports done, a server is up in a tenth of the time.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tests.support.preloaded"])
@@ -68,7 +68,7 @@ class Server:
         self._log = folder / f"server-{secrets.token_hex(4)}.log"
         self._log.touch()
         headers = {"Authorization": f"Bearer {key}"}
-        self.http = httpx.Client(headers=headers, timeout=120, trust_env=False, verify=_TLS)
+        self.http = httpx.Client(headers=headers, timeout=120, trust_env=False, verify=TLS)
         self.start()
 
     @property

@@ -31,6 +31,11 @@ function cell(column, row) {
   return formatNumber(value, column.digits);
 }
 
+function linkedCell(column, row) {
+  const href = column.links?.[row];
+  return href ? element("a", { href }, cell(column, row)) : cell(column, row);
+}
+
 function allRows(columns) {
   return columns.length ? columns[0].values.map((_, row) => row) : [];
 }
@@ -175,7 +180,7 @@ class TableView {
           "tr",
           {},
           ...this.columns.map((column, at) =>
-            element("td", { className: this.classes[at] }, cell(column, row)),
+            element("td", { className: this.classes[at] }, linkedCell(column, row)),
           ),
         ),
       ),

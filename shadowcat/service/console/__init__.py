@@ -1,1 +1,4 @@
-"""What an operator sees: the live page, look-ups, and the report of an export."""
+"""What an operator sees: the console's pages, look-ups, and the report of an export.
+
+Nothing here changes anything, or knows of HTTP. That is in `http/console`.
+"""

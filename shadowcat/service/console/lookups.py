@@ -31,8 +31,11 @@ def tests(database: Database) -> list[Test]:
         ]
 
 
-def sittings(database: Database, examinee: str) -> list[Sitting]:
-    query = select(sessions).where(sessions.c.examinee == examinee).order_by(sessions.c.started)
+def sittings(database: Database, examinee: str, or_session: bool = False) -> list[Sitting]:
+    """With `or_session`, the id may also be a session's."""
+    wanted = sessions.c.examinee == examinee
+    query = select(sessions).where(wanted | (sessions.c.id == examinee) if or_session else wanted)
+    query = query.order_by(sessions.c.started)
     with database.reading() as connection:
         found = [SessionRow.of(row) for row in connection.execute(query)]
     return [Sitting.model_validate(_fields(each)) for each in found]

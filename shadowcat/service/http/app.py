@@ -17,6 +17,7 @@ from shadowcat.service.http.authentication import Authentication
 from shadowcat.service.http.cat.routes import section_routes, session_routes
 from shadowcat.service.http.cat.sections import Sections
 from shadowcat.service.http.cat.tokens import Tokens
+from shadowcat.service.http.console.app import ConsoleMiddleware
 from shadowcat.service.http.middleware import Middleware
 from shadowcat.service.messages import Error, Health
 
@@ -73,4 +74,5 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(
         Middleware, authentication=authentication, tokens=tokens, metrics=service.metrics
     )
+    app.add_middleware(ConsoleMiddleware, service=service, authentication=authentication)
     return app

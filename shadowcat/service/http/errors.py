@@ -7,8 +7,10 @@ from typing import Any, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from shadowcat.errors import (
     MOST_SHOWN,
@@ -20,7 +22,8 @@ from shadowcat.errors import (
     SolverError,
     suggest,
 )
-from shadowcat.service.http.authentication import PAGE
+from shadowcat.service.console.activity import password_page
+from shadowcat.service.http.authentication import PAGE, header
 from shadowcat.service.http.cat.messages import BASE, status_info
 from shadowcat.service.messages import LONGEST_NAME, Answer, AnswerList, Window
 from shadowcat.service.refusals import Code, Refusal
@@ -64,17 +67,32 @@ _FRAMEWORK_REFUSALS = {
 }
 
 
-def error_reply(error: ShadowcatError, path: str = "") -> Response:
+def code_of(error: ShadowcatError) -> Code:
+    """A fault of our own is also logged."""
     code = Code.INFEASIBLE if isinstance(error, InfeasibleError) else Code.INVALID
     if isinstance(error, Refusal):
         code = error.code
     elif isinstance(error, SolverError | ScoringError):
         code = Code.INTERNAL
         log.error("A request failed: %s", error)
+    return code
+
+
+def refusal_reply(refusal: Refusal, scope: Scope) -> Response:
+    """The operator's page asks for a password, and shows a browser the way to the console."""
+    reply = error_reply(refusal, scope["path"])
+    if scope["path"] == PAGE and refusal.code is Code.UNAUTHORIZED:
+        if "text/html" in header(scope, b"accept"):
+            reply = HTMLResponse(password_page(), reply.status_code)
+        reply.headers["WWW-Authenticate"] = 'Basic realm="An operator key as the password"'
+    return reply
+
+
+def error_reply(error: ShadowcatError, path: str = "") -> Response:
+    code = code_of(error)
     problems = [asdict(problem) for problem in error.problems[:MOST_SHOWN]]
-    challenge = 'Basic realm="An operator key as the password"' if path == PAGE else "Bearer"
     headers = {
-        Code.UNAUTHORIZED: {"WWW-Authenticate": challenge},
+        Code.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
         Code.UNAVAILABLE: {"Retry-After": "1"},
     }
     status = code.status

@@ -8,7 +8,7 @@ from shadowcat.service.http.authentication import DELIVERY_PATHS, Authentication
 from shadowcat.service.http.cat.messages import BASE, TOKEN
 from shadowcat.service.http.cat.routes import CLIENT
 from shadowcat.service.http.cat.tokens import Tokens
-from shadowcat.service.http.errors import error_reply
+from shadowcat.service.http.errors import refusal_reply
 from shadowcat.service.metrics import Metrics
 from shadowcat.service.refusals import Code, Refusal
 
@@ -47,9 +47,9 @@ class Middleware:
             return held.pop() if held else await receive()
 
         try:
-            held = [await _whole_body(scope, receive, await self._admit(scope))]
+            held = [await whole_body(scope, receive, await self._admit(scope))]
         except Refusal as refusal:
-            await error_reply(refusal, scope["path"])(scope, receive, sending)
+            await refusal_reply(refusal, scope)(scope, receive, sending)
         else:
             await self._app(scope, replaying, sending)
         finally:
@@ -68,7 +68,7 @@ class Middleware:
         return LARGEST_BODY if path.startswith(DELIVERY_PATHS) else LARGEST_OPERATOR_BODY
 
 
-async def _whole_body(scope: Scope, receive: Receive, most: int) -> Message:
+async def whole_body(scope: Scope, receive: Receive, most: int) -> Message:
     chunks = []
     size = 0
     declared = int(header(scope, b"content-length") or 0)

@@ -12,7 +12,7 @@ from shadowcat.service import calendar, results
 from shadowcat.service import messages as m
 from shadowcat.service.catalogue import require_test
 from shadowcat.service.console import lookups
-from shadowcat.service.console.page import operations_page
+from shadowcat.service.console.activity import operations_page
 from shadowcat.service.core import Service
 from shadowcat.service.http.authentication import PAGE, Authentication
 from shadowcat.service.http.middleware import KEY
@@ -35,6 +35,10 @@ _MEANINGS = {
 
 class CsvResponse(StreamingResponse):
     media_type = "text/csv"
+
+    @classmethod
+    def of(cls, file: IO[bytes], headers: dict[str, str] | None = None) -> Response:
+        return cls(_chunks(file), headers=headers)
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
@@ -212,7 +216,7 @@ def operations(service: Service) -> APIRouter:
     ) -> Response:
         """One of the simulator's tables, for the sessions that began in a period."""
         file = await service.report(results.csv_file, name, table, since, until)
-        return CsvResponse(_chunks(file))
+        return CsvResponse.of(file)
 
     @router.get("/v1/admin/changes")
     def list_changes(

@@ -178,6 +178,11 @@ def load(connection: Connection, session_id: str, test: str | None = None) -> Se
     return SessionRow.of(row)
 
 
+def no_such_answer(item: str) -> Refusal:
+    cause = f"the session has no answer to {item!r}"
+    return Refusal(Code.NOT_FOUND, cause, "name an item that has been answered")
+
+
 def started_with(
     connection: Connection, idempotency_key: str, request_digest: str
 ) -> SessionRow | None:

@@ -1,0 +1,109 @@
+"""A test's items, and one item with what withdrawing or restoring it would do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+from sqlalchemy import Connection, select
+
+from shadowcat.errors import counted
+from shadowcat.report.items import with_content
+from shadowcat.report.page import Chapter, Page, Verdict, first_rows
+from shadowcat.service import cohort
+from shadowcat.service.catalogue import Catalogue
+from shadowcat.service.console.activity import withdrawn_table
+from shadowcat.service.console.screen import Screen, linked, moment, url
+from shadowcat.service.messages import ItemCheck
+from shadowcat.service.store import item_checks, ledgers, withdrawals
+from shadowcat.service.store.schema import sessions
+from shadowcat.service.store.session_rows import unanswered
+from shadowcat.service.versions import Version
+from shadowcat.simulation.tables import field_item_table
+
+
+def items_screen(catalogue: Catalogue, test: str) -> Screen:
+    versions = catalogue.in_use(test)
+    with catalogue.database.snapshot() as connection:
+        table = _use(connection, versions)
+        withdrawn = withdrawn_table(connection, test)
+        check = item_checks.latest(connection).get(test, ItemCheck())
+    states = {alarm.item: f"alarm: {alarm.flag}" for alarm in check.live_alarms()}
+    states |= dict.fromkeys(withdrawn["item"], "withdrawn")
+    table.insert(1, "state", [states.get(item, "in use") for item in table["item"]])
+    facts = {"Items": f"{table['item'].nunique():,}", "Withdrawn": f"{len(withdrawn):,}"}
+    table, more = first_rows(table.sort_values("count", ascending=False, kind="stable"))
+    text = f"The most shown come first. Open one to see what withdrawing it would do.{more}"
+    parts = [Chapter("Items", text, table=table)]
+    if len(withdrawn):
+        links = {"action": [url("item", test=test, item=item) for item in withdrawn["item"]]}
+        withdrawn.insert(1, "action", "Preview restoring")
+        parts.insert(0, Chapter("Withdrawn items", table=withdrawn, whole=True, links=links))
+    page = Page(f"Items of {test}", facts, [linked(part, test) for part in parts])
+    return Screen(page, "find_item", {"test": test}, test)
+
+
+def find_item_screen(test: str) -> Screen:
+    return Screen(Page("Find an item", {}), "find_item", {"test": test}, test)
+
+
+def _use(connection: Connection, versions: Sequence[Version]) -> pd.DataFrame:
+    """A row for each item of each version, with its exposure and its content."""
+    tables = []
+    for version in versions:
+        ledger = ledgers.read(connection, version).ledger
+        table = cohort.total_item_table(version, ledger)[["item", "exposure", "count"]]
+        if len(versions) > 1:
+            table = table.assign(**version.labels)
+        tables.append(with_content(table, version.design.pool)[0])
+        if len(field := field_item_table(version.design, ledger.given)):
+            labels = version.labels if len(versions) > 1 else {}
+            tables.append(field.assign(field_test=True, **labels))
+    return pd.concat(tables or [pd.DataFrame(columns=["item", "count"])], ignore_index=True)
+
+
+def item_screen(catalogue: Catalogue, test: str, item: str) -> Screen:
+    holders = [version for version in catalogue.in_use(test) if item in version.column_of]
+    with catalogue.database.snapshot() as connection:
+        use = _use(connection, holders)
+        withdrawn = withdrawn_table(connection, test).set_index("item")
+        check = item_checks.latest(connection).get(test, ItemCheck())
+        on_screen = _on_screen(connection, test, item)
+    is_withdrawn = item in withdrawn.index
+    facts = {"State": "In use", "On screen now": counted(on_screen, "session")}
+    if is_withdrawn:
+        row = withdrawn.to_dict("index")[item]
+        facts["State"] = "Withdrawn"
+        facts["Since"] = moment(row["withdrawn"])
+        facts["Answers since"] = f"{row['answers_since']:,}"
+    notes = [
+        f"It has had the alarm {alarm.flag} since {moment(alarm.since_time)}, over"
+        f" {counted(alarm.answers_since, 'answer')}, with the size {alarm.size:.2f}."
+        for alarm in check.alarms
+        if alarm.item == item
+    ]
+    use = use[use["item"] == item].drop(columns="item")
+    use = use.loc[:, (use.notna() & (use != "")).any()]
+    parts = [Chapter("Use and content", table=use, whole=True)] if len(use) else []
+    verdict = _preview(catalogue, test, item, is_withdrawn)
+    if notes and is_withdrawn:
+        verdict = replace(verdict, grade="doubtful")
+    values = {"test": test, "item": item}
+    page = Page(f"Item {item}", facts, parts, notes, verdict=verdict)
+    return Screen(page, "restore" if is_withdrawn else "withdraw", values, test)
+
+
+def _preview(catalogue: Catalogue, test: str, item: str, is_withdrawn: bool) -> Verdict:
+    after = catalogue.preview(test, [item], undo=is_withdrawn)
+    action = "restore" if is_withdrawn else "withdraw"
+    if not after:
+        return Verdict("good", f"If you {action} it, new tests can meet every rule.")
+    if after == catalogue.warning(test):
+        return Verdict("doubtful", f"If you {action} it, this stays as it is now:", after)
+    return Verdict("doubtful", f"If you {action} it, this will hold:", after)
+
+
+def _on_screen(connection: Connection, test: str, item: str) -> int:
+    query = select(sessions.c.test, sessions.c.item, sessions.c.other_items)
+    names = withdrawals.family(connection, test)
+    rows = connection.execute(query.where(sessions.c.reason.is_(None)))
+    return sum(name in names and item in unanswered(*pending) for name, *pending in rows)
