@@ -1,6 +1,7 @@
 """Content that the pool is short of, and the lowest exposure cap that can hold."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -42,18 +43,22 @@ class Supply(NamedTuple):
         return words + ", besides what every test holds" * (self.needed < self.clause.lower)
 
 
+def quotas(blueprint: Blueprint) -> Iterator[tuple[Clause, Ints, int]]:
+    """Each hard rule that asks for some of a kind, the columns of that kind, and how many."""
+    for clause in blueprint.clauses:
+        quota = clause.quota(len(blueprint.pool), blueprint.lengths[0])
+        if quota and clause.is_hard and clause.lower > 0 and np.isin(quota.values, (0, 1)).all():
+            yield clause, quota.columns[quota.values == 1], math.ceil(quota.lower - TOLERANCE)
+
+
 def supplies(blueprint: Blueprint, programme: Programme, forced: Ints) -> list[Supply]:
     """The supply for each hard rule that asks for some of a kind, the scarcest first."""
     is_forced = np.isin(np.arange(programme.width), forced)
     is_free = (programme.upper > 0) & ~is_forced
     found = []
-    for clause in blueprint.clauses:
-        quota = clause.quota(len(blueprint.pool), blueprint.lengths[0])
-        if quota and clause.is_hard and clause.lower > 0 and np.isin(quota.values, (0, 1)).all():
-            columns = quota.columns[quota.values == 1]
-            needed = math.ceil(quota.lower - TOLERANCE) - int(is_forced[columns].sum())
-            if needed > 0:
-                found.append(Supply(clause, needed, int(is_free[columns].sum())))
+    for clause, columns, least in quotas(blueprint):
+        if (needed := least - int(is_forced[columns].sum())) > 0:
+            found.append(Supply(clause, needed, int(is_free[columns].sum())))
     return sorted(found, key=lambda supply: -supply.exposure)
 
 

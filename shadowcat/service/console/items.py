@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 from sqlalchemy import Connection, select
 
+from shadowcat.diagnosis.scarce_content import quotas
 from shadowcat.errors import counted
 from shadowcat.report.items import with_content
 from shadowcat.report.page import Chapter, Page, Verdict, first_rows
@@ -17,7 +18,7 @@ from shadowcat.service.messages import ItemCheck
 from shadowcat.service.store import item_checks, ledgers, withdrawals
 from shadowcat.service.store.schema import sessions
 from shadowcat.service.store.session_rows import unanswered
-from shadowcat.service.versions import Version
+from shadowcat.service.versions import Version, Withdrawals
 from shadowcat.simulation.tables import field_item_table
 
 
@@ -67,6 +68,7 @@ def item_screen(catalogue: Catalogue, test: str, item: str) -> Screen:
         use = _use(connection, holders)
         withdrawn = withdrawn_table(connection, test).set_index("item")
         check = item_checks.latest(connection).get(test, ItemCheck())
+        in_force = withdrawals.in_force(connection)
         on_screen = _on_screen(connection, test, item)
     is_withdrawn = item in withdrawn.index
     facts = {"State": "In use", "On screen now": counted(on_screen, "session")}
@@ -83,7 +85,8 @@ def item_screen(catalogue: Catalogue, test: str, item: str) -> Screen:
     ]
     use = use[use["item"] == item].drop(columns="item")
     use = use.loc[:, (use.notna() & (use != "")).any()]
-    parts = [Chapter("Use and content", table=use, whole=True)] if len(use) else []
+    parts = _rules(holders, item, in_force, test)
+    parts += [Chapter("Use and content", table=use, whole=True)] if len(use) else []
     verdict = _preview(catalogue, test, item, is_withdrawn)
     if notes and is_withdrawn:
         verdict = replace(verdict, grade="doubtful")
@@ -100,6 +103,24 @@ def _preview(catalogue: Catalogue, test: str, item: str, is_withdrawn: bool) -> 
     if after == catalogue.warning(test):
         return Verdict("doubtful", f"If you {action} it, this stays as it is now:", after)
     return Verdict("doubtful", f"If you {action} it, this will hold:", after)
+
+
+def _rules(
+    holders: Sequence[Version], item: str, in_force: Withdrawals, test: str
+) -> list[Chapter]:
+    """How much each rule that needs items like this one would have left."""
+    rows = []
+    for version in holders:
+        column = version.column_of[item]
+        gone = version.withdrawn_columns(in_force, test) | {column}
+        for clause, columns, needed in quotas(version.design.blueprint):
+            if column in columns:
+                left = len(set(columns.tolist()) - gone)
+                rows.append((clause.origin.name, needed, left, clause.subject, str(version)))
+    table = pd.DataFrame(rows, columns=["rule", "needs", "left_without_it", "subject", "in"])
+    table = table.drop(columns=[] if len(holders) > 1 else ["in"])
+    text = "What each test needs, and how many such items are not withdrawn, apart from this one."
+    return [Chapter("Rules that need such items", text, table=table, whole=True)] if rows else []
 
 
 def _on_screen(connection: Connection, test: str, item: str) -> int:
