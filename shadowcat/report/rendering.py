@@ -60,7 +60,6 @@ def render(
 
 @cache
 def environment() -> Environment:
-    """Other templates can draw a `Chapter` with the macro `chapter` of chapter.html."""
     templates = Environment(
         loader=PackageLoader("shadowcat.report"),
         autoescape=True,

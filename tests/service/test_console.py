@@ -58,8 +58,8 @@ def stays_text(operator):
 def raise_alarm(server, test, item):
     fields = {"since": "e", "since_time": 0, "answers_since": 40, "size": -1.5, "in_use": True}
     check = ItemCheck(alarms=[ItemAlarm(item=item, flag="easier", **fields)])
-    with closing(Database(server.database)) as database, database.writing() as connection:
-        item_checks.store(connection, test, 0, check.model_dump_json())
+    with closing(Database(server.database)) as database:
+        item_checks.store(database, test, "", check.model_dump_json())
 
 
 def withdrawn(server, name):
