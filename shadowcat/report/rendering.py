@@ -19,6 +19,7 @@ ROWS_SHOWN = 15
 _ROWS_UNPAGED = 30
 """A table of up to so many rows is shown whole."""
 _ROWS_OF_WHOLE = 300
+_ROWS_SERVED = 200
 _ROWS_PRINTED = 200
 """A longer table prints only the rows on show, unless it is meant to be read whole."""
 _PRINTED_OF_WHOLE = 2000
@@ -91,7 +92,7 @@ def _hash(name: str) -> str:
 def _contents(chapter: Chapter, is_served: bool) -> dict[str, Any]:
     """What static/page.js needs. A table that several charts share is there once.
 
-    A served page must work without scripts, so it holds every row of a table that is read whole.
+    A served page must work without scripts, so it starts with more of a long table's rows.
     """
     used = [chapter.table, *(chart.table for chart in chapter.charts)]
     tables = {id(table): table for table in used if table is not None}
@@ -99,6 +100,9 @@ def _contents(chapter: Chapter, is_served: bool) -> dict[str, Any]:
     rows = 0 if chapter.table is None else len(chapter.table)
     beyond = _ROWS_OF_WHOLE if chapter.whole else _ROWS_UNPAGED
     printed = _PRINTED_OF_WHOLE if chapter.whole else _ROWS_PRINTED
+    shown = rows if rows <= beyond else ROWS_SHOWN
+    if is_served:
+        shown = rows if chapter.whole else min(rows, _ROWS_SERVED)
     columns = [page_columns(table) for table in tables.values()]
     if chapter.links:
         columns[0] = with_links(columns[0], chapter.links)
@@ -108,7 +112,7 @@ def _contents(chapter: Chapter, is_served: bool) -> dict[str, Any]:
         "charts": [_described(chart, places[id(chart.table)]) for chart in chapter.charts],
         "choose": chapter.choose,
         "more": chapter.more,
-        "shown": rows if rows <= beyond or (is_served and chapter.whole) else ROWS_SHOWN,
+        "shown": shown,
         "paging": {"rows": ROWS_SHOWN, "beyond": beyond, "printed": printed},
         "colours": MOST_COLOURS,
     }

@@ -277,7 +277,7 @@ class MadeKey(Key):
     key: str = Field(description="Shown this once.")
 
 
-class Change(BaseModel):
+class LoggedChange(BaseModel):
     id: int = Field(description="Later changes have higher ones.")
     made: datetime
     via: Via

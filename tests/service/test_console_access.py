@@ -16,7 +16,7 @@ from shadowcat.service.store.schema import sign_ins
 from tests.support.console import Visitor, hidden_fields, logged, signed_in
 from tests.support.paths import MODELS
 from tests.support.processes import KEY
-from tests.support.served import publish, put_calendar, small_files, together, withdraw
+from tests.support.served import publish, put_calendar, restored, small_files, together, withdraw
 
 
 def new_key(server, role="operator"):
@@ -152,6 +152,21 @@ def test_every_link_leads_to_a_page_without_scripts(serve, tmp_path):
     server.answer(server.begin(test="dated", site="a"), "pending")
     withdraw(server, "multistage", server.begin(test="multistage")["item"])
     new_key(server)
+    assert crawl(server) == set(PAGES)
+    visitor = signed_in(server)
+    assert "stays open" in visitor.get().text
+    assert (
+        "Ability" not in visitor.get("session", session=server.begin(test="pool")["session"]).text
+    )
+
+
+def test_a_database_of_the_first_release_has_all_its_pages(serve, tmp_path):
+    server = serve(restored("0.1-programme", tmp_path / "a.db"), key=None)
+    assert crawl(server) == set(PAGES)
+
+
+def crawl(server):
+    """Follow the links, though to only one item of each test. Returns the kinds of page."""
     visitor = signed_in(server)
     waiting = ["/console/"]
     seen = set()
@@ -162,8 +177,7 @@ def test_every_link_leads_to_a_page_without_scripts(serve, tmp_path):
             if (kind := re.sub(r"(item|examinee)=[^&]*", "", link)) not in seen:
                 seen.add(kind)
                 waiting.append(link)
-    assert {re.match(r"/console/(\w*)", link)[1] for link in seen} == set(PAGES)
-    assert "stays open" in visitor.get().text
+    return {re.match(r"/console/(\w*)", link)[1] for link in seen}
 
 
 def test_bad_input_gets_its_cause_and_fix(server):

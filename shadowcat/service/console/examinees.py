@@ -8,13 +8,13 @@ from shadowcat.report.page import Chapter, Page, Verdict
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.console import lookups
 from shadowcat.service.console.screen import Screen, linked, moment, times, url
-from shadowcat.service.messages import Sitting, Transcript
+from shadowcat.service.messages import Transcript
 from shadowcat.service.store import session_rows
 from shadowcat.service.store.database import Database
 from shadowcat.service.versions import Version
 
 _RESULTS = {
-    "open": Verdict("good", "Under way.", "The score is from the answers so far."),
+    "open": Verdict("good", "Under way.", "Any score is from the answers so far."),
     "final": Verdict("good", "The result is final."),
     "pending": Verdict("doubtful", "The result waits for a pending score."),
     "none": Verdict("doubtful", "It is over, with no result.", "Do not report its score."),
@@ -92,10 +92,13 @@ def session_screen(catalogue: Catalogue, session_id: str) -> Screen:
     return Screen(page, "session", {"session": session}, session.test)
 
 
-def _facts(session: Sitting, version: Version) -> dict[str, str]:
+def _facts(session: Transcript, version: Version) -> dict[str, str]:
     values = {label: getattr(session, name) for label, name in _SHOWN.items()}
     if composite := session.composite:
         values |= {f"Composite: {name.replace('_', ' ')}": value for name, value in composite}
+    if not (session.done or any(a.scored and a.score != "pending" for a in session.answers)):
+        # All that it has is the ability that it started from, which is no score.
+        values = {label: values[label] for label in _SHOWN if _SHOWN[label] not in ("theta", "se")}
     facts = {label: _written(value) for label, value in values.items() if value is not None}
     return facts | {"Given": str(version), "Started": moment(session.started)}
 

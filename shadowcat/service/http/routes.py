@@ -222,7 +222,7 @@ def operations(service: Service) -> APIRouter:
     def list_changes(
         test: Annotated[str | None, Query(**_NAME)] = None,
         before: Annotated[int | None, Query(ge=1, le=m.LARGEST_NUMBER)] = None,
-    ) -> list[m.Change]:
+    ) -> list[m.LoggedChange]:
         """The newest 100 entries of the log. For earlier ones, give the last id as `before`."""
         with service.database.reading() as connection:
             return changes.newest(connection, test, before)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from shadowcat.service.messages import Action, Change, Key, Via
+from shadowcat.service.messages import Action, Key, LoggedChange, Via
 from shadowcat.service.store.schema import changes, keys
 
 CHANGES_AT_ONCE = 100
@@ -44,11 +44,11 @@ def record(connection: Connection, entry: LogEntry) -> None:
     connection.execute(changes.insert(), values)
 
 
-def newest(connection: Connection, test: str | None, before: int | None) -> list[Change]:
+def newest(connection: Connection, test: str | None, before: int | None) -> list[LoggedChange]:
     """A page of the log, of one test or of everything, with ids below `before`."""
     query = _NEWEST_FIRST.limit(CHANGES_AT_ONCE)
     if test is not None:
         query = query.where(changes.c.test == test)
     if before is not None:
         query = query.where(changes.c.id < before)
-    return [Change(**row._mapping) for row in connection.execute(query)]
+    return [LoggedChange(**row._mapping) for row in connection.execute(query)]

@@ -1,10 +1,10 @@
 """What the console's forms do. Each calls the function of its admin request, which logs it."""
 
-from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from pydantic import Base64Bytes, TypeAdapter
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 
 from shadowcat.errors import InputError
@@ -34,14 +34,14 @@ class Done(NamedTuple):
 async def withdraw(service: Service, visit: Visit) -> Done:
     test = visit.text("test")
     item = visit.text("item")
-    warning = await to_thread(service.catalogue.withdraw, test, [item], visit.by)
+    warning = await run_in_threadpool(service.catalogue.withdraw, test, [item], visit.by)
     return Done(f"{item} is withdrawn from {test}. {warning or ''}", url("items", test=test))
 
 
 async def restore(service: Service, visit: Visit) -> Done:
     test = visit.text("test")
     item = visit.text("item")
-    warning = await to_thread(service.catalogue.restore, test, [item], visit.by)
+    warning = await run_in_threadpool(service.catalogue.restore, test, [item], visit.by)
     return Done(f"{item} is back in {test}. {warning or ''}", url("items", test=test))
 
 
@@ -65,8 +65,8 @@ async def correct(service: Service, visit: Visit) -> Done:
 async def publish(service: Service, visit: Visit) -> Done:
     test = visit.text("test")
     archive = visit.value("archive", _ARCHIVE, "the files again, on the page Publish")
-    files = await to_thread(uploads.files_of_zip, archive)
-    number = (await to_thread(service.catalogue.publish, test, files, by=visit.by)).version
+    files = await run_in_threadpool(uploads.files_of_zip, archive)
+    number = (await run_in_threadpool(service.catalogue.publish, test, files, by=visit.by)).version
     return Done(f"{test} is at version {number}.", url("version", test=test, version=number))
 
 
@@ -74,13 +74,13 @@ async def add_key(service: Service, visit: Visit) -> Done:
     wanted = NewKey(
         name=visit.text("name"), role=visit.value("role", _ROLE, "delivery or operator")
     )
-    made = await to_thread(keys.add, service.database, wanted, visit.by)
+    made = await run_in_threadpool(keys.add, service.database, wanted, visit.by)
     outcome = f"Key {made.id} ({made.name}) was made. If you missed it, revoke it and make another."
     return Done(outcome, records.new_key_screen(made))
 
 
 async def revoke_key(service: Service, visit: Visit) -> Done:
-    key = await to_thread(keys.revoke, service.database, visit.number("key"), visit.by)
+    key = await run_in_threadpool(keys.revoke, service.database, visit.number("key"), visit.by)
     return Done(f"Key {key.id} ({key.name}) is revoked.", url("keys"))
 
 

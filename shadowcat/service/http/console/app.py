@@ -5,9 +5,9 @@ that holds the password of /operations lends nothing to a forged form.
 """
 
 import re
-from asyncio import to_thread
 from functools import cache
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -77,9 +77,9 @@ class ConsoleMiddleware:
         if page in ("/", CONSOLE):
             return _go(url())
         if (name := page.removeprefix("static/")) in ASSETS:
-            return await to_thread(_asset, name, request.headers.get("if-none-match"))
+            return await run_in_threadpool(_asset, name, request.headers.get("if-none-match"))
         if COOKIE in request.cookies:
-            visit.key = await to_thread(sign_ins.key_of, self._database, visit.cookie)
+            visit.key = await run_in_threadpool(sign_ins.key_of, self._database, visit.cookie)
         if request.method == "POST":
             return await self._post(visit, page)
         if page == "sign-in":
@@ -94,7 +94,7 @@ class ConsoleMiddleware:
             return await pages.download(self._service, visit)
         if page not in pages.PAGES:
             raise Refusal(Code.NOT_FOUND, "there is no such page", "use the menu")
-        response = await to_thread(self._page, visit, page)
+        response = await run_in_threadpool(self._page, visit, page)
         if not page and "watch" in visit.fields:
             response.headers["Refresh"] = str(_REFRESH_SECONDS)
         return response
@@ -118,12 +118,12 @@ class ConsoleMiddleware:
         try:
             form = visit.genuine_form()
             if page == "sign-out":
-                await to_thread(sign_ins.sign_out, self._database, visit.cookie)
+                await run_in_threadpool(sign_ins.sign_out, self._database, visit.cookie)
                 response = _go(url("sign-in"))
                 response.delete_cookie(COOKIE, CONSOLE)
                 return response
             if page == "check":
-                return await to_thread(self._check_upload, visit, fields)
+                return await run_in_threadpool(self._check_upload, visit, fields)
             return await self._act_once(visit, page, form)
         finally:
             await fields.close()
@@ -139,7 +139,7 @@ class ConsoleMiddleware:
         """A form that comes again must not undo what has been done since, or make a second key."""
         if page not in actions.ACTIONS:
             raise Refusal(Code.NOT_FOUND, "there is no such form", "use the menu")
-        if (earlier := await to_thread(sign_ins.claim, self._database, form)) is not None:
+        if (earlier := await run_in_threadpool(sign_ins.claim, self._database, form)) is not None:
             notice = f"The first time: {earlier}" if earlier else "The log shows what it did."
             title = "This form was sent before, so nothing more was done"
             return visit.show(Screen(Page(title, {}), "way_out"), notice=notice)
@@ -147,10 +147,10 @@ class ConsoleMiddleware:
             done = await actions.ACTIONS[page](self._service, visit)
         except ShadowcatError as error:
             if not isinstance(error, Unavailable):  # Then it may have been stored.
-                await to_thread(sign_ins.release, self._database, form)
+                await run_in_threadpool(sign_ins.release, self._database, form)
             raise
         self._authentication.forget()
-        await to_thread(sign_ins.settle, self._database, form, done.outcome.strip())
+        await run_in_threadpool(sign_ins.settle, self._database, form, done.outcome.strip())
         if isinstance(done.then, Screen):
             return visit.show(done.then)
         return _go(f"{done.then}{'&' if '?' in done.then else '?'}sent={form}")
@@ -169,7 +169,9 @@ class ConsoleMiddleware:
                 raise Refusal(Code.FORBIDDEN, cause, "use an operator key")
         except Refusal as refusal:
             return _sign_in_form(visit, refusal)
-        visit.cookie = await to_thread(sign_ins.sign_in, self._database, secret, key, visit.cookie)
+        visit.cookie = await run_in_threadpool(
+            sign_ins.sign_in, self._database, secret, key, visit.cookie
+        )
         return visit.give_cookie(_go(_next(visit)))
 
 
