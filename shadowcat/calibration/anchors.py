@@ -1,7 +1,8 @@
 """The check of the fixed items, which frees those that have drifted.
 
 Anchors that have drifted pull the scale with them, so that every sound one seems to have moved a
-little the other way. Each displacement is therefore compared with the anchors' median.
+little the other way. Each change, of difficulty or of slope, is therefore compared with the
+anchors' median.
 """
 
 from dataclasses import replace
@@ -19,12 +20,15 @@ from shadowcat.calibration.new_items import NewItems, values_of
 from shadowcat.calibration.sample import Sample
 from shadowcat.files.item_models import MODELS, ItemModel
 from shadowcat.irt.bank import Bank
-from shadowcat.irt.displacement import Displacement, displacements
+from shadowcat.irt.displacement import Displacement, displacements, slope_changes
 
 FALSE_ALARMS = 0.05
-"""The most that the chance may be of finding drift among anchors that are all sound."""
+"""The most that the chance may be of finding a displacement among anchors that are all sound."""
+SLOPE_FALSE_ALARMS = 0.01
 LEAST_DRIFT = 0.3
 """In logits. Among very many answers smaller ones are significant too, and do no harm."""
+LEAST_SLOPE_CHANGE = 1 / 3
+"""As a share of the slope."""
 _ROUNDS = 6
 """Each judges every anchor anew, on the scale of those that the last left fixed."""
 _FREED_PRIOR = (0.3, 2.0, 0.3, 0.05)
@@ -38,6 +42,7 @@ class AnchorCheck(NamedTuple):
     ids: list[str]
     answers: Ints
     displacement: Displacement
+    slope_change: Displacement
     drifted: Bools
     freed: Bools
 
@@ -49,13 +54,12 @@ def check_anchors(pretest: Pretest, keep: bool) -> tuple[AnchorCheck, Pretest, I
     """
     assert pretest.fixed and pretest.sample.fixed
     bank, scores = pretest.sample.fixed
-    stated_errors = pretest.fixed.location_errors[pretest.anchors] / pretest.unit
     first = mode = find_item_mode(pretest.sample, pretest.items)
     purified = pretest
     freed = np.zeros(len(bank), bool)
     for rounds_left in reversed(range(_ROUNDS)):
-        found = _displacements(bank, scores, freed, mode)
-        strengths = _drift_strengths(found, stated_errors, bank.steepness, ~freed)
+        changes = _changes(bank, scores, freed, mode)
+        strengths = _drift_strengths(pretest, *changes, ~freed)
         wanted = _to_free(pretest, strengths)
         if not rounds_left or (wanted == freed).all():
             break
@@ -64,7 +68,7 @@ def check_anchors(pretest: Pretest, keep: bool) -> tuple[AnchorCheck, Pretest, I
         mode = find_item_mode(purified.sample, purified.items, first)
     ids = [pretest.fixed.pool.ids[at] for at in pretest.anchors]
     answers = np.asarray(scores.sign().sum(axis=0))
-    check = AnchorCheck(ids, answers, found, freed | (strengths > 0), freed & (not keep))
+    check = AnchorCheck(ids, answers, *changes, freed | (strengths > 0), freed & (not keep))
     return (check, pretest, first) if keep else (check, purified, mode)
 
 
@@ -77,37 +81,52 @@ def _to_free(pretest: Pretest, strengths: Floats) -> Bools:
     return wanted
 
 
-def _displacements(
+def _changes(
     bank: Bank, scores: sparse.csr_array, freed: Bools, mode: ItemMode
-) -> Displacement:
-    """From the pool's parameters, on the scale of the anchors that are not `freed`."""
+) -> tuple[Displacement, Displacement]:
+    """Of the pool's difficulties and slopes, on the scale of the anchors that are not `freed`."""
     posteriors = mode.posterior.nodes, mode.expected.weights
-    found = np.empty((3, len(bank)))
-    kept = np.flatnonzero(~freed)
-    found[:, kept] = displacements(bank.take(kept), scores[:, kept], *posteriors)
-    if len(others := np.flatnonzero(freed)):
-        estimated = mode.posterior.items.bank(mode.values).take(np.arange(-len(others), 0))
-        found[:, others] = displacements(
-            bank.take(others), scores[:, others], *posteriors, estimated
-        )
-    return Displacement(*found)
+    estimated = mode.posterior.items.bank(mode.values).take(np.arange(-freed.sum(), 0))
+    shifts, slopes = np.empty((2, 3, len(bank)))
+    for some, scored_with in [(~freed, None), (freed, estimated)]:
+        if len(at := np.flatnonzero(some)):
+            answers = bank.take(at), scores[:, at], *posteriors
+            shifts[:, at] = displacements(*answers, scored_with)
+            slopes[:, at] = slope_changes(*answers, shifts[0, at], scored_with)
+    return Displacement(*shifts), Displacement(*slopes)
 
 
 def _drift_strengths(
-    found: Displacement, stated_errors: Floats, steepness: Floats, kept: Bools
+    pretest: Pretest, shifts: Displacement, slopes: Displacement, kept: Bools
 ) -> Floats:
     """How many errors each anchor has drifted by from the `kept` ones, or 0 if it passes."""
+    assert pretest.fixed and pretest.sample.fixed
+    bank, _ = pretest.sample.fixed
+    location_errors, slope_errors = pretest.fixed.stated_errors[:, pretest.anchors]
+    least = LEAST_DRIFT / bank.steepness
+    moved = _outlying(shifts, location_errors / pretest.unit, least, FALSE_ALARMS, kept)
+    least = np.full(len(bank), LEAST_SLOPE_CHANGE)
+    turned = _outlying(slopes, slope_errors, least, SLOPE_FALSE_ALARMS, kept)
+    # Freeing a Rasch item would leave its slope as it is.
+    return np.maximum(moved, turned * pretest.fixed.has_slope[pretest.anchors])
+
+
+def _outlying(
+    found: Displacement, stated_errors: Floats, least: Floats, false_alarms: float, kept: Bools
+) -> Floats:
+    """How many errors each change lies from the `kept` ones' median, if that is significant and
+    the gap is over the `least` that matters. Otherwise 0."""
     # The error that the likelihood ratio implies is the better one where the likelihood is skewed.
     implied = np.abs(found.shift) / np.maximum(np.abs(found.z), 1)
     variances = np.where(np.abs(found.z) > 1, implied, found.error) ** 2 + stated_errors**2
     # Anchors with many answers count alike in the median, so that no single one can decide it.
-    votes = 1 / (variances + (LEAST_DRIFT / np.median(steepness)) ** 2)
+    votes = 1 / (variances + np.median(least) ** 2)
     centre = _weighted_median(found.shift[kept], votes[kept])
     of_centre = np.pi / 2 * (votes**2 * variances)[kept].sum() / votes[kept].sum() ** 2
     drift = np.abs(found.shift - centre)
     strengths = drift / np.sqrt(variances + of_centre)
-    critical = -ndtri(FALSE_ALARMS / 2 / len(kept))
-    return np.where((strengths > critical) & (drift * steepness > LEAST_DRIFT), strengths, 0)
+    critical = -ndtri(false_alarms / 2 / len(kept))
+    return np.where((strengths > critical) & (drift > least), strengths, 0)
 
 
 def _weighted_median(values: Floats, weights: Floats) -> float:

@@ -55,12 +55,12 @@ def calibrate(
 
 def _with_signs(items: NewItems, mode: ItemMode) -> NewItems:
     """The sampler keeps each slope on one side of 0, lest the whole scale turn round."""
-    negative = items.estimated[:, 0] & (mode.values[:, 0] < 0)
-    if not negative.any():
+    along = mode.values[:, 0] * items.slopes  # a freed anchor may be expected to be negative
+    turned = items.estimated[:, 0] & (along < 0)
+    if not turned.any():
         return items
-    errors = np.sqrt(mode.estimates.covariance[:, 0, 0])
-    negative &= mode.values[:, 0] < _PLAINLY_NEGATIVE * errors
-    return replace(items, slopes=np.where(negative, -1.0, items.slopes))
+    turned &= along < _PLAINLY_NEGATIVE * np.sqrt(mode.estimates.covariance[:, 0, 0])
+    return replace(items, slopes=np.where(turned, -items.slopes, items.slopes))
 
 
 def _without_pull(sample: Sample, items: NewItems, mode: ItemMode) -> NewItems:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shadowcat.arrays import Floats
+from shadowcat.arrays import Bools, Floats
 from shadowcat.errors import InputError
 from shadowcat.files.item_models import MODELS
 from shadowcat.files.pool_settings import PoolSettings
@@ -46,24 +46,29 @@ class FixedPool(NamedTuple):
         return max(counts, key=counts.__getitem__, default=1.0)
 
     @property
+    def has_slope(self) -> Bools:
+        return np.array([MODELS[name].has_slope for name in self.pool.reading.item_models])
+
+    @property
     def rasch_slope(self) -> float:
         """In logits for a deviation of the prior: that of the pool's Rasch items, if it has any."""
         _, unit = self.scale()
-        is_rasch = [not MODELS[name].has_slope for name in self.pool.reading.item_models]
-        if any(is_rasch):
+        if (is_rasch := ~self.has_slope).any():
             return float(np.median(np.abs(self.pool.bank.slopes[is_rasch]))) * unit
         return self.scaling * unit if self.scaling * unit <= _STEEPEST_RASCH else 1.0
 
     @property
-    def location_errors(self) -> Floats:
-        """The standard error of each item's mean difficulty, or 0 if the pool gives none."""
+    def stated_errors(self) -> Floats:
+        """The pool's standard errors, or 0: of the items' mean difficulties, and of their slopes
+        as shares of themselves."""
         bank = self.pool.bank
         if bank.errors is None:
-            return np.zeros(len(bank))
+            return np.zeros((2, len(bank)))
         nudged = bank.perturbed(1e-6)
         locations = np.nanmean(nudged.step_locations, axis=1) / nudged.slopes[:, 0]
-        above, below = locations.reshape(2, -1, len(bank))
-        return np.asarray(np.linalg.norm(above - below, axis=0) / 2e-6)
+        both = np.array([locations, np.log(np.abs(nudged.slopes[:, 0]))])
+        above, below = both.reshape(2, 2, -1, len(bank)).swapaxes(0, 1)
+        return np.asarray(np.linalg.norm(above - below, axis=1) / 2e-6)
 
 
 def is_usual_scaling(scaling: float) -> bool:

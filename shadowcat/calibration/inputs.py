@@ -27,6 +27,8 @@ from shadowcat.irt.families import FAMILIES
 from shadowcat.irt.scale import from_scale
 
 _MOST_GROUPS = 200
+_FEWEST_ALIKE = 3
+"""Fewer items than this may all lack their top score by chance."""
 _FARTHEST_PRIOR = 8
 """In deviations of ability. Priors that typically lie further out are on another scale."""
 
@@ -50,6 +52,8 @@ class Pretest(NamedTuple):
     group_names: Sequence[str]
     unanswered: Sequence[str]
     """Items that the tables name but nobody answered, which are left out."""
+    left_out: Sequence[str]
+    """Estimated items that `pool.where` drops, such as retired ones, and no table lists as new."""
     skips: int
     fixed: FixedPool | None
     coding: Coding
@@ -68,8 +72,8 @@ def read_pretest(
     """Examinees who answered no new item are left out. The items have the default priors."""
     origin, unit = fixed.scale() if fixed else (0.0, 1.0)
     pool = fixed.pool if fixed else None
-    left_out = [*ignore, group] if group else list(ignore)
-    answered = read_responses(responses, pool, left_out, listed.top_scores, coding.lowest_score)
+    ignored = [*ignore, group] if group else list(ignore)
+    answered = read_responses(responses, pool, ignored, listed.top_scores, coding.lowest_score)
     skips = answered.skips.nnz
     answered = answered.counting(coding.skipped)
     known, new, unanswered = _split_items(answered, len(pool) if pool else 0)
@@ -83,14 +87,29 @@ def read_pretest(
         sample = replace(sample, fixed=(bank, scores[:, known]))
     ids = [answered.items[at] for at in new]
     _check_links(sample, ids, answered.about.name)
+    if coding.lowest_score:
+        _check_stated_tops(sample, ids, listed)
     unanswered += _listed_only(listed, answered, ignore)
     tops = answered.top_scores[new]
     models = [listed.model(name, top) for name, top in zip(ids, tops.tolist(), strict=True)]
     rasch_slope = fixed.rasch_slope if fixed else coding.scaling
     items = NewItems.of(models, tops, ItemPriors.alike(len(ids)), rasch_slope)
-    return Pretest(
-        sample, ids, items, known, group_names, unanswered, skips, fixed, coding, origin, unit
-    )
+    dropped = pool.reading.left_out - listed.named if pool else ()
+    labels = group_names, unanswered, [name for name in ids if name in dropped]
+    return Pretest(sample, ids, items, known, *labels, skips, fixed, coding, origin, unit)
+
+
+def _check_stated_tops(sample: Sample, ids: Sequence[str], listed: ItemList) -> None:
+    """Beside answers coded 1 to 5, a max_score of 5 would add a sixth score to every item."""
+    highest = dict(zip(ids, sample.scores.max(axis=0).toarray().ravel() - 1, strict=True))
+    unreached = [top - highest[name] for name, top in listed.tops.items() if name in highest]
+    if listed.listed and len(unreached) >= _FEWEST_ALIKE and min(unreached) > 0:
+        raise InputError(
+            "nobody reached any item's max_score, which counts from 0 even where the answers count"
+            " from 1",
+            "lower each by 1, so that it is 4 for the codes 1 to 5; or code the answers from 0",
+            listed.listed[0],
+        )
 
 
 def _check_links(sample: Sample, ids: Sequence[str], file: str) -> None:
@@ -190,7 +209,9 @@ def _prior_items(source: Source, pretest: Pretest) -> tuple[Table, Bank, Ints]:
     """The table's rows about new items, read in the units of the pool, and those items' places."""
     problems = Problems()
     table = read_table(source, ItemHeaders(), "priors")
-    settings = PoolSettings(items=table.name, scaling=pretest.coding.scaling, partial=True)
+    on_scale = bool(pretest.fixed and pretest.fixed.settings.on_scale)
+    scaling = pretest.coding.scaling
+    settings = PoolSettings(items=table.name, scaling=scaling, on_scale=on_scale, partial=True)
     pool = build_pool(PoolTables([table]), settings, problems, None)
     problems.raise_any()
     own = {name: at for at, name in enumerate(pretest.ids) if name in pool.position}
@@ -201,7 +222,7 @@ def _prior_items(source: Source, pretest: Pretest) -> tuple[Table, Bank, Ints]:
             "give the new items as shadowcat predict-items or calibrate writes them",
             table.name,
         )
-    if pretest.fixed and pretest.fixed.settings.on_scale:
+    if pretest.fixed and on_scale:
         bank = from_scale(bank, [pretest.fixed.units], np.array(pool.reading.slopeless))
     row_of = {name: row for row, name in pool.reading.tables[0].rows.items()}
     rows = [row_of[name] for name in own]

@@ -7,10 +7,14 @@ from collections.abc import Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from shadowcat.adaptive.field_test.items import stated_top_scores
+from shadowcat.arrays import is_whole
 from shadowcat.errors import InputError, Problems, listing
 from shadowcat.files.ids import id_header
 from shadowcat.files.item_models import MODELS, ItemModel, find_model
+from shadowcat.files.items.roles import holds_numbers
 from shadowcat.files.names import ItemHeaders, alphanumeric, is_model, parse_header
 from shadowcat.files.pool_settings import PARAMETERS
 from shadowcat.files.reading import Source, read_table
@@ -38,6 +42,16 @@ def _names_models(table: Table, header: str) -> bool:
     return is_model(header) or (is_type and all(map(find_model, cells)))
 
 
+def _is_parameter(table: Table, header: str) -> bool:
+    """A difficulty in words or in whole numbers is an author's rating, and so an attribute."""
+    name = parse_header(header)
+    if name is None or name.rest or not holds_numbers(table, header):
+        return False
+    values = table.values(column_key(header))
+    may_be_rating = name.parameter == ("b", None, ()) and len(header) > 1 and not name.is_error
+    return not (may_be_rating and is_whole(values[~np.isnan(values)]))
+
+
 @dataclass
 class ItemList:
     right_or_wrong: ItemModel
@@ -48,6 +62,8 @@ class ItemList:
     tops: dict[str, int] = field(default_factory=dict)
     attributes: dict[str, dict[str, str]] = field(default_factory=dict)
     """By header, then by id."""
+    named: set[str] = field(default_factory=set)
+    """The ids in either table."""
     listed: tuple[str, Sequence[str]] | None = None
     """The name of the user's own table of the new items, and its ids."""
 
@@ -120,7 +136,7 @@ class ItemList:
         header = id_header(table) or table.header(table.require("ID"))
         ids = table.ids(column_key(header), problems)
         problems.raise_any()
-        parameters = (h for h in table.headers if (read := parse_header(h)) and not read.rest)
+        parameters = (header for header in table.headers if _is_parameter(table, header))
         models = next((h for h in table.headers if _names_models(table, h)), "model")
         self._add(table, ids, {header, models, *parameters})
         self.listed = table.name, ids
@@ -136,9 +152,11 @@ class ItemList:
     def _add(self, table: Table, ids: Sequence[str], taken: AbstractSet[str]) -> None:
         """The table's top scores, and as attributes its columns that are not `taken`."""
         self.tops |= stated_top_scores(table, ids)
+        self.named.update(ids)
+        spellings = {column_key(header): header for header in self.attributes}
         for header in table.headers:
-            if header not in taken and not _NO_ATTRIBUTES.fullmatch(column_key(header)):
-                cells = table.cells(header)
-                if table.attribute(column_key(header)).numbers is not None:
-                    cells = [cell.replace(",", ".") for cell in cells]  # a decimal comma
-                self.attributes.setdefault(header, {}).update(zip(ids, cells, strict=True))
+            key = column_key(header)
+            if header not in taken and not _NO_ATTRIBUTES.fullmatch(key):
+                cells = zip(ids, table.cells_for(key), strict=True)
+                column = self.attributes.setdefault(spellings.get(key, header), {})
+                column |= {name: cell for name, cell in cells if cell}

@@ -14,7 +14,8 @@ _COLUMNS = (
 )
 _ANCHORS = (
     "The displacement is how far an anchor's difficulty has moved since it was calibrated. Below 0,"
-    " it has become easier. The bars are one standard error."
+    " it has become easier. The bars are one standard error. The slope ratio is below 1 if it tells"
+    " examinees apart less well than it did."
 )
 _FEWEST_TO_CHECK = 3
 _ADVICE = {
@@ -126,22 +127,30 @@ def _convergence_notes(result: Calibration) -> list[str]:
 
 def _anchor_notes(result: Calibration) -> list[str]:
     anchors = result.anchors
-    moves = [f"{row.id} ({row.displacement:+.3g})" for row in anchors.itertuples()]
+    moves = [
+        f"{row.id} ({row.displacement:+.3g}, slope × {row.slope_ratio:.2f})"
+        for row in anchors.itertuples()
+    ]
     by_status = anchors.assign(move=moves).groupby("status")["move"].agg(listing)
     notes = []
     if "freed" in by_status:
         notes.append(
-            f"Drifted in difficulty, and so freed and estimated anew: {by_status['freed']}. Once"
+            f"Drifted, and so freed and estimated anew: {by_status['freed']}. Once"
             " items.csv is in pool.items, the new parameters replace the old. Retire any such item"
             " that has leaked."
         )
     if "drifted" in by_status:
         notes.append(
-            f"Drifted in difficulty, and still fixed: {by_status['drifted']}. The new items may be"
+            f"Drifted, and still fixed: {by_status['drifted']}. The new items may be"
             " off the pool's scale. Leave out anchors that you doubt with --ignore, or add more."
         )
     elif 0 < len(anchors) < _FEWEST_TO_CHECK:
         notes.append(f"The scale rests on {counted(len(anchors), 'anchor')}, too few to check.")
+    if left_out := result.pretest.left_out:
+        notes.append(
+            f"Estimated as new, since pool.where leaves them out: {listing(left_out)}. They stay"
+            " out when items.csv joins the pool, unless --items lists them."
+        )
     return notes + [f"The items cannot join the pool as it is: {why}." for why in result.obstacles]
 
 

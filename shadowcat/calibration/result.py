@@ -17,6 +17,7 @@ from shadowcat.calibration.inputs import Pretest
 from shadowcat.calibration.parameter_table import parameter_columns, sloped, table_scale
 from shadowcat.calibration.sampler import Draws
 from shadowcat.files.item_models import MODELS
+from shadowcat.files.names import parse_header
 from shadowcat.files.pool_settings import RECALIBRATED
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.bank import Bank
@@ -91,8 +92,8 @@ class Calibration(Result):
         figures["flag"] = [
             "; ".join(m for m in marks if marks[m][at]) for at in range(len(answers))
         ]
-        if self.freed:
-            figures[RECALIBRATED.lower()] = marks["drifted anchor"]
+        if replacing := [*self.freed, *self.pretest.left_out]:
+            figures[RECALIBRATED.lower()] = np.isin(pretest.ids, replacing)
         # A slope for each point of a scale is a small number, and needs more decimals.
         decimals = 6 + max(math.ceil(math.log10(table_scale(pretest)[1])), 0)
         table = pd.DataFrame(columns | figures).round(decimals)
@@ -123,14 +124,16 @@ class Calibration(Result):
 
     @cached_property
     def anchors(self) -> pd.DataFrame:
-        """How far each fixed item's difficulty has moved, in the units of the pool's tables."""
-        columns = ["id", "answers", "displacement", "se_displacement", "status"]
+        """How far each fixed item's difficulty, in the tables' units, and its slope have moved."""
+        columns = ["id", "answers", "displacement", "se_displacement"]
+        columns += ["slope_ratio", "se_slope_ratio", "status"]
         if (check := self.check) is None:
             return pd.DataFrame(columns=columns)
         _, unit = table_scale(self.pretest)
         status = np.select([check.freed, check.drifted], ["freed", "drifted"], "fixed")
         shift, error, _ = check.displacement
-        cells = check.ids, check.answers, unit * shift, unit * error, status
+        growth, its_error, _ = check.slope_change
+        cells = check.ids, check.answers, unit * shift, unit * error, 1 + growth, its_error, status
         return pd.DataFrame(dict(zip(columns, cells, strict=True))).round(6)
 
     @cached_property
@@ -154,7 +157,12 @@ class Calibration(Result):
         """Makes the folder a model, unless the items are meant to join a fixed pool."""
         if self.pretest.fixed:
             return {}
-        model: dict[str, Any] = {"length": min(len(self.items), 20), "pool": {"items": "items.csv"}}
+        selectable = int((self.items["a"] > 0).sum())
+        pool: dict[str, Any] = {"items": "items.csv"}
+        copied = self.items.loc[:, "flag":].columns
+        if unclear := [header for header in copied if parse_header(header)]:
+            pool["columns"] = {"attributes": unclear}
+        model: dict[str, Any] = {"length": min(selectable, 20), "pool": pool}
         if (deviation := float(self.groups["sd"].iloc[0])) != 1:
             model["ability"] = {"prior_covariance": round(deviation**2, 6)}
         coding = self.pretest.coding

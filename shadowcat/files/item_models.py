@@ -13,6 +13,8 @@ from shadowcat.errors import InputError, counted, suggest
 from shadowcat.irt.families import Family, Graded, Logistic, NormalOgive, PartialCredit
 
 LARGEST = 1000.0
+_LARGEST_ON_SCALE = 100_000.0
+"""For a difficulty in the points of a scale, where no slope says how many make a logit."""
 _GENTLE = 50.0
 HIGHEST_SCORE = 100
 
@@ -140,10 +142,10 @@ class GivenItem:
         upper = 1.0 if math.isnan(self.upper) else self.upper
         return BankRow(family, slopes, intercepts, lower, upper)
 
-    def checked(self, scaling: float) -> BankRow:
+    def checked(self, scaling: float, on_scale: bool) -> BankRow:
         self._check_counts()
         item = self.converted(scaling)
-        self._check_values(item)
+        self._check_values(item, on_scale)
         return item
 
     def _check_counts(self) -> None:
@@ -169,7 +171,7 @@ class GivenItem:
             cause = f"this {model.name} item has {self.step_count} steps"
             raise InputError(cause, "use the model GPC, PC or GR")
 
-    def _check_values(self, item: BankRow) -> None:
+    def _check_values(self, item: BankRow, on_scale: bool) -> None:
         name = self.model.name
         given = [*self.slopes, *self.difficulties, *self.intercepts]
         if any(map(math.isnan, given)):
@@ -177,9 +179,10 @@ class GivenItem:
         # A difficulty on a scale of many points may be large, and then its slope is small.
         is_gentle = max(map(abs, item.intercepts)) <= _GENTLE
         limited = [*self.slopes, *self.intercepts] if self.slopes and is_gentle else given
-        if abs(extreme := max([*limited, self.shift], key=abs)) > LARGEST:
+        largest = _LARGEST_ON_SCALE if on_scale and not self.slopes else LARGEST
+        if abs(extreme := max([*limited, self.shift], key=abs)) > largest:
             raise InputError(
-                f"a parameter is {extreme:g}, beyond ±{LARGEST:g}",
+                f"a parameter is {extreme:g}, beyond ±{largest:g}",
                 "check its decimal mark; leave out an item that has no estimate with pool.where",
             )
         if item.slopes == [0]:

@@ -78,7 +78,7 @@ def _passage_ids(table: Table, key: str | None, settings: PoolSettings) -> Seque
 
 
 def _membership(items: ItemTables, joined: Table | None, settings: PoolSettings) -> _Membership:
-    keys = list(map(column_key, settings.columns.stimulus)) or PASSAGE_KEYS
+    keys = settings.columns.passage_keys
     tables = [layout.table for layout in items.layouts]
     tables = [joined] if joined is not None and joined.find(*keys) else tables
     cells = [cell for t in tables for cell in _passage_ids(t, t.find(*keys), settings)]

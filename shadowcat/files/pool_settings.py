@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from shadowcat.files.item_models import MODELS, find_model
+from shadowcat.irt.attributes import column_key
 from shadowcat.section import Keyword, Names, Section, TableOf
 
 ID_KEYS = ("ID", "ITEM_ID", "ITEMID", "ITEM")
@@ -45,6 +46,11 @@ class Columns(Section):
     @property
     def given(self) -> dict[str, tuple[str, ...]]:
         return {role: headers for role, headers in self if headers}
+
+    @property
+    def passage_keys(self) -> tuple[str, ...]:
+        """Of the columns that may name an item's passage."""
+        return tuple(map(column_key, self.stimulus)) or PASSAGE_KEYS
 
 
 def _one_or_more(value: Any) -> Any:

@@ -167,6 +167,13 @@ class Table:
         plain = cell.replace("−", "-").replace(",", "." if self._decimal_comma else ",")
         return float(plain) if NUMBER.fullmatch(plain) else _WORDS.get(cell.upper())
 
+    def cells_for(self, key: str | None, other: Table | None = None) -> Sequence[str]:
+        """A column whose numbers have the decimal mark of the `other` table, or else a point."""
+        if key is None or self.attribute(key).numbers is None:
+            return self.text(key)
+        old, new = (".", ",") if other is not None and other._decimal_comma else (",", ".")
+        return [cell if cell in MISSING else cell.replace(old, new) for cell in self.text(key)]
+
     def numbers(self, key: str | None, problems: Problems) -> Floats:
         """A column that must hold numbers, with NaN where it is blank or absent."""
         if key not in self.keys:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,8 @@ from shadowcat.calibration.result import Calibration
 from shadowcat.calibration.sampler import SamplerSettings
 from shadowcat.errors import InputError, Problems, listing
 from shadowcat.files.reading import Source
+from shadowcat.irt.attributes import column_key
+from shadowcat.irt.pool import Pool
 from shadowcat.model.core import Model, load
 from shadowcat.model.resolved import read_pool
 from shadowcat.section import as_names, checked_seed
@@ -113,12 +116,28 @@ def _obstacles(fixed: Model, result: Calibration) -> list[str]:
         pool = read_pool(sources, problems)
     if problems.found:
         return [f"{problem.cause}; {problem.fix}" for problem in problems.found[:1]]
-    ids = result.pretest.ids
+    wanted = np.flatnonzero(~np.isin(result.pretest.ids, result.pretest.left_out))
+    ids = [result.pretest.ids[at] for at in wanted]
     if absent := [name for name in ids if name not in pool.position]:
         return [f"pool.where leaves out {listing(absent)}; give their attributes with --items"]
     standard = np.linspace(-2, 2, 5)[:, None]
     theta = result.pretest.origin + result.pretest.unit * standard
-    read = pool.bank.take(pool.positions(ids)).expected_scores(theta)
-    if np.allclose(read, result.bank.expected_scores(standard), atol=1e-3):
-        return []
-    return ["[pool.columns] gives one of their headers another meaning; rename the pool's column"]
+    read = pool.bank.expected_scores(theta)[:, pool.positions(ids)]
+    if not np.allclose(read, result.bank.expected_scores(standard)[:, wanted], atol=1e-3):
+        return ["[pool.columns] gives one of their headers another meaning; rename that column"]
+    if lacking := _lacking_for_rules(fixed, pool):
+        cause = f"the blueprint reads {listing(lacking)}, which some of them lack"
+        return [f"{cause}, so its rules would pass them over; give that with --items"]
+    return []
+
+
+def _lacking_for_rules(fixed: Model, joined: Pool) -> list[str]:
+    """The columns that rules name, and that had no blank until the new items joined."""
+
+    def full(pool: Pool) -> set[str]:
+        return {key for key, column in pool.attributes.items() if all(column.cells)}
+
+    texts = [getattr(rule, field, "") for rule in fixed.rules for field in ("where", "attribute")]
+    words = re.findall(r"`([^`]+)`|([\w.]+)", " ".join(texts))
+    named = {column_key(quoted or bare) for quoted, bare in words}
+    return sorted(named & (full(fixed.pool) - full(joined)))

@@ -76,6 +76,22 @@ def test_a_freed_anchor_keeps_its_model_whatever_that_is():
     assert not result.obstacles
 
 
+@pytest.mark.parametrize(("method", "ratio"), [("mode", 0), ("mode", 2.5), ("sampler", -1)])
+def test_an_anchor_whose_slope_alone_has_changed_is_freed(method, ratio):
+    rng = np.random.default_rng(0)
+    items = items_of(rng, 12, ["2PL"])
+    items.loc[0, ["a", "b"]] = -1.0, 0.0
+    truth = items.assign(a=items["a"] * [ratio + 1e-3, *[1] * 11])
+    answers = answers_to(rng, truth, rng.normal(size=1500))
+    fixed = shadowcat.Model(items[:7], length=1)
+    options = {"method": method, "chains": 1, "draws": 50, "warmup": 50, "seed": 1}
+    result = calibrate(answers, model="2PL", fixed=fixed, **options)
+    assert result.freed == ["I0"]
+    assert result.anchors["slope_ratio"].tolist() == pytest.approx([ratio, *[1] * 6], abs=0.35)
+    assert result.items["a"].iloc[-1] == pytest.approx(-ratio, abs=0.4)
+    assert result.groups["sd"].item() == pytest.approx(1, abs=0.08)
+
+
 def test_of_two_anchors_that_disagree_neither_is_freed():
     answers, fixed, _ = drifting(2, 1.5)
     result = calibrate(answers, fixed=fixed, method="mode")
@@ -177,6 +193,63 @@ def test_settings_that_would_drop_or_misread_the_new_items_are_pointed_out(chang
     answers, _, items = drifting(8, 0, people=200)
     fixed = shadowcat.Model(items[:8].assign(**change), length=1, pool=pool)
     assert message in " ".join(calibrate(answers, fixed=fixed, method="mode").page().notes)
+
+
+def joined(model, result, **settings):
+    tables = [*model.sources.item_tables, result.items]
+    return model.with_settings({"pool.items": tables, **settings}).pool
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_an_item_that_where_retired_returns_only_if_it_is_listed_as_new(listed):
+    answers, _, items = drifting(8, 0, people=200)
+    old = items[:8].assign(retired=["yes"] + ["no"] * 7)
+    fixed = shadowcat.Model(old, length=1, pool={"where": "RETIRED != 'yes'"})
+    new = items.loc[[0] * listed + [8, 9, 10], ["id"]].assign(retired="no")
+    result = calibrate(answers, fixed=fixed, items=new, method="mode")
+    assert not result.obstacles
+    assert set(joined(fixed, result).ids) == set(items["id"][1 - listed :])
+
+
+def test_new_items_that_the_blueprints_rules_would_pass_over_are_pointed_out():
+    answers, _, items = drifting(8, 0, people=200)
+    rule = {"type": ["Number"], "what": "Item", "condition": "area == 'x'", "lb": 0, "ub": 1}
+    fixed = shadowcat.Model(items[:8].assign(area="x", author="A"), pd.DataFrame(rule), length=1)
+    (obstacle,) = calibrate(answers, fixed=fixed, method="mode").obstacles
+    assert obstacle.startswith("the blueprint reads AREA, which")
+    new = items[8:][["id"]].assign(area="y")
+    assert not calibrate(answers, fixed=fixed, items=new, method="mode").obstacles
+
+
+def test_attributes_join_however_each_table_spells_their_names_and_numbers(tmp_path):
+    answers, _, items = drifting(8, 0, people=200)
+    rows = "".join(f"I{at};1,5;P{at};x\n" for at in range(8))
+    (tmp_path / "more.csv").write_text("id;time;stid;area\n" + rows)
+    field = items[8:][["id"]].assign(Area="y", passage=["N", "N", ""])
+    fixed = shadowcat.Model(
+        items[:8],
+        length=1,
+        pool={"attributes": tmp_path / "more.csv"},
+        field_test={"items": field, "count": 1},
+    )
+    own = field[["id"]].assign(AREA=["z", "", ""], time=2.125)
+    result = calibrate(answers, fixed=fixed, items=own, method="mode")
+    pool = joined(fixed, result, **{"field_test.items": None, "field_test.count": None})
+    assert pool.attributes["TIME"].numbers.tolist() == [1.5] * 8 + [2.125] * 3
+    assert pool.attributes["AREA"].cells[8:] == ("z", "y", "y")
+    assert pool.passages.of_item[8:].tolist() == [8, 8, -1]
+
+
+def test_a_rasch_bank_on_a_scale_of_thousands_anchors_and_gives_priors():
+    rng = np.random.default_rng(0)
+    items = items_of(rng, 8, ["1PL"])
+    answers = answers_to(rng, items, rng.normal(size=500))
+    points = items[["id", "model"]].assign(b=2500 + 100 * items["b"], se_b=50)
+    scale = {"slope": 100, "intercept": 2500}
+    fixed = shadowcat.Model(points[:5], length=1, pool={"on_scale": True}, scale=scale)
+    result = calibrate(answers, model="1PL", fixed=fixed, priors=points[5:], method="mode")
+    found = joined(fixed, result).bank.step_locations[:, 0]
+    assert found == pytest.approx(items["b"], abs=0.3)
 
 
 def test_predicted_items_are_in_the_pools_units_and_serve_as_priors():

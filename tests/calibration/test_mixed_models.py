@@ -277,6 +277,28 @@ def test_the_list_of_items_may_come_from_a_european_spreadsheet_or_from_mirt(tmp
     assert items["weight"].tolist() == ["1.5", "2.25", "", ""]
 
 
+def test_the_folder_is_a_model_despite_a_miskeyed_item_and_attributes_named_like_parameters(run):
+    answers = generated(["2PL"], 6)[1]
+    looks = {"difficulty": "3", "location": "Ohio", "b_2019": "1.5"}
+    items = pd.DataFrame({"id": answers.columns, "slope": 9.5, **looks})
+    result = calibrate(answers.assign(I0=1 - answers["I0"]), items=items, method="mode")
+    shadowcat.save(result, "out")
+    model = shadowcat.load("out")
+    assert model.settings.length == (5, 5)
+    assert {name: model.pool.attributes[name.upper()].cells[0] for name in looks} == looks
+    assert model.pool.bank.slopes == pytest.approx(result.bank.slopes, abs=1e-5)
+
+
+def test_a_max_score_in_the_coding_from_1_is_refused_and_adds_no_score():
+    answers = generated(["GR"], 3, people=200)[1] + 1
+    items = pd.DataFrame({"id": answers.columns, "max_score": answers.max()})
+    with pytest.raises(shadowcat.InputError, match="max_score, which counts from 0"):
+        calibrate(answers, items=items, lowest_score=1)
+    items["max_score"] -= 1
+    result = calibrate(answers, items=items, lowest_score=1, method="mode")
+    assert result.bank.top_scores.tolist() == items["max_score"].tolist()
+
+
 def test_the_mode_places_linked_groups_and_notices_misfit():
     rng = np.random.default_rng(0)
     items = items_of(rng, 20)

@@ -41,13 +41,20 @@ def with_added_items(attributes: Table, tables: Sequence[Table], settings: PoolS
     id_key = attribute_ids(attributes, list(filter(None, headers)), first_ids)
     keys = list(map(column_key, attributes.headers))
     for table, header in zip(tables[1:], headers[1:], strict=True):
-        if header and any(key in table for key in keys if key != id_key):
+        own = {key: _same_column(table, key, settings) for key in keys if key != id_key}
+        if header and any(own.values()):
             present = set(attributes.text(id_key))
             rows = {name: at for at, name in enumerate(table.cells(header)) if name not in present}
             added = table.take(list(rows.values()))
-            cells = [list(rows) if key == id_key else added.text(key) for key in keys]
+            cells = [added.cells_for(own[key], attributes) if key in own else rows for key in keys]
             columns = [[*old, *new] for old, new in zip(attributes.columns, cells, strict=True)]
             last = max(attributes.lines, default=1)
             lines = [*attributes.lines, *range(last + 1, last + 1 + len(rows))]
             attributes = replace(attributes, columns=columns, lines=lines)
     return attributes
+
+
+def _same_column(table: Table, key: str, settings: PoolSettings) -> str | None:
+    """The table's column for an attribute. That of the passages may have any of its names."""
+    passages = settings.columns.passage_keys
+    return table.find(key, *(passages if key in passages else ()))

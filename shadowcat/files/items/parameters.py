@@ -50,7 +50,8 @@ class ItemRows:
                 if line not in unreadable:
                     given = rows.given(at)
                     scaling = rows.scaling(at, given.model)
-                    self.items.append(self._placed(given.checked(scaling), at))
+                    item = given.checked(scaling, layout.settings.on_scale)
+                    self.items.append(self._placed(item, at))
                     self.given.append(given)
                     self.scalings.append(scaling)
             except InputError as error:
