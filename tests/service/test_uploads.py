@@ -9,7 +9,7 @@ import pytest
 import shadowcat as sc
 from shadowcat.model.sources import Sources
 from shadowcat.service.uploads import LARGEST_UNPACKED, files_of_zip
-from tests.support.served import small_files, zipped
+from tests.support.served import check_replay, small_files, table, write_model, zipped
 
 
 def pool_of(files):
@@ -66,3 +66,25 @@ def test_a_damaged_zip_is_refused_or_read_aright():
             )
         except sc.InputError as error:
             assert error.problems[0].fix
+
+
+def test_a_pool_with_a_recalibration_is_stored_and_scored_by_the_new_parameters(
+    serve, tmp_path, run
+):
+    old = pd.DataFrame({"id": list("ABC"), "a": 1.0, "b": [0.0, 1.0, 2.0]})
+    new = pd.DataFrame({"id": list("DB"), "a": 2.0, "b": -1.0, "recalibrated": [False, True]})
+    files = {
+        "model.toml": 'length = 4\n[pool]\nitems = ["items.csv", "field/items.csv"]',
+        "items.csv": old.to_csv(index=False),
+        "field/items.csv": new.to_csv(index=False),
+    }
+    (tmp_path / "small" / "field").mkdir(parents=True)
+    folder = write_model(tmp_path / "small", files)
+    database = tmp_path / "service.db"
+    server = serve(database, folder)
+    assert "version 1" in run("publish", folder, "--database", database)
+    server.finish(server.begin())
+    merged = sc.Model(pd.concat([old.drop(1), new]), length=4)
+    expected = merged.score(table(server, "steps")).examinees["theta"]
+    assert table(server, "examinees")["theta"].item() == pytest.approx(expected.item(), abs=1e-4)
+    check_replay(database)
