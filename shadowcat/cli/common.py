@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -72,9 +73,25 @@ def examinee_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def load_model(path: str, overrides: Iterable[str]) -> Model:
     from shadowcat.model.core import load
-    from shadowcat.model.settings import parse_override
+    from shadowcat.model.settings import TABLE_KEYS, flattened, parse_override
 
-    return load(path, dict(map(parse_override, overrides)))
+    settings = flattened(dict(map(parse_override, overrides)))
+    folder = Path(path) if os.path.isdir(path) else Path(path).parent  # noqa: PTH112
+    for key in settings.keys() & TABLE_KEYS.keys():
+        settings[key] = _located(settings[key], folder)
+    return load(path, settings)
+
+
+def _located(source: Any, folder: Path) -> Any:
+    """A path of --set counts from the model's `folder`, or failing that from the working one."""
+    if isinstance(source, list):
+        return [_located(each, folder) for each in source]
+    if not isinstance(source, str):
+        return source
+    file = source.rpartition("#")[0] or source  # without a workbook's sheet
+    # Unlike Path.exists, these never raise, so the reader can say what is wrong with a name.
+    is_only_here = os.path.lexists(file) and not os.path.lexists(folder / file)
+    return str(Path(source).absolute()) if is_only_here else source
 
 
 def out_folder(
@@ -133,7 +150,8 @@ def show(
     for fact in facts.items():
         table.add_row(*fact)
     console.print(title, style="bold")
-    console.print(table)
+    if facts:
+        console.print(table)
     if rows is not None:
         click.echo("\n" + rows.to_string() + "\n")
     if verdict:

@@ -15,12 +15,13 @@ BUNDLED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.pa
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option(
     "--model",
-    type=click.Choice(sorted(path.parent.name for path in BUNDLED.glob("*/model.toml"))),
+    type=click.Choice(sorted(path.parent.name for path in BUNDLED.glob("*/blueprint.csv"))),
     help="Which bundled model to copy.  [default: science]",
 )
 @click.option(
-    "--from", "banks", metavar="FILE", multiple=True, help="Your own items. May be repeated."
-)
+    "--from", "banks", metavar="FILE", multiple=True,
+    help="Your own items. Repeat it for more, or for a table of their attributes.",
+)  # fmt: skip
 @common.set_option
 def command(
     folder: Path, model: str | None, banks: tuple[str, ...], overrides: tuple[str, ...]
@@ -55,8 +56,13 @@ def _copy(folder: Path, model: str) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError("it exists and is not empty", "choose a new folder", str(folder))
     try:
-        shutil.copytree(BUNDLED / model, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        shutil.copytree(
+            BUNDLED / model, folder, dirs_exist_ok=True, copy_function=shutil.copyfile,
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )  # fmt: skip
     except OSError as error:
         raise InputError(f"it cannot be made ({error})", "choose another", str(folder)) from None
     click.echo(f"Copied the {model} model, whose items are generated, to {folder}.")
-    click.echo(f"Next: shadowcat simulate {folder}")
+    # The tutorial's model file is for its reader to write.
+    step = "follow docs/tutorial.md in" if model == "tutorial" else "shadowcat simulate"
+    click.echo(f"Next: {step} {folder}")

@@ -77,11 +77,12 @@ def write_results(
 ) -> bool:
     """Returns whether every session passes."""
     with opened(address) as database:
-        from shadowcat.service.catalogue import Catalogue, served_names
+        from shadowcat.service.calendar import names_without_pools
+        from shadowcat.service.catalogue import Catalogue
         from shadowcat.service.results import HEADERS, reading_results
 
         with database.reading() as connection:
-            names = [test] if test else served_names(connection)
+            names = [test] if test else names_without_pools(connection)
         if len(names) != 1:
             raise InputError(
                 f"the database holds {len(names)} tests",

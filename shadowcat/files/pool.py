@@ -13,6 +13,9 @@ from shadowcat.files.table import MISSING, Table
 from shadowcat.irt.attributes import Attribute, column_key
 from shadowcat.irt.pool import Passages, Pool
 
+_FEW = 5
+"""More ids than this that do not match are one mistake, and not so many misspellings."""
+
 
 class PoolTables(NamedTuple):
     items: Sequence[Table]
@@ -32,7 +35,7 @@ def build_pool(
     columns = items.attributes()
     joined = None
     if tables.attributes is not None:
-        joined = _joined(tables.attributes, items, problems)
+        joined = _joined(tables.attributes, items, settings.partial, problems)
         columns |= joined.attributes()
     columns = with_settings(columns, settings) | _ids_and_indices("ID", "INDEX", items.ids)
     passages = _passages(_membership(items, joined, settings), tables.passages, settings, problems)
@@ -51,7 +54,7 @@ def _ids_and_indices(id_key: str, index_key: str, ids: Sequence[str]) -> dict[st
     return {id_key: id_attribute(id_key, ids), index_key: numbers}
 
 
-def _joined(table: Table, items: ItemTables, problems: Problems) -> Table:
+def _joined(table: Table, items: ItemTables, partial: bool, problems: Problems) -> Table:
     """The table's rows in the pool's order."""
     table.refuse_twins()
     headers = [header for layout in items.layouts for header in layout.headers("id")]
@@ -59,9 +62,26 @@ def _joined(table: Table, items: ItemTables, problems: Problems) -> Table:
     known = {"", *items.ids, *items.left_out}
     present = set(own)
     lacking = [name for name in items.ids if name not in present]
-    for at in [at for at, name in enumerate(own) if name not in known][:MOST_ALIKE]:
-        fix = suggest(own[at], lacking) if lacking else "add the item to the pool's own table"
-        problems.add(f"the pool has no item {own[at]!r}", fix, table.name, table.lines[at])
+    unknown = [at for at, name in enumerate(own) if name not in known]
+    if len(lacking) > _FEW and len(unknown) > _FEW:
+        raise InputError(
+            f"its ids, such as {listing([own[at] for at in unknown], _FEW)}, are not the pool's,"
+            f" such as {listing(lacking, _FEW)}",
+            "write the ids as the item table has them, with any leading zeros",
+            table.name,
+        )
+    if lacking:
+        for at in unknown[:MOST_ALIKE]:
+            fix = suggest(own[at], lacking)
+            problems.add(f"the pool has no item {own[at]!r}", fix, table.name, table.lines[at])
+    elif unknown and not partial:
+        problems.add(
+            f"the pool has no item {listing(repr(own[at]) for at in unknown)}",
+            "add what is missing to the pool's own table; or, if this table describes a larger"
+            " bank, set pool.partial = true",
+            table.name,
+            table.lines[unknown[0]],
+        )
     return table.rows_for(own, items.ids, "give every item a row")
 
 

@@ -21,8 +21,10 @@ from shadowcat.model.sources import Sources
 _USUAL_LENGTH = 20
 _SHARE = 4
 """A test of a quarter of the pool is the longest that the default exposure cap allows."""
+_BLUEPRINT = '# blueprint = "blueprint.csv"  # a table of content rules\n'
 _OPTIONS = {
     "pool": """\
+# attributes = "attributes.csv"  # more columns about the items, joined on their ids
 # scaling = 1.7  # for slopes on the normal metric
 # where = "STATUS == 'active'"  # reads only these rows""",
     "ability": """\
@@ -45,6 +47,9 @@ class Starter(NamedTuple):
 def starter_model(banks: Sequence[str], folder: Path, settings: Mapping[str, Any]) -> Starter:
     """The model of these item tables, for a file in `folder`. They stay where they are."""
     given = flattened(settings)
+    if "pool.attributes" not in given and (attributes := _attribute_table(banks, given)):
+        given["pool.attributes"] = attributes
+        banks = [bank for bank in banks if bank != attributes]
     sources = Sources.of(given | {"pool.items": list(banks)})
     problems = Problems()
     pool = None
@@ -63,14 +68,32 @@ def starter_model(banks: Sequence[str], folder: Path, settings: Mapping[str, Any
     top = {key: value for key, value in own.items() if not isinstance(value, dict)}
     parts = [
         "# A test from your own items. Run shadowcat check on this folder after each change.\n",
-        tomli_w.dumps(plain(top)) + '# blueprint = "blueprint.csv"  # a table of content rules\n',
+        tomli_w.dumps(plain(top)) + _BLUEPRINT * ("blueprint" not in top),
     ]
     for section in dict.fromkeys([*_OPTIONS, *(key for key in own if key not in top)]):
         parts.append(_section(section, own.get(section, {}), pool, offered))
     return Starter("\n".join(parts), pool, problems.found, bool(offered))
 
 
+def _attribute_table(banks: Sequence[str], given: Mapping[str, Any]) -> str | None:
+    """Among several tables, the only one that has no item parameters."""
+    found = [bank for bank in banks if _lacks_parameters(bank, given)] if banks[1:] else []
+    return found[0] if len(found) == 1 else None
+
+
+def _lacks_parameters(bank: str, given: Mapping[str, Any]) -> bool:
+    problems = Problems()
+    try:
+        pool = read_pool(Sources.of({**given, "pool.items": bank}), problems)
+    except InputError:
+        return False
+    return pool.parameters is None and not problems.found
+
+
 def _relative(source: str, folder: Path) -> str:
+    """The path from `folder`, unless it was given in full."""
+    if Path(source).is_absolute():
+        return Path(source).as_posix()
     try:
         return Path(os.path.relpath(Path(source).resolve(), folder.resolve())).as_posix()
     except ValueError:  # on another drive

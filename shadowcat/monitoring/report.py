@@ -1,5 +1,6 @@
 """The report of monitoring: what is flagged, what to do, and the evidence item by item."""
 
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,7 +22,7 @@ _ENOUGH_ANSWERS = 100
 _LARGE_RISE = 0.5
 """In deviations of the prior."""
 _ADVICE = {
-    EASIER: "Easier, as if known beforehand: {}. Run shadowcat withdraw, or publish without them.",
+    EASIER: "Easier, as if known beforehand: {}.",
     QUICKER: "Answered more quickly than before, as if known beforehand: {}.",
     HARDER: "Harder: {}. Check the key and the display, then calibrate them again.",
     MISFIT: "Flatter than their curves: {}. Check the key, then calibrate them again.",
@@ -62,12 +63,19 @@ def _verdict(result: Monitoring, warnings: list[str]) -> Verdict:
             ["No item is flagged.", "" if warnings else "Keep the pool in use."], warnings
         )
     levels = f" and {counted(summary['levels_changed'], 'level')}" * ("level" in result.changes)
+    in_use = _still_in_use(result)
     return Verdict(
         "bad",
-        f"Take {counted(len(result.flagged), 'item')} out of use: {listing(result.flagged)}.",
+        f"Take {counted(len(in_use), 'item')} out of use: {listing(in_use)}."
+        if in_use
+        else f"What is flagged has been withdrawn: {listing(result.flagged)}.",
         f"Without the answers in doubt, {counted(summary['scores_changed'], 'score')}{levels}"
         " would change.",
     )
+
+
+def _still_in_use(result: Monitoring) -> list[str]:
+    return [item for item in result.flagged if item not in result.withdrawn]
 
 
 def _is_poorly_calibrated(result: Monitoring) -> bool:
@@ -85,6 +93,9 @@ def _notes(result: Monitoring) -> list[str]:
         for flag, advice in _ADVICE.items()
         if len(items := alarms["item"][alarms["flag"] == flag])
     ]
+    if in_use := _still_in_use(result):
+        command = shlex.join(["shadowcat", "withdraw", result.name, *in_use])
+        notes.append(f"To stop them in the service, run: {command}")
     if result.flagged:
         notes.append("To plan without them, name this run's items.csv in rotation.history.")
     return [*notes, *_warnings(result), *result.notes]

@@ -11,7 +11,7 @@ from shadowcat.errors import Problems, counted, listing
 from shadowcat.service import catalogue
 from shadowcat.service.messages import Role, Window
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.store import withdrawals
+from shadowcat.service.store import totals, withdrawals
 from shadowcat.service.store.changes import Actor, LogEntry, record
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.schema import pools, windows
@@ -110,6 +110,13 @@ def of(connection: Connection, test: str) -> list[Window]:
         Window(start=r.opens, end=r.closes, site=r.site, test=r.target, version=r.target_version)
         for r in connection.execute(query)
     ]
+
+
+def names_without_pools(connection: Connection) -> list[str]:
+    """The served names, less the pools whose sessions all began under a calendar's name."""
+    hidden = set(connection.scalars(select(pools.c.pool).where(pools.c.pool != pools.c.test)))
+    hidden -= set(totals.by_test(connection))
+    return [name for name in catalogue.served_names(connection) if name not in hidden]
 
 
 def _is_on_its_own(connection: Connection, test: str) -> bool:

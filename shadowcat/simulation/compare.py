@@ -96,6 +96,9 @@ def compare(
 
 def _variant(model: AdaptiveModel, name: str, settings: Mapping[str, Any]) -> AdaptiveModel:
     """Compiled at once, so that a bad design is named before any is run."""
+    if settings.get("delivery.kind") in ("adaptive", "linear"):
+        # The model's forms are there for another design, so no note need say that they are idle.
+        settings = {"delivery.forms": None, "delivery.routing": None, **settings}
     try:
         variant = model.with_settings(settings)
         variant.fitted_design()

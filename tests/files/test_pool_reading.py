@@ -213,6 +213,41 @@ def test_every_report_shows_the_reading(bank, run, command):
     assert READING in page and f"{bank} 3PL" in page and "logistic, D = 1.7" in page
 
 
+def test_init_takes_a_table_without_parameters_for_the_attributes(run, tmp_path):
+    Path("old.csv").write_text("id,a,b\nA,1.2,0.5\n")
+    Path("new.csv").write_text("id,a,b\nB,0.8,-1\n")
+    Path("about.csv").write_text("id,area\nB,y\nA,x\n")
+    Path("rules.csv").write_text("TYPE,CONDITION\nInclude,AREA == 'y'\n")
+    banks = ["--from", "old.csv", "--from", "about.csv", "--from", tmp_path / "new.csv"]
+    assert "settled" not in run("init", "mine", *banks, "--set", "blueprint=rules.csv")
+    assert "# blueprint" not in Path("mine/model.toml").read_text()
+    model = sc.load("mine")
+    assert model.sources.given["pool.items"] == ["../old.csv", (tmp_path / "new.csv").as_posix()]
+    assert_curves(model.pool, CURVES[:2])
+    assert list(model.check().forced) == ["B"]
+
+
+def test_attributes_of_a_larger_bank_are_refused_once_unless_the_pool_is_partial():
+    items = table("id,b\nA,0\nB,1\n")
+    about = table("id,area\nN1,z\nB,y\nN2,z\nA,x\n")
+    with pytest.raises(sc.InputError, match=r"(?s)no item 'N1', 'N2'.*pool\.partial") as refusal:
+        Model(items, attributes=about, length=1)
+    assert len(refusal.value.problems) == 1
+    rules = [sc.Include("AREA == 'y'")]
+    model = Model(items, rules, attributes=about, length=1, pool={"partial": True})
+    assert list(model.check().forced) == ["B"]
+    with pytest.raises(sc.InputError, match="no row for A"):
+        Model(items, attributes=about[:3], length=1, pool={"partial": True})
+
+
+def test_attributes_whose_ids_lost_their_zeros_are_one_mistake():
+    items = pd.DataFrame({"id": [f"{number:04d}" for number in range(1, 51)], "b": 0.0})
+    about = pd.DataFrame({"id": range(1, 51), "area": "x"})
+    with pytest.raises(sc.InputError, match=r"as 1, 2, .* as 0001, 0002") as refusal:
+        Model(items, attributes=about, length=1)
+    assert len(refusal.value.problems) == 1
+
+
 def test_init_leaves_an_open_question_for_the_user_to_answer(run):
     Path("bank.csv").write_text("id,alpha,beta\nA,1.2,0.5\nB,0.8,-1\n")
     assert "beta can be read in several ways" in run("init", ".", "--from", "bank.csv")

@@ -104,6 +104,25 @@ def test_the_database_gives_what_its_export_does(serve, tmp_path, model, run, mo
     assert check(server)["examinees"] == 11
 
 
+def test_the_command_asks_for_a_withdrawal_until_it_is_made(serve, tmp_path, model, run):
+    server = serve(tmp_path / "shadowcat.db", model, "--monitor-every", 0)
+    sit(server, 20)
+    assert "run: shadowcat withdraw small I0\n" in run("monitor", model)
+    assert run("withdraw", "small", "I0").startswith("Withdrawn from small: I0.\n")
+    printed = run("monitor", model)
+    assert "has been withdrawn: I0" in printed
+    assert "out of use" not in printed and "shadowcat withdraw" not in printed
+
+
+def test_export_needs_a_name_only_if_a_pool_has_sessions_of_its_own(serve, tmp_path, model, run):
+    server = serve(tmp_path / "shadowcat.db", model, "--monitor-every", 0)
+    put_calendar(server, "year", {"test": "small"})
+    server.begin(test="year")
+    assert "Results of year" in run("export")
+    server.begin(test="small")
+    assert "one of small, year" in run("export", status=2)
+
+
 def test_a_calendar_is_monitored_over_its_pools(serve, tmp_path, model):
     server = serve(tmp_path / "service.db", model, "--monitor-every", 0)
     from_one = files()["model.toml"] + "[scoring]\nlowest_score = 1\n"
