@@ -110,8 +110,9 @@ def test_the_year_goes_as_the_tutorial_says(run, monkeypatch):
 def check_the_design(printed):
     conflict = re.findall(r"(\w+) \((?:the test|items with)", printed["check"])
     assert conflict == ["length", "geometry", "stories"]
-    designs = pd.read_csv("designs/designs.csv", index_col="delivery.kind")
-    assert (designs["rmse"].idxmin(), designs["overlap"].idxmin()) == ("adaptive", "linear")
+    designs = pd.read_csv("designs/designs.csv", index_col="design")
+    assert designs["rmse"].idxmin() == "delivery.kind=adaptive"
+    assert designs["overlap"].idxmin() == "delivery.kind=linear"
     assert "no effect" not in printed["compare"]
     assert re.search(r"Tests that break a rule +0\b", printed["simulate"])
     assert json.loads(Path("plan/summary.json").read_text())["spread"] <= 0.005

@@ -237,7 +237,7 @@ def test_attributes_of_a_larger_bank_are_refused_once_unless_the_pool_is_partial
     model = Model(items, rules, attributes=about, length=1, pool={"partial": True})
     assert list(model.check().forced) == ["B"]
     with pytest.raises(sc.InputError, match="no row for A"):
-        Model(items, attributes=about[:3], length=1, pool={"partial": True})
+        Model(items, attributes=table("id,area\nN1,z\nB,y\n"), length=1, pool={"partial": True})
 
 
 def test_attributes_whose_ids_lost_their_zeros_are_one_mistake():

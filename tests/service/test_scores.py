@@ -175,16 +175,16 @@ def test_items_left_unanswered_on_the_screen_are_avoided_in_a_retake(server, beg
 
 def test_a_test_that_is_shown_whole_counts_from_its_start(server):
     publish(
-        server, "linear", settings='[selection]\nrefresh = "never"\n[delivery]\ntogether = true'
+        server, "whole", settings='[selection]\nrefresh = "never"\n[delivery]\ntogether = true'
     )
-    hall = together(*[partial(server.begin, test="linear")] * 24)
-    counts = table(server, "items", "linear")["count"]
+    hall = together(*[partial(server.begin, test="whole")] * 24)
+    counts = table(server, "items", "whole")["count"]
     assert (counts.sum(), counts.max()) == (24 * 6, 0.25 * 24 + 2)
-    withdraw(server, "linear", hall[0]["item"])
+    withdraw(server, "whole", hall[0]["item"])
     assert server.state(hall[0]) == hall[0]
     assert server.finish(hall[0])[1]["complete"]
     server.call("POST", f"/v1/admin/sessions/{hall[1]['session']}/end")
-    check_replay(server.database, "linear")
+    check_replay(server.database, "whole")
 
 
 def test_a_released_version_keeps_its_defaults_and_its_scores_can_be_corrected(tmp_path, serve):
