@@ -143,6 +143,7 @@ def check_the_next_plan(leaked, run):
     changes = pd.read_csv("next-plan/moves.csv", index_col="item")["change"]
     assert changes[leaked] == "retired"
     assert set(changes[changes == "added"].index) == set(pd.read_csv("new.csv")["id"])
+    assert not set(changes[changes == "moved"].index) & set(pd.read_csv("spring/steps.csv")["item"])
     assert len(pd.read_csv("next-plan/advice.csv"))
     run("replay", "--out", "year")
     autumn = pd.read_csv("year/steps.csv").query("examinee.str.startswith('autumn')")

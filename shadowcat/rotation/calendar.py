@@ -52,6 +52,13 @@ class Slots:
             return min(self.rest + 1, len(self.windows))
         return int(self._rest_periods().sum(axis=1).max())
 
+    @property
+    def resting_pools(self) -> Ints:
+        """The pools of windows that are over, and too recent for them to be used in the next."""
+        upcoming = self.window_of[self.examinees > 0].min(initial=len(self.windows))
+        is_recent = (upcoming - self.rest <= self.window_of) & (self.window_of < upcoming)
+        return np.unique(self.fixed[is_recent & (self.fixed >= 0)])
+
     def check(self, pools: int) -> None:
         if pools < self.pools_needed:
             sharing = "" if self.shared else ", or set rotation.share_across_sites = true"

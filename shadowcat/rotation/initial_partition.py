@@ -90,7 +90,8 @@ def initial_partition(
         stays = problem.previous & ~cores
         partition |= stays & (stays.cumsum(axis=0) <= problem.use - cores.sum(axis=0))
     order = np.argsort(-np.linalg.norm(features, axis=1), kind="stable")
-    order = order[~problem.master.common[order] & (sizes[order] > 0)]
+    is_settled = problem.master.common | (problem.resting & partition.any(axis=0))
+    order = order[~is_settled[order] & (sizes[order] > 0)]
     totals = partition @ features
     filled = partition @ sizes
     uses = _further_uses(problem, partition, order, rng)

@@ -36,6 +36,15 @@ class RotationInputs(NamedTuple):
     """Each item's exposures so far."""
     retired: Ints
 
+    @property
+    def resting(self) -> Bools:
+        """The items that were seen in a pool that now rests. With no history, any may have been."""
+        if self.slots is None or self.previous is None:
+            return np.zeros(len(self.past), dtype=bool)
+        is_resting = np.isin(np.arange(len(self.previous)), self.slots.resting_pools)
+        seen = self.past > 0 if self.past.any() else True
+        return np.asarray(self.previous[is_resting].any(axis=0) & seen)
+
 
 def read_inputs(
     pool: Pool,

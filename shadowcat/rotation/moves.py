@@ -104,7 +104,7 @@ class MoveGenerator:
             offered = (master.sizes > 0) & (partition.sum(axis=0) < self.problem.use)
         sides = []
         for side in (leaving, offered & ~partition[involved[0]]):
-            units = self.rng.permutation(np.flatnonzero(side))
+            units = self.rng.permutation(np.flatnonzero(side & ~self.problem.resting))
             strong = features[units, self.evaluator.best_tests].any(axis=1)
             units = np.union1d(units[strong][:_UNITS_A_SIDE], units[~strong][: _UNITS_A_SIDE // 2])
             sides.append(np.append(units, NOTHING))

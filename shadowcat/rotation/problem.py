@@ -42,6 +42,8 @@ class PartitionProblem:
     size: int | None
     previous: Bools | None
     """An earlier partition, to depart from as little as possible."""
+    resting: Bools
+    """The units that stay where they were, since in another pool they would lose their rest."""
 
     @cached_property
     def mean_size(self) -> float:

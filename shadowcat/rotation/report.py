@@ -99,6 +99,7 @@ def _calendar_notes(result: Rotation) -> list[str]:
     notes = []
     if result.problem.use > 1:
         notes.append("Pools overlap, so an item may be in use while one of its pools rests.")
+    notes += _rest_notes(result)
     worn = result.exposures[result.exposures["retires_in"] != ""]
     needed = worn["item"].isin(result.summary["in_every_pool"])
     if needed.any():
@@ -115,6 +116,19 @@ def _calendar_notes(result: Rotation) -> list[str]:
             f" {first}: {listing(soonest, 5)}. Plan again then, with rotation.history and"
             " rotation.previous."
         )
+    return notes
+
+
+def _rest_notes(result: Rotation) -> list[str]:
+    resting, previous = result.inputs.resting, result.inputs.previous
+    if previous is None or not resting.any():
+        return []
+    notes = []
+    if (moved := resting & (result.membership & ~previous).any(axis=0)).any():
+        names = listing(np.array(result.master.blueprint.pool.ids)[moved], 12)
+        notes.append(f"Another pool needs {names} for the blueprint, which cuts their rest short.")
+    if result.outcome.stop is Stop.STALLED:
+        notes.append("Items that were just in use stay in their pool, to rest.")
     return notes
 
 

@@ -122,7 +122,8 @@ def _problem(
             tables["rotation.windows"].name,
         )
     use = min(settings.max_item_use, pools)
-    problem = PartitionProblem(master, pools, use, settings.size, previous)
+    resting = master.by_unit(inputs.resting) > 0
+    problem = PartitionProblem(master, pools, use, settings.size, previous, resting)
     problem.check(capacity)
     if slots:
         slots.check(pools)

@@ -230,6 +230,30 @@ def test_a_replan_borrows_what_a_pool_can_no_longer_do_without(plan):
     assert set(moved["item"]) <= set(earth)
 
 
+@pytest.mark.parametrize("rest", [0, 1, 2])
+def test_a_replan_moves_no_item_that_is_resting(plan, rest):
+    pool = plan.models[2].pool
+    best = [pool.ids[at] for at in pool.information(0.0).argsort()[-4:]]
+    windows = pd.DataFrame({"window": [1, 2, 3], "examinees": [0, 0, 100], "pool": [1, 2, None]})
+    settings = {"previous": plan.pools, "retired": best, "windows": windows, "rest": rest}
+    history = plan.pools.assign(exposures=np.resize([1, 0], len(plan.pools)))
+    result = science(**settings, history=history, theta=[0]).rotate(n=0, seed=1)
+    left = set(
+        result.moves.merge(history).query("change == 'moved' and exposures > 0")["from_pool"]
+    )
+    assert left.isdisjoint(["2", "1"][:rest]) and (left or rest)
+    assert result.spread <= 0.02
+
+
+def test_a_resting_item_that_another_pool_needs_is_named(plan):
+    earth = generate.science(240).query("area == 'earth'")["id"]
+    windows = pd.DataFrame({"window": [1, 2, 3], "examinees": [0, 0, 100], "pool": [1, 3, None]})
+    settings = {"previous": plan.pools, "windows": windows, "rest": 2, "max_spread": 0.9}
+    result = science(**settings, retired=sorted(sets_of(plan)[1] & set(earth))).rotate(n=0, seed=1)
+    moved = result.moves.query("change == 'moved'")["item"]
+    assert f"Another pool needs {', '.join(moved)} for the blueprint" in str(result.page().notes)
+
+
 def test_a_replan_fills_up_from_the_reserve():
     first = science(size=50, max_spread=0.5).rotate(n=0, seed=1)
     settings = {"previous": first.pools, "retired": first.pools["item"][:4], "max_spread": 0.5}

@@ -174,9 +174,7 @@ def test_items_left_unanswered_on_the_screen_are_avoided_in_a_retake(server, beg
 
 
 def test_a_test_that_is_shown_whole_counts_from_its_start(server):
-    publish(
-        server, "whole", settings='[selection]\nrefresh = "never"\n[delivery]\ntogether = true'
-    )
+    publish(server, "whole", settings='[selection]\nrefresh = "never"\n[delivery]\ntogether = true')
     hall = together(*[partial(server.begin, test="whole")] * 24)
     counts = table(server, "items", "whole")["count"]
     assert (counts.sum(), counts.max()) == (24 * 6, 0.25 * 24 + 2)
