@@ -63,6 +63,7 @@ def _copy(folder: Path, model: str) -> None:
     except OSError as error:
         raise InputError(f"it cannot be made ({error})", "choose another", str(folder)) from None
     click.echo(f"Copied the {model} model, whose items are generated, to {folder}.")
-    # The tutorial's model file is for its reader to write.
-    step = "follow docs/tutorial.md in" if model == "tutorial" else "shadowcat simulate"
-    click.echo(f"Next: {step} {folder}")
+    if (folder / "model.toml").exists():
+        click.echo(f"Next: shadowcat simulate {folder}")
+    else:
+        click.echo(f"Next: cd {folder}, and write its model file as the tutorial shows")
