@@ -175,7 +175,7 @@ def _prepare_file(path: Path, create: bool) -> None:
     if not create:
         raise InputError(
             "there is no such database",
-            "give the --database that the server uses, or start one with shadowcat serve MODEL",
+            "give the --database that the server uses, or name a MODEL to shadowcat serve",
             str(path),
         )
     try:
