@@ -26,16 +26,11 @@ def read(lines: Sequence[str], name: str) -> Table | None:
     for statistic in parse_xml(text, name):
         if not (parameter := _PARAMETER.fullmatch(statistic.get("name", "").strip())):
             continue
-        for target in statistic.findall("targetObject"):
-            if target.get("partIdentifier"):  # an option of the item
-                continue
-            item = target.get("identifier", "").strip()
+        for item in _items(statistic):
             row = found[item, statistic.get("context", "")]
             for column, value in _cells(statistic, parameter[1].lower(), name).items():
-                if not NUMBER.fullmatch(str(value)):
-                    cause = (
-                        f"{parameter[0]} of {item} has {str(value)[:40]!r}, which is not a number"
-                    )
+                if not NUMBER.fullmatch(value):
+                    cause = f"{parameter[0]} of {item} has {value[:40]!r}, which is not a number"
                     raise InputError(cause, "write a plain number with a decimal point", name)
                 if row.setdefault(column, value) != value:
                     cause = f"{item} has two values of {parameter[0]} in one context"
@@ -49,11 +44,22 @@ def read(lines: Sequence[str], name: str) -> Table | None:
     return rows.table(_UNSCALED)
 
 
-def _cells(statistic: Element, letter: str, name: str) -> Row:
+def _items(statistic: Element) -> list[str]:
+    """A statistic may instead be about an item's option, or a section or a test."""
+    return [
+        target.get("identifier", "").strip()
+        for target in statistic.findall("targetObject")
+        if target.get("objectType", "item").casefold() == "item"
+        and not target.get("partIdentifier")
+    ]
+
+
+def _cells(statistic: Element, letter: str, name: str) -> dict[str, str]:
     """D is the steps, and neither an asymptote nor the scaling constant."""
     if letter != "d":
-        cells = {letter: statistic.findtext("value"), f"se_{letter}": statistic.get("stdError")}
-        return {column: text.strip() for column, text in cells.items() if text}
+        cells = {letter: statistic.findtext("value", "").strip()}
+        error = statistic.get("stdError", "").strip()
+        return cells | {f"se_{letter}": error} if error else cells
     entries = list(statistic.iter("mapEntry"))
     keys = [re.sub(r"^\D*", "", entry.get("mapKey", "")) for entry in entries]
     if not keys or set(keys) != {str(at + 1) for at in range(len(keys))}:
