@@ -4,7 +4,7 @@ import io
 import posixpath
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +19,7 @@ LARGEST_UNPACKED = 100_000_000
 """In bytes, of all the files of a zip."""
 LARGEST_UPLOAD = 32_000_000
 """In bytes, of what is chosen in the console."""
+_DAMAGED = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OSError)
 
 
 def zip_of(files: Mapping[str, str]) -> bytes:
@@ -36,21 +37,42 @@ def files_of_zip(data: bytes) -> dict[str, str]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             members = archive.infolist()
             # zipfile reads no more of a member than the size that it declares.
-            if len(members) > MOST_FILES or sum(m.file_size for m in members) > LARGEST_UNPACKED:
-                raise Refusal(
-                    Code.TOO_LARGE,
-                    f"the zip holds more than {MOST_FILES:,} files or {LARGEST_UNPACKED:,} bytes",
-                    "put only model.toml and its tables in it",
-                )
+            _check_size(len(members), sum(member.file_size for member in members))
             if {m.compress_type for m in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
                 raise NotImplementedError("its compression is not deflate")
-            uploaded = {member.filename: _unpacked(archive, member) for member in members}
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OSError) as error:
-        if isinstance(error, Refusal):
-            raise
+            uploaded = [(member.filename, _unpacked(archive, member)) for member in members]
+    except Refusal:
+        raise
+    except _DAMAGED as error:
         fix = "zip the model's folder again, with no password"
         raise InputError(f"the zip cannot be read ({str(error)[:100]})", fix) from None
-    return files_of_upload(uploaded)
+    return files_of_upload(_by_path(uploaded))
+
+
+def _check_size(files: int, size: int) -> None:
+    if files > MOST_FILES or size > LARGEST_UNPACKED:
+        raise Refusal(
+            Code.TOO_LARGE,
+            f"the upload unpacks to more than {MOST_FILES:,} files or {LARGEST_UNPACKED:,} bytes",
+            "put only model.toml and its tables in it",
+        )
+
+
+def _size_unpacked(data: bytes) -> int:
+    """A workbook is itself a zip."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return max(len(data), sum(member.file_size for member in archive.infolist()))
+    except _DAMAGED:
+        return len(data)
+
+
+def _by_path(files: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
+    contents: dict[str, bytes] = {}
+    for name, data in files:
+        if contents.setdefault(_normal(name), data) != data:
+            raise InputError(f"the upload has two different files called {name!r}", "keep one")
+    return contents
 
 
 def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
@@ -60,13 +82,15 @@ def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
 
 def files_of_upload(uploaded: Mapping[str, bytes]) -> dict[str, str]:
     """The same from the bytes of each file by its path. The outermost model.toml is the model."""
-    contents = {_normal(name): data for name, data in uploaded.items()}
+    contents = _by_path(uploaded.items())
     models = [path for name in contents if (path := PurePosixPath(name)).name == MODEL_FILE]
     depth = min((len(path.parts) for path in models), default=0)
     outermost = [path for path in models if len(path.parts) == depth]
     if len(outermost) != 1:
         cause = f"the upload has {'several files' if models else 'no file'} called {MODEL_FILE}"
         raise InputError(cause, "upload one model, with the tables that it names")
+
+    sizes: list[int] = []
 
     def load(path: Path) -> bytes:
         name = _normal(posixpath.join(outermost[0].parent, path.as_posix()))
@@ -75,6 +99,9 @@ def files_of_upload(uploaded: Mapping[str, bytes]) -> dict[str, str]:
             near = nearest(name, contents)
             fix = f"add it, or write {near!r} if you meant that" if near else "add it"
             raise InputError(cause, fix, str(path))
+        # A file counts each time that it is named, since each is read into a table of its own.
+        sizes.append(_size_unpacked(contents[name]))
+        _check_size(len(sizes), sum(sizes))
         return contents[name]
 
     text = read_text(Path(MODEL_FILE), load)

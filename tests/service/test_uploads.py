@@ -56,6 +56,23 @@ def test_a_zip_that_is_too_large_or_is_no_model_is_refused():
         files_of_zip(zipped(small_files(), zipfile.ZIP_BZIP2))
 
 
+def test_the_limit_covers_workbooks_and_files_that_are_named_again(monkeypatch):
+    monkeypatch.setattr("shadowcat.service.uploads.LARGEST_UNPACKED", 50_000)
+    files = small_files()
+    book = {"book.xlsx": zipped({"xl/filler": bytes(50_000)})}
+    for named in ('"book.xlsx"', str(["items.csv"] * 50)):
+        text = files["model.toml"].replace('"items.csv"', named)
+        with pytest.raises(sc.InputError, match="50,000 bytes"):
+            files_of_zip(zipped(files | book | {"model.toml": text}))
+
+
+def test_two_files_of_one_path_are_refused_unless_they_are_alike():
+    files = small_files()
+    assert files_of_zip(zipped(files | {"./items.csv": files["items.csv"]}))
+    with pytest.raises(sc.InputError, match="two different files"):
+        files_of_zip(zipped(files | {"old/../items.csv": "id,b\nI0,1"}))
+
+
 def test_a_damaged_zip_is_refused_or_read_aright():
     whole = zipped(small_files())
     expected = files_of_zip(whole)
