@@ -92,6 +92,11 @@ class SessionRecord:
         elif field_test:
             self._selector.interrupt(field_test.enemies_of_last, field_test.passage < 0)
 
+    def checked_score(self, item: str, score: object) -> Score:
+        """Refuse a score that the item cannot have."""
+        top = self.design.top_scores[self.design.columns.of_item(item)]
+        return self._log.checked_score(item, top, score)
+
     def correct(self, item: str, score: Score, by: str | None = None) -> None:
         """Give a pending score or change any, in a test that is open or over, and score it again.
 
@@ -102,7 +107,7 @@ class SessionRecord:
         if at is None:
             raise InputError(f"{item!r} has no answer in this test", "name an item that has one")
         column = self.design.columns.of_item(item)
-        score = self._log.checked_score(item, self.design.top_scores[column], score)
+        score = self.checked_score(item, score)
         if score != self.steps[at].score:
             self.corrections.append(Correction(item, self.steps[at].score, score, by, time.time()))
             self._log.correct(at, column, score)

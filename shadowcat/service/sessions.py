@@ -39,22 +39,24 @@ Attempt = SessionRow | Future[SessionUpdate | None]
 
 
 class News(NamedTuple):
-    """What a session has yet to hear."""
+    """What a session is to hear next: one changed score, or else any new answers."""
 
-    corrections: list[tuple[str, Score]]
     answers: list[tuple[str, Score, float | None]]
+    is_correction: bool
+    platform_results: str
+    """That column of its row, once it has heard them."""
 
 
-class Recount(Protocol):
-    """A client's account of all the answers so far, some of which a session may have."""
+class Report(Protocol):
+    """A platform's account of all the answers so far, some of which a session may have."""
 
-    by: str
-    """Who its corrections are by."""
+    has_more: bool
+    """Whether further news may follow the last that it gave."""
 
-    def follows(self, session: Session) -> bool:
+    def follows(self, row: SessionRow, session: Session) -> bool:
         """Whether it goes on from the session as that stands, which so need not be read again."""
 
-    def news(self, session: Session) -> News: ...
+    def news(self, row: SessionRow, session: Session) -> News: ...
 
 
 def _size(loaded: LoadedSession) -> int:
@@ -102,13 +104,12 @@ class SessionManager:
         self._take(session_id)
         return await self._retried(self._correct, session_id, item, score, by)
 
-    async def catch_up(self, session_id: str, test: str, recount: Recount, key: Key) -> SessionRow:
+    async def catch_up(self, session_id: str, test: str, report: Report, key: Key) -> SessionRow:
         """Store the news for a session of this test: each correction, and then the answers."""
         while True:
-            more: list[bool] = []
-            asked = session_id, test, recount, key, self._take(session_id), more
-            row = await self._retried(self._catch_up, *asked)
-            if not more[-1]:
+            cached = self._take(session_id)
+            row = await self._retried(self._catch_up, session_id, test, report, key, cached)
+            if not report.has_more:
                 return row
 
     async def end(
@@ -250,23 +251,19 @@ class SessionManager:
         return self._add(loaded, [(each.item, each.score, each.seconds) for each in answers])
 
     def _catch_up(
-        self,
-        session_id: str,
-        test: str,
-        recount: Recount,
-        key: Key,
-        cached: list[LoadedSession],
-        more: list[bool],
+        self, session_id: str, test: str, report: Report, key: Key, cached: list[LoadedSession]
     ) -> Attempt:
-        """One step of that. Whether more may be left is added to `more`."""
         loaded = cached.pop() if cached else None
-        if loaded is None or loaded.row.test != test or not recount.follows(loaded.session):
+        if not (loaded and loaded.row.test == test and report.follows(loaded.row, loaded.session)):
             loaded = self._resume(self._load(session_id, test))
-        corrections, answers = recount.news(loaded.session)
-        more.append(bool(corrections))
-        if corrections:
-            return self._change_score(loaded, *corrections[0], Actor("request", key), recount.by)
-        return self._add(loaded, answers) if answers else loaded.row
+        news = report.news(loaded.row, loaded.session)
+        if not news.answers:
+            return loaded.row
+        loaded = loaded._replace(row=loaded.row._replace(platform_results=news.platform_results))
+        if not news.is_correction:
+            return self._add(loaded, news.answers)
+        [(item, score, _)] = news.answers
+        return self._change_score(loaded, item, score, Actor("request", key))
 
     def _add(self, loaded: LoadedSession, given: list[tuple[str, Score, float | None]]) -> Attempt:
         before = self._move_to_latest_counts(loaded)
@@ -301,14 +298,12 @@ class SessionManager:
         if scores[item] != "pending" and key.role != "operator":
             cause = f"{item!r} already has the score {json.dumps(scores[item])}"
             raise Refusal(Code.FORBIDDEN, cause, "correct it with an operator key")
-        return self._change_score(loaded, item, score, by, key.name)
+        return self._change_score(loaded, item, score, by)
 
-    def _change_score(
-        self, loaded: LoadedSession, item: str, score: Score, by: Actor, name: str
-    ) -> Attempt:
+    def _change_score(self, loaded: LoadedSession, item: str, score: Score, by: Actor) -> Attempt:
         assert by.key
         before = self._move_to_latest_counts(loaded)
-        loaded.session.correct(item, score, name)
+        loaded.session.correct(item, score, by.key.name)
         old = loaded.session.corrections[-1].old
         what = f"Changed the score of {item} from {spelt(old)} to {spelt(score)}"
         entry = LogEntry(

@@ -1,10 +1,8 @@
 import pytest
 
+from tests.support.platform import create_section
 from tests.support.processes import Postgres, Server, start_forking
-from tests.support.served import (
-    small_files,
-    write_model,
-)
+from tests.support.served import bearer, small_files, write_model
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -60,3 +58,15 @@ def server(request, tmp_path_factory, small):
     shared.kill()
     shared.http.close()
     assert "Traceback" not in shared.log
+
+
+@pytest.fixture
+def section(server):
+    """A platform's section that gives `small`."""
+    return create_section(server, {"test": "small"})
+
+
+@pytest.fixture
+def delivery(server):
+    """The header of a new delivery key."""
+    return bearer(server.call("POST", "/v1/admin/keys", {"name": "platform"}, 201)["key"])

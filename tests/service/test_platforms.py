@@ -6,20 +6,19 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
-import pandas as pd
 import pytest
 
-import shadowcat as sc
-from shadowcat.model.sources import Sources
 from tests.support.fixed import PANELS, ids, of_panels
 from tests.support.platform import (
     BASE,
     Candidate,
     create_section,
     encoded,
+    expected_theta,
     item_result,
     minor_code,
     results_body,
+    scores_of,
     variable,
 )
 from tests.support.served import (
@@ -45,31 +44,13 @@ levels = ["fail", "pass"]
 """
 
 
-@pytest.fixture
-def section(server):
-    return create_section(server, {"test": "small"})
-
-
-@pytest.fixture
-def delivery(server):
-    """The header of a new delivery key."""
-    return bearer(server.call("POST", "/v1/admin/keys", {"name": "platform"}, 201)["key"])
-
-
-def scores_of(candidate):
-    return {answer["item"]: answer["score"] for answer in candidate.stored["answers"]}
-
-
-def expected_theta(scores, files=None):
-    model = sc.Model.of(Sources.from_files(files or small_files()))
-    return model.score(pd.DataFrame([scores])).examinees["theta"].item()
-
-
 def test_a_test_is_scored_as_any_other_from_the_models_own_prior(server, delivery):
     files = small_files(settings=SCALED)
     publish(server, "scaled", files)
     section = create_section(server, {"test": "scaled"}, headers=delivery)
     candidate, scores = Candidate(server, section, delivery), {}
+    assert candidate.reply.keys() == {"sessionIdentifier", "nextItems", "sessionState"}
+    candidate.send()
     assert candidate.outcomes == {"RESULT": "open", "THETA": 1.5, "SE": 1}
     while candidate.items:
         [item] = candidate.items
@@ -113,6 +94,11 @@ def test_the_captured_requests_of_a_real_client_are_understood(server, peer):
         ({"score": 1, "responseVariables": [variable("duration", "soon")]}, "duration"),
         ({"score": 1, "identifier": "other"}, "has not given other"),
         ({"score": 1, "outcomeVariables": 3}, "outcomeVariables is wrong"),
+        ({"score": None, "OutcomeVariables": [variable("SCORE", 1)]}, "no field OutcomeVariables"),
+        ({"score": 1, "outcomeVariables": [{"identifier": "SCORE", "values": [1]}]}, "values"),
+        ({"score": 1, "outcomeVariables": [variable("SCORE", 1), variable("score", 0)]}, "one"),
+        ({"score": 1, "outcomeVariables": [variable("SCORE", 1), variable("MAXSCORE", 2)]}, "of 2"),
+        ({"score": 1, "outcomeVariables": [variable("SCORE", 1) | {"normalMaximum": 3}]}, "of 3"),
     ],
 )
 def test_a_result_that_cannot_be_right_changes_nothing(server, section, result, cause):
@@ -245,7 +231,7 @@ def test_deleting_a_section_or_a_session(server):
 
 
 def test_a_start_can_name_its_examinee_and_their_needs(server):
-    settings = '[accommodations.braille]\nwhere = "a > 1"\n[accommodations.spoken]\n'
+    settings = '[accommodations.braille]\nwhere = "a > 1"\n[accommodations.spoken]\ntime = 1\n'
     publish(server, "needs", settings=settings)
     section = create_section(server, {"test": "needs"})
     needs = '<p xmlns="urn:x"><braille/><magnification/><prohibit-set><spoken/></prohibit-set></p>'
@@ -259,6 +245,30 @@ def test_a_start_can_name_its_examinee_and_their_needs(server):
     path = f"{BASE}/sections/{section}/sessions"
     error = server.call("POST", path, {"personalNeedsAndPreferences": entities}, 400)
     assert "DOCTYPE" in error["imsx_description"]
+
+
+def test_no_prior_datum_hides_another(server):
+    settings = "".join(f"[accommodations.{n}]\ntime = 1\n" for n in ("braille", "spoken", "large"))
+    files = small_files(settings=f'{settings}[ability]\nregression = "prior.csv"\n')
+    files["model.toml"] += 'final_prior = "examinee"\n'
+    files["prior.csv"] = "term,covariate,estimate\nintercept,,0\nslope,site,0.25\nvariance,,1\n"
+    publish(server, "data", files)
+    section = create_section(server, {"test": "data"})
+
+    def data(*pairs):
+        return {"priorData": [{"key": key, "value": value} for key, value in pairs]}
+
+    asked = data(("accommodations", "braille; large"), ("ACCOMMODATIONS", "spoken"), ("Site", 3))
+    candidate = Candidate(server, section, **asked)
+    candidate.send()
+    assert sorted(candidate.stored["accommodations"]) == ["braille", "large", "spoken"]
+    assert candidate.outcomes["THETA"] == pytest.approx(0.75)
+    for wrong, cause in [
+        (data(("examinee", "a"), ("Examinee", "b")), "two values"),
+        (data(("note", "x" * 300_000)), "256,000 bytes"),
+    ]:
+        error = server.call("POST", f"{BASE}/sections/{section}/sessions", wrong, 400)
+        assert cause in error["imsx_description"]
 
 
 @pytest.mark.parametrize(
@@ -297,6 +307,7 @@ def test_a_token_has_its_scopes_and_ends_with_its_key(server, section):
     create_section(server, {"test": "small"}, headers=configure)
     server.call("DELETE", candidate.path, status=403, headers=configure)
     server.call("GET", "/v1/admin/tests", status=401, headers=deliver)
+    assert token(server, key, scope="")["scope"] == f"{SCOPE}api"
     assert token(server, key, 400, scope="all")["error"] == "invalid_scope"
     assert token(server, key, 400, grant_type="password")["error"] == "unsupported_grant_type"
     assert token(server, key | {"key": "wrong"}, 401)["error"] == "invalid_client"

@@ -3,6 +3,12 @@
 import base64
 import json
 
+import pandas as pd
+
+import shadowcat as sc
+from shadowcat.model.sources import Sources
+from tests.support.served import small_files
+
 BASE = "/ims/cat/v1p0"
 
 
@@ -37,6 +43,15 @@ def minor_code(error):
     return error["imsx_codeMinor"]["imsx_codeMinorField"][0]["imsx_codeMinorFieldValue"]
 
 
+def scores_of(candidate):
+    return {answer["item"]: answer["score"] for answer in candidate.stored["answers"]}
+
+
+def expected_theta(scores, files=None):
+    model = sc.Model.of(Sources.from_files(files or small_files()))
+    return model.score(pd.DataFrame([scores])).examinees["theta"].item()
+
+
 class Candidate:
     """Names nobody, starts from an ability of 0, and sends all its results in every call."""
 
@@ -61,17 +76,25 @@ class Candidate:
         return {v["identifier"]: kinds[v["baseType"]](v["value"][0]["value"]) for v in variables}
 
     @property
+    def state(self):
+        return self.reply["sessionState"]
+
+    @property
     def stored(self):
         return self.server.call("GET", f"/v1/admin/sessions/{self.id}")
 
     def send(self, *results, status=201):
         """What is refused is not sent again."""
         known = self.results | {result["identifier"]: result for result in results}
-        body = results_body(list(known.values()), self.reply["sessionState"])
-        reply = self.server.call("POST", f"{self.path}/results", body, status, headers=self.headers)
+        reply = self.post(self.state, *known.values(), status=status)
         if status == 201:
             self.reply, self.results = reply, known
         return reply
+
+    def post(self, state, *results, status=201):
+        """Only these results, in a request whose reply is lost."""
+        body = results_body(results, state)
+        return self.server.call("POST", f"{self.path}/results", body, status, headers=self.headers)
 
     def finish(self, score=1):
         while self.items:

@@ -24,7 +24,7 @@ from shadowcat.errors import (
 )
 from shadowcat.service.console.activity import password_page
 from shadowcat.service.http.authentication import PAGE, header
-from shadowcat.service.http.cat.messages import BASE, status_info
+from shadowcat.service.http.cat.messages import BASE, SEE_GUIDE, status_info
 from shadowcat.service.messages import LONGEST_NAME, Answer, AnswerList, Window
 from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.store.database import log
@@ -110,7 +110,8 @@ async def handle(request: Request, error: Exception) -> Response:
         body = get_type_hints(request.scope["endpoint"]).get("body", BaseModel)
         return error_reply(_explained(error.errors(), body))
     if isinstance(error, HTTPException):
-        reply = error_reply(Refusal(*_FRAMEWORK_REFUSALS[error.status_code]), path)
+        code, cause, fix = _FRAMEWORK_REFUSALS[error.status_code]
+        reply = error_reply(Refusal(code, cause, SEE_GUIDE if path.startswith(BASE) else fix), path)
         reply.headers.update(error.headers or {})
         return reply
     return error_reply(Refusal(Code.INTERNAL, "the server failed", "report its log"), path)

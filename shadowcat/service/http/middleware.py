@@ -63,6 +63,8 @@ class Middleware:
             return LARGEST_TOKEN_REQUEST
         if path.startswith(BASE):
             scope[CLIENT] = client = await self._tokens.client(scope)
+            if path.endswith("/sessions"):  # A start's prior data are stored with its session.
+                return LARGEST_BODY
             return LARGEST_OPERATOR_BODY if client.key.role == "operator" else LARGEST_PLATFORM_BODY
         scope[KEY] = await self._authentication.key(scope)
         return LARGEST_BODY if path.startswith(DELIVERY_PATHS) else LARGEST_OPERATOR_BODY

@@ -129,6 +129,8 @@ sessions = sa.Table(
     sa.Column("timeouts", sa.Integer, nullable=False),
     # Any further such items, as a list.
     sa.Column("other_items", sa.Text),
+    # By item, what a delivery platform last sent, to tell a changed score from a repeat.
+    sa.Column("platform_results", sa.Text),
     sa.UniqueConstraint("idempotency_key", name="sessions_idempotency_key"),
     sa.Index("sessions_examinee", "examinee"),
     sa.Index("sessions_started", "test", "started"),

@@ -57,6 +57,7 @@ class SessionRow(NamedTuple):
     complete: bool = False
     timeouts: int = 0
     other_items: str | None = None
+    platform_results: str | None = None
 
     @classmethod
     def of(cls, row: Sequence[Any]) -> SessionRow:

@@ -2,7 +2,9 @@
 
 import base64
 import binascii
+import codecs
 import json
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
@@ -12,11 +14,13 @@ from pydantic.alias_generators import to_camel
 
 from shadowcat.errors import MOST_SHOWN, InputError, Problem
 from shadowcat.service.messages import Name, State
+from shadowcat.service.store.session_rows import SessionRow
 
 BASE = "/ims/cat/v1p0"
 TOKEN = f"{BASE}/token"
 SESSION = "session-"
 """Goes before a session's id, since the standard's identifiers cannot begin with a digit."""
+SEE_GUIDE = "see the guide to delivery platforms"
 _MINOR_CODES = {
     400: "invaliddata",
     401: "unauthorisedrequest",
@@ -70,15 +74,18 @@ class ResultVariable(CatBody):
     identifier: str
     value: list[VariableValue] | None = None
     candidate_response: CandidateResponse | None = None
+    normal_maximum: float | None = None
 
     @property
     def values(self) -> list[float | str]:
-        given = self.candidate_response.value if self.candidate_response else self.value
+        given = self.value or (self.candidate_response and self.candidate_response.value)
         return [each.value for each in given or () if each.value is not None and each.value != ""]
 
 
 class ItemResult(CatBody):
     identifier: Name
+    datestamp: str | None = None
+    sequence_index: int | None = None
     session_status: str | None = None
     outcome_variables: list[ResultVariable] | None = None
     response_variables: list[ResultVariable] | None = None
@@ -93,9 +100,14 @@ class SubmittedResults(CatBody):
     session_state: str | None = None
 
 
+def json_text(data: bytes) -> bytes:
+    """Some platforms put a byte-order mark first, or send nothing for an empty object."""
+    return data.removeprefix(codecs.BOM_UTF8).strip() or b"{}"
+
+
 def parsed(kind: type[Body], data: bytes, what: str = "the body") -> Body:
     try:
-        return kind.model_validate_json(data.removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
+        return kind.model_validate_json(json_text(data))
     except ValidationError as error:
         raise invalid(error, what) from None
 
@@ -105,7 +117,7 @@ def invalid(error: ValidationError, what: str) -> InputError:
         Problem(
             f"{'.'.join(map(str, each['loc']))[:200] or what} is wrong: "
             + each["msg"].removeprefix("Value error, "),
-            "see the guide to delivery platforms",
+            SEE_GUIDE,
         )
         for each in error.errors(include_input=False)[:MOST_SHOWN]
     ]
@@ -126,18 +138,25 @@ def status_info(status: int, description: str) -> tuple[int, str]:
     return status, json.dumps(body)
 
 
-def next_step(state: State, section: str, updated: float) -> dict[str, Any]:
-    """The reply to a start or to results. Platforms need `nextItems` even when it is empty."""
-    result = {
-        "identifier": section,
-        "datestamp": datetime.fromtimestamp(updated, UTC),
-        "outcomeVariables": [_variable(*pair) for pair in _outcomes(state) if pair[1] is not None],
-    }
+def next_step(row: SessionRow) -> dict[str, Any]:
+    """Of the reply to a start or to results. Platforms need `nextItems` even when it is empty."""
+    items = row.items
     return {
-        "nextItems": {"itemIdentifiers": state.items, "stageLength": len(state.items)},
-        "assessmentResult": {"testResult": result},
-        "sessionState": str(state.position - (not state.done)),
+        "nextItems": {"itemIdentifiers": items, "stageLength": len(items)},
+        "sessionState": str(row.revision),
     }
+
+
+def assessment_result(row: SessionRow, section: str) -> dict[str, Any]:
+    variables = [_variable(name, value) for name, value in _outcomes(row.reply()) if _is_set(value)]
+    datestamp = datetime.fromtimestamp(row.updated, UTC)
+    result = {"identifier": section, "datestamp": datestamp, "outcomeVariables": variables}
+    return {"testResult": result}
+
+
+def _is_set(value: float | str | None) -> bool:
+    """A figure that is not finite is left out, as it is null in the service's own replies."""
+    return math.isfinite(value) if isinstance(value, float) else value is not None
 
 
 def _outcomes(state: State) -> Iterator[tuple[str, Any]]:
@@ -153,10 +172,9 @@ def _outcomes(state: State) -> Iterator[tuple[str, Any]]:
 
 def _variable(name: str, value: float | str) -> dict[str, Any]:
     kind = "string" if isinstance(value, str) else "integer" if name == "CATEGORY" else "float"
-    text = str(value).replace("inf", "INF").replace("nan", "NaN") if kind == "float" else str(value)
     return {
         "identifier": name,
         "cardinality": "single",
         "baseType": kind,
-        "value": [{"value": text, "baseType": kind}],
+        "value": [{"value": str(value), "baseType": kind}],
     }

@@ -10,13 +10,12 @@ from pydantic_core import to_json
 
 from shadowcat.service.core import Service
 from shadowcat.service.http.cat import messages as m
-from shadowcat.service.http.cat.item_results import PlatformReport
+from shadowcat.service.http.cat.reports import PlatformReport
 from shadowcat.service.http.cat.sections import CatSection, Sections
 from shadowcat.service.http.cat.starts import start_of
 from shadowcat.service.http.cat.tokens import CONFIGURE, DELIVER, Tokens
 from shadowcat.service.messages import Key, Start
 from shadowcat.service.refusals import Code, Refusal
-from shadowcat.service.store.session_rows import SessionRow
 
 CLIENT = "shadowcat.client"
 """Where a request's scope holds its `Client`."""
@@ -34,7 +33,7 @@ def _key(request: Request, scope: str) -> Key:
     return key
 
 
-def _hex(request: Request, name: str) -> str:
+def _path_id(request: Request, name: str) -> str:
     """The id of a section or a session. One that the engine cannot have made goes no further."""
     given = request.path_params[name]
     if not re.fullmatch(f"{name}-[0-9a-f]{{32}}", given):
@@ -63,7 +62,7 @@ def section_routes(sections: Sections, tokens: Tokens) -> APIRouter:
     def cat_get_section(request: Request) -> Response:
         """The configuration given back only names the test, since a model holds secrets."""
         key = _key(request, CONFIGURE)
-        section = sections.open(_hex(request, "section"))
+        section = sections.open(_path_id(request, "section"))
         items = {item: None for each in sections.versions(section, key) for item in each.column_of}
         named = base64.b64encode(section.settings.model_dump_json(exclude_none=True).encode())
         content = {"sectionConfiguration": named.decode()}
@@ -72,7 +71,7 @@ def section_routes(sections: Sections, tokens: Tokens) -> APIRouter:
     @router.delete("/sections/{section}")
     def cat_delete_section(request: Request) -> Response:
         key = _key(request, CONFIGURE)
-        sections.delete(_hex(request, "section"), key)
+        sections.delete(_path_id(request, "section"), key)
         return Response(status_code=204)
 
     return router
@@ -81,9 +80,6 @@ def section_routes(sections: Sections, tokens: Tokens) -> APIRouter:
 def session_routes(service: Service, sections: Sections) -> APIRouter:
     router = APIRouter(prefix=m.BASE, include_in_schema=False)
     sessions = service.sessions
-
-    def reply(row: SessionRow, section: CatSection, **more: str) -> Response:
-        return _json(more | m.next_step(row.reply(), section.id, row.updated))
 
     def translated(section_id: str, data: bytes, key: Key) -> tuple[CatSection, Start]:
         section = sections.open(section_id)
@@ -95,26 +91,26 @@ def session_routes(service: Service, sections: Sections) -> APIRouter:
     @router.post(f"{_SESSION}/results")
     async def cat_results(request: Request) -> Response:
         key = _key(request, DELIVER)
-        section = await sections.known(_hex(request, "section"))
-        report = PlatformReport(m.parsed(m.SubmittedResults, await request.body()), key)
-        row = await sessions.catch_up(_hex(request, "session"), section.settings.test, report, key)
-        return reply(row, section)
+        section = await sections.known(_path_id(request, "section"))
+        report = PlatformReport(await request.body(), key)
+        session_id = _path_id(request, "session")
+        row = await sessions.catch_up(session_id, section.settings.test, report, key)
+        return _json(m.next_step(row) | {"assessmentResult": m.assessment_result(row, section.id)})
 
     @router.post("/sections/{section}/sessions")
     async def cat_start(request: Request) -> Response:
         key = _key(request, DELIVER)
-        asked = _hex(request, "section"), await request.body(), key
-        section, start = await asyncio.to_thread(translated, *asked)
+        section_id, data = _path_id(request, "section"), await request.body()
+        section, start = await asyncio.to_thread(translated, section_id, data, key)
         row = await sessions.start(section.settings.test, start, None, key.role, section.version_id)
-        return reply(row, section, sessionIdentifier=m.SESSION + row.id)
+        return _json({"sessionIdentifier": m.SESSION + row.id} | m.next_step(row))
 
     @router.delete(_SESSION)
     async def cat_end(request: Request) -> Response:
         _key(request, DELIVER)
-        section = await sections.known(_hex(request, "section"))
-        await sessions.end(
-            _hex(request, "session"), ENDED_BY_PLATFORM, None, test=section.settings.test
-        )
+        section = await sections.known(_path_id(request, "section"))
+        session_id = _path_id(request, "session")
+        await sessions.end(session_id, ENDED_BY_PLATFORM, None, test=section.settings.test)
         return Response(status_code=204)
 
     return router

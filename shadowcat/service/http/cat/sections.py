@@ -22,6 +22,9 @@ from shadowcat.service.store.schema import canonical, digest, sections
 from shadowcat.service.uploads import files_of_zip
 from shadowcat.service.versions import Version
 
+_DEFAULT_NAME_LENGTH = 20
+"""A model without a name is published under so many characters of its section's id."""
+
 
 class SectionSettings(BaseModel):
     """A configuration that names a test. The rest go into each start."""
@@ -54,7 +57,7 @@ class Sections:
         self._known: dict[str, CatSection] = {}
 
     async def known(self, section_id: str) -> CatSection:
-        """A section whether or not it is deleted, which is all about one that ever changes."""
+        """A section, deleted or not. Nothing else about one changes, so it is read only once."""
         if section_id not in self._known:
             self._known[section_id] = await asyncio.to_thread(self._read, section_id)
         return self._known[section_id]
@@ -65,19 +68,22 @@ class Sections:
         _require_operator(key, "create")
         upload = hashlib.sha256(configuration).hexdigest()
         with self._database.reading() as connection:
-            section_id = connection.scalar(select(sections.c.id).filter_by(upload=upload))
-        if section_id is None:
-            files = files_of_zip(configuration)
-            section_id = _identifier(canonical(files))
+            same_zip = connection.scalar(select(sections.c.id).filter_by(upload=upload))
+        section = self._read(same_zip) if same_zip else self._of_zip(configuration, key)
+        return self._store(section, upload, key)
+
+    def _of_zip(self, archive: bytes, key: Key) -> CatSection:
+        """Its model is published, unless another zip has brought the same files."""
+        files = files_of_zip(archive)
+        section_id = _identifier(canonical(files))
         with self._database.reading() as connection:
-            stored = _row(connection, section_id, deleted_too=True)
-        if stored is None:
-            name = tomllib.loads(files[MODEL_FILE]).get("name", section_id[:20])
-            published = self._catalogue.publish(str(name), files, by=Actor("request", key))
-            with self._database.reading() as connection:
-                version_id = find(connection, published.test, published.version)
-            stored = CatSection(section_id, SectionSettings(test=published.test), version_id)
-        return self._store(stored, upload, key)
+            if stored := _row(connection, section_id, deleted_too=True):
+                return stored
+        name = tomllib.loads(files[MODEL_FILE]).get("name", section_id[:_DEFAULT_NAME_LENGTH])
+        published = self._catalogue.publish(str(name), files, by=Actor("request", key))
+        with self._database.reading() as connection:
+            version_id = find(connection, published.test, published.version)
+        return CatSection(section_id, SectionSettings(test=published.test), version_id)
 
     def _name_test(self, configuration: bytes, key: Key) -> str:
         try:

@@ -9,14 +9,9 @@ import secrets
 import time
 from types import SimpleNamespace
 from typing import Any, NamedTuple
-from urllib.parse import parse_qs, unquote, unquote_plus
+from urllib.parse import parse_qsl, unquote, unquote_plus, urlencode
 
-from oauthlib.oauth2 import (
-    BackendApplicationServer,
-    InvalidRequestError,
-    OAuth2Error,
-    RequestValidator,
-)
+from oauthlib.oauth2 import BackendApplicationServer, OAuth2Error, RequestValidator
 from sqlalchemy import select
 from starlette.responses import Response
 from starlette.types import Scope
@@ -30,8 +25,10 @@ from shadowcat.service.store.schema import digest, tokens
 SCOPE = "https://purl.imsglobal.org/cat/v1p0/scope/"
 API, CONFIGURE, DELIVER = SCOPES = tuple(SCOPE + name for name in ("api", "configure", "deliver"))
 LIFETIME = 3600
+"""In seconds."""
 _PREFIX = "sct_"
 _KEPT = 4096
+"""How many tokens stay in memory."""
 
 
 class Client(NamedTuple):
@@ -92,11 +89,11 @@ class Tokens:
         scheme, _, presented = header(scope, b"authorization").partition(" ")
         presented = presented.strip() if scheme.lower() == "bearer" else ""
         token = await self._look_up(presented) if presented.startswith(_PREFIX) else None
+        key = None
         if token is None:
             key = await self._authentication.holder(presented and digest(presented), scope)
-        else:
-            is_live = token.expires > time.time()
-            key = await self._authentication.holder(token.key_digest * is_live, scope)
+        elif token.expires > time.time():
+            key = await self._authentication.holder(token.key_digest, scope)
         if key is None:
             cause = "the token is missing, unknown, expired or revoked"
             raise Refusal(Code.UNAUTHORIZED, cause, "get one from the token endpoint")
@@ -116,8 +113,10 @@ class Tokens:
 
     async def issue(self, scope: Scope, form: bytes) -> Response:
         """The reply to a request for a token. Its errors are OAuth's."""
-        body = form.decode("latin-1")
-        client_id, secret = _credentials(header(scope, b"authorization"), body)
+        # This drops blank fields, which OAuth counts as left out and oauthlib does not.
+        fields = parse_qsl(form.decode("latin-1"))
+        body = urlencode(fields)
+        client_id, secret = _credentials(header(scope, b"authorization"), dict(fields))
         key = await self._authentication.holder(secret and digest(secret), scope)
         server = BackendApplicationServer(
             _OfOneKey(self._database, key, client_id, secret),
@@ -128,18 +127,15 @@ class Tokens:
             reply = await asyncio.to_thread(server.create_token_response, "/", "POST", body)
         except OAuth2Error as error:
             reply = {}, error.json, error.status_code
-        except ValueError:  # The body is no form.
-            reply = {}, InvalidRequestError().json, 400
         headers, content, status = reply
         return Response(content, status, headers, "application/json")
 
 
-def _credentials(authorization: str, form: str) -> tuple[str, str]:
+def _credentials(authorization: str, form: dict[str, str]) -> tuple[str, str]:
     """The client's id and secret, from the header or else from the form."""
     scheme, _, value = authorization.partition(" ")
     if scheme.lower() != "basic":
-        fields = parse_qs(form)
-        return fields.get("client_id", [""])[0], fields.get("client_secret", [""])[0]
+        return form.get("client_id", ""), form.get("client_secret", "")
     try:
         client_id, _, secret = base64.b64decode(value).decode().partition(":")
     except ValueError:

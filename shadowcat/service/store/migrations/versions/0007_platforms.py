@@ -1,4 +1,4 @@
-"""The sections and the tokens of delivery platforms."""
+"""The sections, the tokens and the last results of delivery platforms."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,3 +25,4 @@ def upgrade() -> None:
         sa.Column("expires", sa.Double, nullable=False),
     )
     op.create_index("tokens_expires", "tokens", ["expires"])
+    op.add_column("sessions", sa.Column("platform_results", sa.Text))
