@@ -99,6 +99,14 @@ def test_a_request_that_is_refused_changes_no_earlier_score(server, section):
     assert scores_of(candidate) == {first: 1}
 
 
+def test_a_rating_that_was_given_outlasts_the_platforms_wait_for_it(server, section, delivery):
+    candidate = Candidate(server, section, delivery)
+    waiting = item_result(essay := candidate.items[0], None, "pendingResponseProcessing")
+    candidate.send(waiting)
+    server.put_score({"session": candidate.id}, essay, 1, headers=delivery)
+    assert candidate.finish().outcomes["RESULT"] == "final" and scores_of(candidate)[essay] == 1
+
+
 def test_scores_from_1_in_stages_through_a_withdrawal_and_a_new_version(server, delivery):
     settings = '[scoring]\nlowest_score = 1\n[field_test]\nitems = "new.csv"\ncount = 2\n'
     settings += "[delivery]\ntogether = true\n[selection]\nrefresh = 3\n"
