@@ -94,7 +94,7 @@ class Model(LiveModel):
         """A model of just these items of the pool, and their passages."""
         from shadowcat.model.subpools import subpool
 
-        return Model.of(subpool(self.sources, self.blueprint.pool, items, name))
+        return Model.of(subpool(self, items, name))
 
     def with_forms(self, assembled: Assembly) -> Model:
         """A copy that gives the forms or the panels that `assemble` has built."""

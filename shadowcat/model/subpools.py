@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from shadowcat.files.pool_settings import PARAMETERS, Columns
 from shadowcat.files.table import Table
 from shadowcat.irt.attributes import column_key
 from shadowcat.irt.pool import Pool
+from shadowcat.irt.reading import TableReading
+from shadowcat.model.resolved import ResolvedModel
 from shadowcat.model.sources import Sources
 
 
-def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
+def subpool(model: ResolvedModel, items: Bools, name: str) -> Sources:
     """The sources with these items and their passages, and without the plan of the rotation."""
+    sources, pool = model.sources, model.blueprint.pool
     # Sympson-Hetter parameters belong to the pool that they were fitted on.
     given = {
         key: value
@@ -33,9 +37,45 @@ def subpool(sources: Sources, pool: Pool, items: Bools, name: str) -> Sources:
     if "pool.stimuli" in sources.tables:
         given["pool.stimuli"] = sources.tables["pool.stimuli"].take(used) if used else None
     passages = {pool.passages.ids[at] for at in used}
+    given = _with_field_test(given, model, set(pool.passages.ids) - passages)
     rules = tuple(rule.within(set(ids), passages) for rule in sources.rules)
     given |= _as_read(sources, pool) | {"name": name, "pool.partial": True}
     return replace(Sources.of(given, sources.folder), rules=rules)
+
+
+def _with_field_test(
+    given: dict[str, Any], model: ResolvedModel, absent: set[str]
+) -> dict[str, Any]:
+    """Less the field-test items of `absent` passages, which would otherwise be taken for new."""
+    if model.field_test_table is None:
+        return given
+    table, items = model.field_test_table
+    homes = [*items.passages.ids, ""]
+    of_item = zip(items.ids, items.passages.of_item.tolist(), strict=True)
+    ids = {item for item, passage in of_item if homes[passage] not in absent}
+    if len(ids) == len(items):
+        return given
+    if not ids:
+        return {key: value for key, value in given.items() if not key.startswith("field_test.")}
+    settings = model.settings.field_test
+    count = min(settings.count, len(ids))
+    table, _ = _rows_of(table, items.reading.tables[0], ids)
+    changed = {"field_test.items": table, "field_test.count": count}
+    if settings.positions:
+        first, last = settings.positions
+        changed["field_test.positions"] = [first, min(last, model.blueprint.lengths[0] + count)]
+    return given | changed
+
+
+def _rows_of(table: Table, read: TableReading, ids: set[str]) -> tuple[Table, list[str]]:
+    """With the header of their ids. Items that the master knows by their row numbers keep those."""
+    rows = {row: name for row, name in read.rows.items() if name in ids}
+    table = table.take(list(rows))
+    if "id" in read.roles:
+        return table, read.roles["id"]
+    header = "item id" if "ID" in table else "id"
+    cells = [list(rows.values()), *table.columns]
+    return replace(table, headers=[header, *table.headers], columns=cells), [header]
 
 
 def _item_tables(sources: Sources, pool: Pool, ids: set[str]) -> dict[str, object]:
@@ -43,17 +83,12 @@ def _item_tables(sources: Sources, pool: Pool, ids: set[str]) -> dict[str, objec
     tables = []
     columns = defaultdict[str, dict[str, None]](dict)
     for table, read in zip(sources.item_tables, pool.reading.tables, strict=True):
-        if not (rows := {row: name for row, name in read.rows.items() if name in ids}):
+        if ids.isdisjoint(read.rows.values()):
             continue
         marks = [header for header in table.headers if column_key(header).startswith("COR")]
         used = {*read.errors, *marks, *(h for headers in read.roles.values() for h in headers)}
         roles = {**read.roles, "attributes": [h for h in table.headers if h not in used]}
-        table = table.take(list(rows))
-        if "id" not in roles:  # items that the master knows by their row numbers keep those
-            header = "item id" if "ID" in table else "id"
-            cells = [list(rows.values()), *table.columns]
-            table = replace(table, headers=[header, *table.headers], columns=cells)
-            roles["id"] = [header]
+        table, roles["id"] = _rows_of(table, read, ids)
         tables.append(table)
         for role in roles.keys() & Columns.model_fields:
             columns[role] |= dict.fromkeys(roles[role])

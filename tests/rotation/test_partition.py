@@ -130,6 +130,31 @@ def test_passages_stay_whole_even_when_a_group_links_them(seed):
     assert pools.first()[::2].tolist() == pools.first()[1::2].tolist()
 
 
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_field_test_items_go_only_to_the_pool_of_their_passage(has_ids):
+    items, stimuli = generate.reading(9)
+    first, second = items["stid"].unique()[:2]
+    field = pd.DataFrame({"id": ["1", "2", "3"], "stid": [first, second, first]})
+    settings = {
+        "items": field if has_ids else field[["stid"]].assign(b=0),
+        "count": 3,
+        "positions": [1, 11],
+    }
+    model = shadowcat.Model(
+        items, [PerStimulus(3, 4)], stimuli=stimuli, length=8, field_test=settings
+    )
+    for left_out, expected in [
+        ([], "123"),
+        ([first], "2"),
+        ([second], "13"),
+        ([first, second], ""),
+    ]:
+        pool = model.with_items(~items["stid"].isin(left_out).to_numpy(), "part")
+        given = set(pool.simulate(12, seed=1).steps["item"]) - set(items["id"])
+        assert pool.field_ids == tuple(expected)
+        assert given == set(expected)
+
+
 def test_peer_science_puts_its_three_forced_items_in_every_pool(peer):
     model = shadowcat.load(
         peer / "testdesign/science", {"rotation": {"pools": 2, "max_spread": 0.1}}
