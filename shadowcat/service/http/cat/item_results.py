@@ -1,8 +1,6 @@
 """What one of a platform's item results says: a score, a skip, a rating to come, or nothing yet."""
 
-import math
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -16,7 +14,6 @@ from shadowcat.service.http.cat.messages import ItemResult, ResultVariable, json
 _BUILT_IN = ("duration", "numattempts", "completionstatus", "maxscore")
 """The variables that an item has even if it was not answered."""
 _DURATION = TypeAdapter(timedelta)
-_LONGEST_DATESTAMP = 40
 _FIELDS = frozenset(
     (
         *("identifier", "sequenceIndex", "datestamp", "sessionStatus", "candidateComment"),
@@ -32,39 +29,15 @@ Values = list[float | str]
 
 
 class SentAnswer(NamedTuple):
-    """Most are repeats, so only the score is read at once."""
+    """Plain values only: to keep each parsed result while a request waits is markedly slower."""
 
-    result: ItemResult
     score: Score
+    seconds: float | None
+    datestamp: str | None
     is_initial: bool = False
     """Whether the platform says that it was never attempted, and so perhaps never shown."""
-
-    @property
-    def datestamp(self) -> str | None:
-        return self.result.datestamp and self.result.datestamp[:_LONGEST_DATESTAMP]
-
-    @property
-    def top_score(self) -> float | None:
-        """The most that the platform gives for the item, if it says."""
-        outcomes = self.result.outcome_variables or []
-        if values := _values(outcomes, "maxscore"):
-            return _number(values[0])
-        return next(
-            (v.normal_maximum for v in outcomes if v.identifier.casefold() == "score"), None
-        )
-
-    @property
-    def seconds(self) -> float | None:
-        """From a number of seconds, or a duration such as PT1M30S."""
-        if not (values := _values(self.result.variables, "duration")):
-            return None
-        if math.isnan(seconds := _number(values[0])):
-            with suppress(ValidationError):
-                seconds = _DURATION.validate_python(values[0]).total_seconds()
-        if not 0 <= seconds <= 1e9:
-            cause = f"the duration of {self.result.identifier} is {str(values[0])[:40]!r}"
-            raise InputError(cause, "give its seconds")
-        return seconds
+    top_score: float | None = None
+    """The most that the platform gives for the item, if it says."""
 
 
 def answers_in(results: Iterable[ItemResult]) -> dict[str, SentAnswer]:
@@ -108,46 +81,47 @@ def _filled_fields(data: Any) -> Iterator[str]:
 
 def _answer_in(result: ItemResult) -> SentAnswer | None:
     """None while the candidate has yet to see it, or to submit it."""
-    item = result.identifier
+    item, datestamp = result.identifier, result.datestamp
     status = (result.session_status or "final").replace("_", "").casefold()
     if status == "pendingsubmission":
         return None
+    outcomes = _by_name(result.outcome_variables)
+    responses = _by_name(result.response_variables)
+    seconds = _seconds(item, responses.get("duration") or outcomes.get("duration"))
     if status in ("pendingresponseprocessing", "pendingexternalscoring"):
-        return SentAnswer(result, "pending")  # any SCORE only holds the place
+        return SentAnswer("pending", seconds, datestamp)  # any SCORE only holds the place
     if status not in ("final", "initial"):
         cause = f"{item} has the sessionStatus {status[:40]!r}"
         raise InputError(cause, "send final, initial or pendingResponseProcessing")
-    score = _score(item, _values(result.outcome_variables or [], "score"))
+    score = _score(item, outcomes.get("score"))
     if status == "initial" and not score:
         # The items that were presented are numbered from 1.
-        return None if result.sequence_index == 0 else SentAnswer(result, None, is_initial=True)
-    if score is None and (others := _responses(result)):
+        return None if result.sequence_index == 0 else SentAnswer(None, seconds, datestamp, True)
+    if score is None and (others := [n for n in outcomes | responses if n not in _BUILT_IN]):
         raise InputError(
             f"{item} has {listing(others)[:200]}, and no outcome SCORE",
             "send its score as SCORE; for a skip, send no response",
         )
-    return SentAnswer(result, score)
+    return SentAnswer(score, seconds, datestamp, False, _top_score(result, outcomes))
 
 
-def _responses(result: ItemResult) -> list[str]:
-    """The variables whose values show that the item was answered."""
-    filled = (variable.identifier for variable in result.variables if variable.values)
-    return [name for name in filled if name.casefold() not in _BUILT_IN]
-
-
-def _values(variables: list[ResultVariable], name: str) -> Values:
-    """Of all the variables with this name, so that none hides another."""
-    return [value for v in variables if v.identifier.casefold() == name for value in v.values]
+def _by_name(variables: list[ResultVariable] | None) -> dict[str, Values]:
+    """Those that have a value. Variables of one name pool theirs, so that neither hides one."""
+    found: dict[str, Values] = {}
+    for variable in variables or ():
+        if values := variable.values:
+            found.setdefault(variable.identifier.casefold(), []).extend(values)
+    return found
 
 
 def _number(value: float | str) -> float:
     try:
         return float(value)
     except ValueError:
-        return math.nan
+        return float("nan")
 
 
-def _score(item: str, values: Values) -> int | None:
+def _score(item: str, values: Values | None) -> int | None:
     if not values:
         return None
     number = _number(values[0])
@@ -158,3 +132,28 @@ def _score(item: str, values: Values) -> int | None:
             "have the item's response processing give its category; no score is rounded",
         )
     return int(number)
+
+
+def _top_score(result: ItemResult, outcomes: dict[str, Values]) -> float | None:
+    if "maxscore" in outcomes:
+        return _number(outcomes["maxscore"][0])
+    for variable in result.outcome_variables or ():
+        if variable.normal_maximum and variable.identifier.casefold() == "score":
+            return variable.normal_maximum
+    return None
+
+
+def _seconds(item: str, values: Values | None) -> float | None:
+    """From a number of seconds, or a duration such as PT1M30S."""
+    if not values:
+        return None
+    try:
+        seconds = float(values[0])
+    except ValueError:
+        try:
+            seconds = _DURATION.validate_python(values[0]).total_seconds()
+        except ValidationError:
+            seconds = -1
+    if not 0 <= seconds <= 1e9:
+        raise InputError(f"the duration of {item} is {str(values[0])[:40]!r}", "give its seconds")
+    return seconds

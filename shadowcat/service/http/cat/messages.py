@@ -90,10 +90,6 @@ class ItemResult(CatBody):
     outcome_variables: list[ResultVariable] | None = None
     response_variables: list[ResultVariable] | None = None
 
-    @property
-    def variables(self) -> list[ResultVariable]:
-        return (self.response_variables or []) + (self.outcome_variables or [])
-
 
 class AssessmentResult(CatBody):
     item_result: list[ItemResult] | None = None

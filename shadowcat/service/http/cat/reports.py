@@ -15,6 +15,8 @@ from shadowcat.service.refusals import Code, Refusal
 from shadowcat.service.sessions import News
 from shadowcat.service.store.session_rows import SessionRow, dumps
 
+_LONGEST_DATESTAMP = 40
+
 
 class _Taken(NamedTuple):
     """The platform's last result for an item, whatever an operator has since made of its score."""
@@ -57,11 +59,11 @@ class PlatformReport:
         self._check(session, changed + answered)
         self._require_right_to_change(session, changed)
         self.has_more = bool(changed)
-        news = [(item, self._sent[item].score, self._sent[item].seconds) for item in answered]
-        if changed:
-            news = [(changed[0], self._sent[changed[0]].score, None)]
-        for item, score, _ in news:
-            taken[item] = _Taken(score, self._sent[item].datestamp, row.revision + 1)
+        news = []
+        for item in changed[:1] or answered:
+            score, seconds, datestamp, *_ = self._sent[item]
+            taken[item] = score, datestamp and datestamp[:_LONGEST_DATESTAMP], row.revision + 1
+            news.append((item, score, seconds))
         return News(news, bool(changed), dumps(taken))
 
     def _answered(self, row: SessionRow, session: Session) -> list[str]:
