@@ -58,8 +58,8 @@ def write(result: Result, page: Page, folder: Path, format: str = "csv") -> Path
         for name, table in tables.items():
             write_table(table, stage / name)
         files = result.files
-        beside = dict.fromkeys("".join(name.partition("/")[:2]) for name in files)  # or folders
-        report = render(page, [*tables, *beside, SUMMARY])
+        beside = ["".join(name.partition("/")[:2]) for name in files]  # or their folders
+        report = render(page, list(dict.fromkeys([*tables, *beside, SUMMARY])))
         for name, content in {**files, "report.html": report}.items():
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).write_bytes(content.encode() if isinstance(content, str) else content)

@@ -52,6 +52,8 @@ def check_name(test: str) -> None:
             f"{test[:LONGEST_NAME]!r} cannot name a test in a URL",
             f"give a name of at most {LONGEST_NAME} characters, without a slash",
         )
+    if not test.strip() or test in (".", ".."):  # Clients take dots out of a path.
+        raise InputError(f"{test!r} cannot name a test in a URL", "give a name with a letter in it")
 
 
 def served_names(connection: Connection) -> list[str]:

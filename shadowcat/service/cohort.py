@@ -81,7 +81,11 @@ def examinee_table(
 
 
 def item_table(version: Version, counts: Floats, examinees: Floats | float) -> pd.DataFrame:
-    return tables.item_table(version.design, counts, examinees).assign(cap=version.cap or np.nan)
+    table = tables.item_table(version.design, counts, examinees)
+    if version.cap is None:
+        return table.assign(cap=np.nan)
+    own = version.exposure.caps[version.design.columns.items]
+    return table.assign(cap=np.where(table["forced"], version.cap, own))
 
 
 def total_item_table(version: Version, ledger: Ledger) -> pd.DataFrame:

@@ -38,10 +38,10 @@ def joined(parts: Sequence[pd.DataFrame], name: str) -> pd.DataFrame:
     return pd.concat(parts or [pd.DataFrame(columns=HEADERS[name].split(","))], ignore_index=True)
 
 
-def _breaking_rules(examinees: pd.DataFrame) -> int:
-    """How many tests break a rule that no withdrawal made them miss."""
+def breaks_rule(examinees: pd.DataFrame) -> list[bool]:
+    """Whether each test breaks a rule that no withdrawal made it miss."""
     pairs = zip(examinees["broken_rules"], examinees["missed_rules"], strict=True)
-    return sum(not {*broken.split("; ")} <= {"", *missed.split("; ")} for broken, missed in pairs)
+    return [not {*broken.split("; ")} <= {"", *missed.split("; ")} for broken, missed in pairs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ class Results(Result):
             "finished": len(self.finished),
             "mean_length": float(self.finished["length"].astype(float).mean()),
             **tables.precision(self.finished),
-            "tests_breaking_rules": _breaking_rules(self.finished),
+            "tests_breaking_rules": sum(breaks_rule(self.finished)),
             "tests_missing_rules": int((self.finished["missed_rules"] != "").sum()),
             "tests_not_audited": len(examinees) - len(self.finished),
             "solver_timeouts": int(examinees["solver_timeouts"].sum()),

@@ -43,8 +43,11 @@ def exposure_control(design: Design) -> str:
     )
 
 
-def over_cap_notes(design: Design, items: pd.DataFrame) -> list[str]:
-    """Why some items passed the cap, though not every test needs them."""
+def over_cap_notes(design: Design, items: pd.DataFrame, shared: bool = False) -> list[str]:
+    """Why some items passed the cap, though not every test needs them.
+
+    Counts that are `shared` include the items' use in other versions of the test.
+    """
     if not (over := free_items_over_cap(items)):
         return []
     named = listing(over, MOST_NAMED)
@@ -52,6 +55,11 @@ def over_cap_notes(design: Design, items: pd.DataFrame) -> list[str]:
         return [
             f"With the ceiling off, {named} passed the cap. Set exposure.ceiling = true to hold it"
             " wherever the blueprint allows."
+        ]
+    if shared:
+        return [
+            f"Counting their use in other versions, {named} passed the cap. Either those had a"
+            " looser limit, or tests had too few alternatives."
         ]
     return [
         f"The ceiling gave way for {named}, where tests had too few alternatives. shadowcat check"
@@ -237,7 +245,11 @@ def rule_breakers(results: Iterable[Simulation]) -> str:
     audits = [result.audit for result in results]
     failures = sum(audit.failures for audit in audits)
     audited = sum(len(audit.broken) for audit in audits)
-    if not (left_out := sum(audit.left_out for audit in audits)):
+    return among_audited(failures, audited, sum(audit.left_out for audit in audits))
+
+
+def among_audited(failures: int, audited: int, left_out: int) -> str:
+    if not left_out:
         return f"{failures:,}"
     known = f"{failures:,} of {audited:,} complete" if audited else "none complete"
     return f"{known}; {left_out:,} not audited"

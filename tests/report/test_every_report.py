@@ -1,12 +1,21 @@
 """Each kind of report in a browser, on a pool whose names look like markup and script."""
 
+import asyncio
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
 from selenium.webdriver import Keys
 
 import shadowcat as sc
+from shadowcat.service.core import Service
+from shadowcat.service.messages import Answer, Start
+from shadowcat.service.results import reading_results
+from shadowcat.service.store.changes import COMMAND_LINE
+from shadowcat.service.store.database import Database
 from tests.support.browser import AWKWARD
+from tests.support.served import small_files
 
 SCRIPT, IMAGE, EXPRESSION = AWKWARD[:3]
 SIZE = 48
@@ -47,7 +56,8 @@ def show(browser, tmp_path):
         assert len(drawn) == len(browser.texts("section > .charts figure"))
         assert browser.overflow() == 0
         beside = {path.name for path in report.parent.iterdir()} - {report.name}
-        assert {name.rstrip("/") for name in browser.texts("[aria-label=Files] a")} == beside
+        linked = [name.rstrip("/") for name in browser.texts("[aria-label=Files] a")]
+        assert sorted(linked) == sorted(beside)
         return report
 
     return opened
@@ -140,6 +150,43 @@ def test_scores_put_first_those_without_a_result_and_give_them_no_score(simulati
     first = browser.table("Examinees").iloc[0]
     assert first[["examinee", "theta", "SE", "scale score"]].tolist() == [IMAGE, "", "", ""]
     assert browser.texts(".verdict strong") == ["There is a final result for 40 of 41 examinees."]
+
+
+async def sit(service, examinee, answers, seconds):
+    row = await service.sessions.start(IMAGE, Start(examinee=examinee), None, "operator")
+    for at in range(answers):
+        answer = Answer(item=row.item, score=at % 2, seconds=seconds)
+        row = await service.sessions.answer(row.id, answer)
+    return row
+
+
+def test_an_export_and_a_replay_name_what_went_wrong(browser, show, tmp_path):
+    files = small_files(ITEMS["id"].tolist(), settings="[time]\nlimit = 100\npace = false\n")
+    with (
+        closing(Database(str(tmp_path / "a.db"))) as database,
+        closing(Service(database, 60, 10**7)) as service,
+    ):
+        service.catalogue.publish(IMAGE, files, by=COMMAND_LINE)
+        sittings = [(SCRIPT, 6, 1), (EXPRESSION, 6, 1), ("slow", 2, 60), ("absent", 0, 1)]
+        altered, *_ = (asyncio.run(sit(service, *each)) for each in sittings)
+        with reading_results(service.catalogue, IMAGE) as results:
+            show(results)
+        assert browser.facts()["Tests that break a rule"] == "0 of 2 complete; 2 not audited"
+        assert browser.texts(".verdict li") == [
+            "Time ran out in 1 of 4 sessions, leaving 1 with no result."
+        ]
+        volume = browser.table("Volume").set_index("examinee")["theta"]
+        assert volume["absent"] == "" != volume[SCRIPT]
+        with database.writing() as connection:
+            connection.exec_driver_sql(
+                "DELETE FROM answers WHERE position = 6 AND session_id = ?", (altered.id,)
+            )
+        with reading_results(service.catalogue, IMAGE, replayed=True) as results:
+            show(results)
+    assert browser.texts(".verdict.bad strong") == ["The replay differs from what is stored."]
+    for title in ("Scores that differ", "Tests that break a rule"):
+        assert browser.table(title)["examinee"].tolist() == [SCRIPT]
+    assert len(browser.table("Exposure counts that differ")) == 1
 
 
 def test_a_calibration_names_its_items(browser, show):

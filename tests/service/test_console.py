@@ -2,17 +2,13 @@
 
 import io
 import shutil
-from contextlib import closing
 
 import pandas as pd
 import pytest
 
 from shadowcat.service.console.screen import url
-from shadowcat.service.messages import ItemAlarm, ItemCheck
-from shadowcat.service.store import item_checks
-from shadowcat.service.store.database import Database
 from tests.support.browser import AWKWARD
-from tests.support.console import Operator, logged
+from tests.support.console import Operator, logged, raise_alarm
 from tests.support.processes import eventually
 from tests.support.served import (
     BLUEPRINT,
@@ -53,13 +49,6 @@ def quoted(test):
 def stays_text(operator):
     assert not operator.browser.texts("main img, main i:not(.legend i), td b, h1 *, td script")
     assert operator.driver.title == " ".join(operator.browser.texts("h1")[0].split())
-
-
-def raise_alarm(server, test, item):
-    fields = {"since": "e", "since_time": 0, "answers_since": 40, "size": -1.5, "in_use": True}
-    check = ItemCheck(alarms=[ItemAlarm(item=item, flag="easier", **fields)])
-    with closing(Database(server.database)) as database:
-        item_checks.store(database, test, "", check.model_dump_json())
 
 
 def withdrawn(server, name):

@@ -2,15 +2,18 @@
 
 import html
 import re
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
+from starlette.responses import Response
 
 from shadowcat.service.http.console.actions import ACTIONS
 from shadowcat.service.http.console.pages import PAGES
 from shadowcat.service.http.console.visit import COOKIE
+from shadowcat.service.refusals import Unavailable
 from shadowcat.service.store.database import Database
 from shadowcat.service.store.schema import sign_ins
 from tests.support.console import Visitor, hidden_fields, logged, signed_in
@@ -232,6 +235,35 @@ def test_a_download_holds_whole_days(server):
     assert "today" in download(first=today, last=today).text
     assert "today" not in download(first="", last=today - timedelta(1)).text
     assert "today" not in download(first=today + timedelta(1)).text
+
+
+def test_an_empty_cookie_is_replaced(server):
+    reply = Visitor(server, headers={"Cookie": f"{COOKIE}="}).get("sign-in")
+    assert reply.cookies[COOKIE]
+
+
+def _slow_page():
+    """In the server: the page of keys says how many are being made, after waiting for others."""
+    making = []
+
+    def page(service, visit):
+        making.append(visit)
+        time.sleep(0.03)
+        count = len(making)
+        making.remove(visit)
+        return Response(str(count))
+
+    def failing(service, visit):
+        raise Unavailable("the database is busy")
+
+    PAGES.update({"keys": page, "": failing})
+
+
+def test_pages_leave_room_for_answers_and_a_watch_outlasts_an_error(serve, small, tmp_path):
+    visitor = signed_in(serve(tmp_path / "a.db", small, prepare=_slow_page))
+    assert max(int(reply.text) for reply in together(*[partial(visitor.get, "keys")] * 10)) <= 2
+    reply = visitor.get(watch=1)
+    assert (reply.status_code, reply.headers["refresh"]) == (503, "15")
 
 
 def test_a_browser_with_no_password_is_shown_the_way_to_the_console(server):

@@ -2,10 +2,14 @@
 
 import html
 import re
+from contextlib import closing
 
 import httpx
 
 from shadowcat.service.console.screen import url
+from shadowcat.service.messages import ItemAlarm, ItemCheck
+from shadowcat.service.store import item_checks
+from shadowcat.service.store.database import Database
 from tests.support.processes import KEY, TLS, eventually
 
 
@@ -99,6 +103,32 @@ class Visitor:
 def hidden_fields(reply):
     pairs = re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)">', reply.text)
     return {name: html.unescape(value) for name, value in pairs}
+
+
+def words(reply):
+    """The text of a page, with single spaces."""
+    assert reply.status_code == 200, reply.text
+    return " ".join(html.unescape(re.sub(r"<script.*?</script>|<[^>]*>", " ", reply.text)).split())
+
+
+def rows(reply, title):
+    """Of the chapter with this title, each as a dict by heading."""
+    chapter = reply.text.partition(f"<h2>{title}</h2>")[2].partition("</section>")[0]
+    header, *others = (
+        [
+            html.unescape(re.sub("<[^>]*>", "", cell))
+            for cell in re.findall("<t[hd].*?</t[hd]>", row)
+        ]
+        for row in re.findall("<tr>(.*?)</tr>", chapter)
+    )
+    return [dict(zip(header, row, strict=True)) for row in others]
+
+
+def raise_alarm(server, test, item):
+    fields = {"since": "e", "since_time": 0, "answers_since": 40, "size": -1.5, "in_use": True}
+    check = ItemCheck(alarms=[ItemAlarm(item=item, flag="easier", **fields)])
+    with closing(Database(server.database)) as database:
+        item_checks.store(database, test, "", check.model_dump_json())
 
 
 def signed_in(server, key=KEY):

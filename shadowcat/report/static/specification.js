@@ -127,7 +127,7 @@ function channelOf(side, column, axis, layers, room) {
       date: "%b %d",
       week: "%b %d",
     };
-    return { type: "temporal", scale: { type: "utc" }, axis: { ...look, format } };
+    return { type: "temporal", scale: { type: "utc" }, axis: { ...look, format, labelSeparation: 8 } };
   }
   const whole = layers.every(({ places }) =>
     places.every((place) => Number.isInteger(place[side])),

@@ -13,8 +13,8 @@ from shadowcat.report.page import Chapter, Page, Verdict
 from shadowcat.report.rendering import render
 from shadowcat.service import cohort, results
 from shadowcat.service.catalogue import Catalogue, require_test, served_names
-from shadowcat.service.console import overview
-from shadowcat.service.console.report import Activity, designs_of, notes_on, parts_on
+from shadowcat.service.console import overview, records
+from shadowcat.service.console.report import Activity, cap_notes, endings, notes_on, parts_on
 from shadowcat.service.console.screen import Screen, linked, moment, templates, times
 from shadowcat.service.messages import ItemCheck
 from shadowcat.service.store import item_checks, ledgers, schema, totals, withdrawals
@@ -32,14 +32,19 @@ def activity_screen(catalogue: Catalogue, test: str) -> Screen:
         activity = _activity(catalogue, connection, test, counts.reasons)
         checks = {test: item_checks.latest(connection).get(test, ItemCheck())}
         running = overview.under_way(connection, test)
+        calendars = records.calendars_of(connection, test)
     warning = catalogue.warning(test) if len(activity.withdrawn) else None
-    notes = [*overview.alarm_notes(checks), *filter(None, [warning]), *notes_on(activity)]
-    sentences = [f"{counted(counts.reasons[OPEN], 'session')} under way.", _checked(checks[test])]
+    notes = [*overview.alarm_notes(checks), *filter(None, [warning]), *activity.over_cap]
+    notes += notes_on(activity)
+    sentences = [f"{counted(counts.reasons[OPEN], 'session')} under way."]
+    if calendars:
+        sentences.append("That leaves out those begun under the name of a calendar.")
+    if counts.reasons or not calendars:
+        sentences.append(_checked(checks[test]))
     if counts.reasons.total() > LATEST_SESSIONS:
         sentences.append(f"Volume, scores and rules are of the last {LATEST_SESSIONS:,} sessions.")
-    parts = [*overview.alarms(checks), *running, *(linked(p, test) for p in parts_on(activity))]
-    if counts.reasons.total():
-        parts.append(_reasons("How sessions ended", [activity]))
+    parts = [*calendars, *overview.alarms(checks), *running]
+    parts += [*(linked(part, test) for part in parts_on(activity)), *endings(activity)]
     facts = overview.session_facts([counts])
     return Screen(Page(test, facts, parts, notes, verdict=Verdict.of(sentences, notes)), test=test)
 
@@ -63,10 +68,10 @@ def operations_page(catalogue: Catalogue, latencies: Sequence[float]) -> str:
     timing, charts = overview.latency(latencies)
     facts = {"As of (UTC)": moment(datetime.now(UTC))}
     facts |= overview.session_facts(list(counts.values())) | timing
-    parts = [_reasons("Tests", tests), *charts]
+    parts = [_reasons(tests), *charts]
     for test in tests:
         parts += [replace(part, title=f"{test.name}: {part.title}") for part in parts_on(test)]
-        notes += notes_on(test)
+        notes += [*test.over_cap, *(f"{test.name}: {note}" for note in notes_on(test))]
     return _with_link_to_console(Page("Operations", facts, parts, notes))
 
 
@@ -80,14 +85,14 @@ def _with_link_to_console(page: Page) -> str:
     return render(page, template=templates().get_template("operations.html"))
 
 
-def _reasons(title: str, tests: Sequence[Activity]) -> Chapter:
+def _reasons(tests: Sequence[Activity]) -> Chapter:
     rows = [
         (test.name, reason, count)
         for test in tests
         for reason, count in sorted(({OPEN: 0} | dict(test.reasons)).items())
     ]
     table = pd.DataFrame(rows, columns=["test", "reason", "sessions"])
-    return Chapter(title, "Sessions that are open, and why the others are over.", table=table)
+    return Chapter("Tests", "Sessions that are open, and why the others are over.", table=table)
 
 
 def _activity(
@@ -110,7 +115,8 @@ def _activity(
         results.joined(examinees, "examinees"),
         results.joined(items, "items"),
         results.joined(field_items, "field_items"),
-        designs_of(versions),
+        versions,
+        [note for version in versions for note in cap_notes(connection, version)],
         withdrawn_table(connection, test),
         all_versions=True,
     )

@@ -7,14 +7,14 @@ import pandas as pd
 from sqlalchemy import Connection, select
 
 from shadowcat.diagnosis.scarce_content import quotas
-from shadowcat.errors import counted
+from shadowcat.errors import counted, listing
 from shadowcat.report.items import with_content
 from shadowcat.report.page import Chapter, Page, Verdict, first_rows
 from shadowcat.service import cohort
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.console.activity import withdrawn_table
 from shadowcat.service.console.screen import Screen, linked, moment, url
-from shadowcat.service.messages import ItemCheck
+from shadowcat.service.messages import ItemAlarm
 from shadowcat.service.store import item_checks, ledgers, withdrawals
 from shadowcat.service.store.schema import sessions
 from shadowcat.service.store.session_rows import unanswered
@@ -27,10 +27,9 @@ def items_screen(catalogue: Catalogue, test: str) -> Screen:
     with catalogue.database.snapshot() as connection:
         table = _use(connection, versions)
         withdrawn = withdrawn_table(connection, test)
-        check = item_checks.latest(connection).get(test, ItemCheck())
-    states = {alarm.item: f"alarm: {alarm.flag}" for alarm in check.live_alarms()}
+        states = {alarm.item: f"alarm: {alarm.flag}" for alarm in _alarms(connection, test)}
     states |= dict.fromkeys(withdrawn["item"], "withdrawn")
-    table.insert(1, "state", [states.get(item, "in use") for item in table["item"]])
+    table.insert(1, "state", [states.get(item, "available") for item in table["item"]])
     facts = {"Items": f"{table['item'].nunique():,}", "Withdrawn": f"{len(withdrawn):,}"}
     table, more = first_rows(table.sort_values("count", ascending=False, kind="stable"))
     text = f"The most shown come first. Open one to see what withdrawing it would do.{more}"
@@ -41,6 +40,13 @@ def items_screen(catalogue: Catalogue, test: str) -> Screen:
         parts.insert(0, Chapter("Withdrawn items", table=withdrawn, whole=True, links=links))
     page = Page(f"Items of {test}", facts, [linked(part, test) for part in parts])
     return Screen(page, "find_item", {"test": test}, test)
+
+
+def _alarms(connection: Connection, test: str) -> list[ItemAlarm]:
+    """A pool's are found under the name of its calendar."""
+    checks = item_checks.latest(connection)
+    names = sorted(withdrawals.family(connection, test) & checks.keys())
+    return [alarm for name in names for alarm in checks[name].alarms]
 
 
 def find_item_screen(test: str) -> Screen:
@@ -67,22 +73,17 @@ def item_screen(catalogue: Catalogue, test: str, item: str) -> Screen:
     with catalogue.database.snapshot() as connection:
         use = _use(connection, holders)
         withdrawn = withdrawn_table(connection, test).set_index("item")
-        check = item_checks.latest(connection).get(test, ItemCheck())
+        notes = [_alarm_note(alarm) for alarm in _alarms(connection, test) if alarm.item == item]
+        others = sorted(withdrawals.family(connection, test) - {test})
         in_force = withdrawals.in_force(connection)
         on_screen = _on_screen(connection, test, item)
     is_withdrawn = item in withdrawn.index
-    facts = {"State": "In use", "On screen now": counted(on_screen, "session")}
+    facts = {"State": "Available", "On screen now": counted(on_screen, "session")}
     if is_withdrawn:
         row = withdrawn.to_dict("index")[item]
         facts["State"] = "Withdrawn"
         facts["Since"] = moment(row["withdrawn"])
         facts["Answers since"] = f"{row['answers_since']:,}"
-    notes = [
-        f"It has had the alarm {alarm.flag} since {moment(alarm.since_time)}, over"
-        f" {counted(alarm.answers_since, 'answer')}, with the size {alarm.size:.2f}."
-        for alarm in check.alarms
-        if alarm.item == item
-    ]
     use = use[use["item"] == item].drop(columns="item")
     use = use.loc[:, (use.notna() & (use != "")).any()]
     parts = _rules(holders, item, in_force, test)
@@ -90,9 +91,19 @@ def item_screen(catalogue: Catalogue, test: str, item: str) -> Screen:
     verdict = _preview(catalogue, test, item, is_withdrawn)
     if notes and is_withdrawn:
         verdict = replace(verdict, grade="doubtful")
-    values = {"test": test, "item": item}
+    values = {"test": test, "item": item, "others": listing(others)}
     page = Page(f"Item {item}", facts, parts, notes, verdict=verdict)
     return Screen(page, "restore" if is_withdrawn else "withdraw", values, test)
+
+
+def _alarm_note(alarm: ItemAlarm) -> str:
+    size = f"It has moved by {alarm.size:+.2f} in difficulty"
+    if alarm.flag == "quicker":
+        size = f"It takes {alarm.size:.2f} times as long"
+    return (
+        f"It has an alarm: {alarm.flag}, since {moment(alarm.since_time)}."
+        f" {size}, over {counted(alarm.answers_since, 'answer')}."
+    )
 
 
 def _preview(catalogue: Catalogue, test: str, item: str, is_withdrawn: bool) -> Verdict:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Connection, Row, select
 
 from shadowcat.irt.marks import decoded
 from shadowcat.service import calendar
@@ -46,17 +46,18 @@ def _fields(row: SessionRow) -> dict[str, Any]:
 
 
 def transcript(database: Database, session_id: str) -> Transcript:
-    given = select(answers).filter_by(session_id=session_id).order_by(answers.c.position)
-    changed = CORRECTIONS.where(corrections.c.session_id == session_id)
     with database.snapshot() as connection:
-        row = load(connection, session_id)
-        lists = {
-            "answers": _with_scores(connection.execute(given), "score"),
-            "corrections": _with_scores(
-                connection.execute(changed.order_by(corrections.c.revision)), "old", "new"
-            ),
-            "unreached": json.loads(row.estimate).get("unreached", []),
-        }
+        return transcript_of(connection, load(connection, session_id))
+
+
+def transcript_of(connection: Connection, row: SessionRow) -> Transcript:
+    given = select(answers).filter_by(session_id=row.id).order_by(answers.c.position)
+    changed = CORRECTIONS.where(corrections.c.session_id == row.id).order_by(corrections.c.revision)
+    lists = {
+        "answers": _with_scores(connection.execute(given), "score"),
+        "corrections": _with_scores(connection.execute(changed), "old", "new"),
+        "unreached": json.loads(row.estimate).get("unreached", []),
+    }
     return Transcript.model_validate(_fields(row) | lists)
 
 

@@ -1,5 +1,6 @@
 """The console's first page, and the chapters on what is going on that a test's page has too."""
 
+import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -7,19 +8,20 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection, select
 
-from shadowcat.adaptive.exposure.ceiling import SPARE
 from shadowcat.adaptive.scoring import OPEN
+from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.report.charts import histogram
 from shadowcat.report.page import Chapter, Page, Verdict
-from shadowcat.service import cohort
-from shadowcat.service.catalogue import Catalogue, served_names
+from shadowcat.service import calendar, cohort
+from shadowcat.service.catalogue import Catalogue
+from shadowcat.service.console.report import cap_notes
 from shadowcat.service.console.screen import Screen, linked, moment, times, url
 from shadowcat.service.messages import ItemCheck
 from shadowcat.service.store import item_checks, ledgers, totals, withdrawals
 from shadowcat.service.store.schema import sessions
 from shadowcat.service.store.session_rows import EXPIRED
-from shadowcat.simulation import findings
+from shadowcat.service.versions import Withdrawals
 
 _MOST_UNDER_WAY = 200
 _IS_OPEN = sessions.c.reason.is_(None)
@@ -28,7 +30,7 @@ _IS_OPEN = sessions.c.reason.is_(None)
 def overview(catalogue: Catalogue, latencies: Sequence[float], watching: bool) -> Screen:
     with catalogue.database.snapshot() as connection:
         stored = totals.by_test(connection)
-        counts = {name: stored[name] for name in served_names(connection)}
+        counts = {name: stored[name] for name in calendar.names_without_pools(connection)}
         checks = item_checks.latest(connection)
         withdrawn = withdrawals.in_force(connection)
         origins = withdrawals.by_origin(connection)
@@ -36,34 +38,51 @@ def overview(catalogue: Catalogue, latencies: Sequence[float], watching: bool) -
         running = under_way(connection)
     warnings = dict.fromkeys(filter(None, map(catalogue.warning, origins)))
     notes = [*alarm_notes(checks), *warnings, *notes]
+    parts = [*alarms(checks), _tests(counts, checks, withdrawn), *exposure]
+    timing, charts = latency(latencies)
+    facts = session_facts(list(counts.values()))
+    sitting = sum(each.reasons[OPEN] for each in counts.values())
+    sentences = [f"{counted(sitting, 'session')} under way.", f"As of {moment(datetime.now(UTC))}."]
+    verdict = Verdict.of(sentences, notes)
+    page = Page("Overview", facts | timing, [*parts, *running, *charts], notes, verdict=verdict)
+    return Screen(page, "overview", {"watching": watching})
+
+
+def _tests(
+    counts: Mapping[str, totals.SessionTotals],
+    checks: Mapping[str, ItemCheck],
+    withdrawn: Withdrawals,
+) -> Chapter:
+    if not counts:
+        return Chapter("Tests", "There are none yet. Begin with Publish.")
+    flagged = {name: len(check.live_items()) for name, check in checks.items() if not check.problem}
     table = pd.DataFrame(
         {
             "test": list(counts),
             "under_way": [each.reasons[OPEN] for each in counts.values()],
             "sessions": [each.reasons.total() for each in counts.values()],
+            "out_of_time": [each.reasons[TIME_OUT] for each in counts.values()],
             "expired": [each.reasons[EXPIRED] for each in counts.values()],
-            "alarms": [len(checks.get(name, ItemCheck()).live_items()) for name in counts],
+            "alarms": [flagged.get(name, np.nan) for name in counts],
             "withdrawn": [len(withdrawn.get(name, ())) for name in counts],
             "solver_timeouts": [each.timeouts for each in counts.values()],
         }
     )
-    text = "A session counts under the name by which it was started, which may be a calendar's."
-    parts = [*alarms(checks), linked(Chapter("Tests", text, table=table, whole=True)), *exposure]
-    timing, charts = latency(latencies)
-    facts = session_facts(list(counts.values()))
-    headline = f"{counted(int(table['under_way'].sum()), 'session')} under way."
-    verdict = Verdict.of([headline, f"As of {moment(datetime.now(UTC))}."], notes)
-    page = Page("Overview", facts | timing, [*parts, *running, *charts], notes, verdict=verdict)
-    return Screen(page, "overview", {"watching": watching})
+    text = "A calendar's sessions count under its name, and its pools are on its page Calendar."
+    if table["alarms"].isna().any():
+        text += " Where alarms is blank, the items have not been checked."
+    return linked(Chapter("Tests", text, table=table, whole=True))
 
 
 def session_facts(counts: Sequence[totals.SessionTotals]) -> dict[str, str]:
-    return {
+    facts = {
         "Sessions": f"{sum(each.reasons.total() for each in counts):,}",
         "Under way": f"{sum(each.reasons[OPEN] for each in counts):,}",
         "Expired": f"{sum(each.reasons[EXPIRED] for each in counts):,}",
-        "Solver timeouts": f"{sum(each.timeouts for each in counts):,}",
     }
+    if late := sum(each.reasons[TIME_OUT] for each in counts):
+        facts["Out of time"] = f"{late:,}"
+    return facts | {"Solver timeouts": f"{sum(each.timeouts for each in counts):,}"}
 
 
 def latency(latencies: Sequence[float]) -> tuple[dict[str, str], list[Chapter]]:
@@ -117,8 +136,8 @@ def under_way(connection: Connection, test: str | None = None) -> list[Chapter]:
         return []
     table = rows[["examinee", "test", "site"]].assign(
         answers=rows["position"] - 1,
+        minutes_idle=((time.time() - rows["updated"]) // 60).clip(lower=0),
         started=times(rows["started"]),
-        last_active=times(rows["updated"]),
     )
     table = table.dropna(axis="columns", how="all").drop(columns=["test"] if test else [])
     text = f"The {_MOST_UNDER_WAY} that were last active." * (len(rows) == _MOST_UNDER_WAY)
@@ -131,16 +150,17 @@ def _exposure(catalogue: Catalogue, connection: Connection) -> tuple[list[Chapte
     ids = connection.scalars(select(sessions.c.version_id).where(_IS_OPEN).distinct())
     rows = []
     notes = []
-    has_ceiling = False
     for version in map(catalogue.version, sorted(ids)):
-        items = cohort.total_item_table(version, ledgers.read(connection, version).ledger)
-        notes += [f"{version}: {note}" for note in findings.over_cap_notes(version.design, items)]
-        has_ceiling |= version.exposure.has_ceiling
-        for top in (
-            items.query("count > 0 and not forced").nlargest(1, "exposure").to_dict("records")
-        ):
-            rows.append(top | {"test": version.test, "version": version.number})
-    table = pd.DataFrame(rows, columns=["test", "version", "item", "count", "exposure", "cap"])
-    text = "The most shown item of each version under way, apart from those in every test."
-    text += f" A ceiling allows the cap's share of the examinees, and {SPARE} more." * has_ceiling
+        notes += cap_notes(connection, version)
+        ledger = ledgers.read(connection, version).ledger
+        items = cohort.total_item_table(version, ledger)
+        if version.exposure.has_ceiling:
+            limits = version.exposure.ceiling.limits(ledger.examinees + ledger.other_examinees)
+            items["ceiling"] = np.floor(limits[version.design.columns.items])
+        top = items.query("count > 0 and not forced").nlargest(1, "exposure")
+        rows += top.assign(test=version.test, version=version.number).to_dict("records")
+    columns = ["test", "version", "item", "exposure", "cap", "count", "ceiling"]
+    table = pd.DataFrame(rows, columns=columns).dropna(axis="columns", how="all")
+    text = "The most shown item of each version under way, of those that tests are free to omit."
+    text += " A ceiling is the highest count allowed so far." * ("ceiling" in table)
     return [linked(Chapter("Exposure", text, table=table, whole=True))] if rows else [], notes

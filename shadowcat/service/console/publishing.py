@@ -4,15 +4,15 @@ import base64
 from collections.abc import Mapping
 
 import pandas as pd
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
-from shadowcat.errors import counted, listing
+from shadowcat.errors import counted, listing, nearest
 from shadowcat.report.page import Chapter, Page, Verdict
 from shadowcat.service import calendar, uploads
-from shadowcat.service.catalogue import Catalogue, find, history, require_test
+from shadowcat.service.catalogue import Catalogue, find, history, require_test, served_names
 from shadowcat.service.console.screen import Screen, times, url
 from shadowcat.service.store.database import Database
-from shadowcat.service.store.schema import versions
+from shadowcat.service.store.schema import sections, versions, windows
 from shadowcat.service.versions import Version
 
 
@@ -20,6 +20,7 @@ def versions_screen(database: Database, test: str) -> Screen:
     with database.snapshot() as connection:
         require_test(connection, test)
         rows = history(connection, test)[::-1]
+        text = _who_gets_the_latest(connection, test)
     table = pd.DataFrame(
         {
             "version": [row.number for row in rows],
@@ -30,11 +31,26 @@ def versions_screen(database: Database, test: str) -> Screen:
         }
     )
     links = {"action": [url("version", test=test, version=row.number) for row in rows]}
-    text = "New sessions get the latest, and a session keeps the one that it began with."
     chapter = Chapter("Versions", text, table=table, whole=True, links=links)
     if not rows:
         chapter = Chapter("Versions", "It has none of its own. See the tests of its calendar.")
     return Screen(Page(f"Versions of {test}", {}, [chapter]), "versions", {"test": test}, test)
+
+
+def _who_gets_the_latest(connection: Connection, test: str) -> str:
+    sentences = ["New sessions get the latest version."]
+    if own := calendar.of(connection, test):
+        gets = "do not get its latest version"
+        if any(window.test == test and not window.version for window in own):
+            gets = "get its latest version only where a window says so"
+        sentences = [f"Starts of {test} follow its calendar, and {gets}."]
+    pinned = windows.c.target == test, windows.c.target_version.is_not(None)
+    if names := sorted(set(connection.scalars(select(windows.c.test).where(*pinned)))):
+        sentences.append(f"Windows of {listing(names)} that name a version keep it.")
+    ours = versions.c.test == test, sections.c.deleted.is_(None)
+    if connection.scalar(select(sections.c.id).join(versions).where(*ours).limit(1)):
+        sentences.append("Platforms' sections keep the version that they were made with.")
+    return " ".join([*sentences, "Sessions under way keep their own."])
 
 
 def version_screen(catalogue: Catalogue, test: str, number: int) -> Screen:
@@ -69,9 +85,11 @@ def review_screen(catalogue: Catalogue, test: str, files: Mapping[str, str]) -> 
     files = uploads.files_of_zip(archive)  # as they will come back
     draft = catalogue.draft(test, files)
     with catalogue.database.reading() as connection:
-        has_calendar = bool(calendar.of(connection, test))
-        last = catalogue.version(find(connection, test)) if draft.number > 1 else None
-    sentences = ["Nothing has been published yet.", f"This makes a new test, called {test}."]
+        reach = _who_gets_the_latest(connection, test)
+        last_id = find(connection, test) if draft.number > 1 else None
+        near = nearest(test, served_names(connection))
+    last = catalogue.version(last_id) if last_id else None
+    sentences = ["Nothing has been published yet.", f"This makes a new test, called {test!r}."]
     if last:
         held = catalogue.files(test, last.number)
         if not (changed := [name for name in held | files if held.get(name) != files.get(name)]):
@@ -79,10 +97,11 @@ def review_screen(catalogue: Catalogue, test: str, files: Mapping[str, str]) -> 
             return Screen(_check(catalogue, last, "Nothing to publish", same), test=test)
         sentences[1] = f"It differs from version {last.number} in {listing(changed)}."
         sentences += _item_changes(last, draft)
-    if has_calendar:
-        sentences.append(f"Starts of {test} follow its calendar, which this does not change.")
+    elif near not in (None, test):
+        sentences.append(f"For a new version of {near!r}, cancel and give that name.")
     page = _check(catalogue, draft, f"Publish version {draft.number} of {test}?", *sentences)
-    values = {"test": test, "archive": base64.b64encode(archive).decode(), "is_new": not last}
+    encoded = base64.b64encode(archive).decode()
+    values = {"test": test, "archive": encoded, "reach": reach, "is_new": not last}
     return Screen(page, "publish", values, test if last else None)
 
 

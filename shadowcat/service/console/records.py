@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 import pandas as pd
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from shadowcat.errors import listing
 from shadowcat.report.page import Chapter, Page, Verdict
@@ -26,19 +26,24 @@ TABLES = {
 """The results that can be downloaded."""
 
 
+def calendars_of(connection: Connection, test: str) -> list[Chapter]:
+    """A chapter that leads from a pool to where its sessions are, if the test is one."""
+    query = select(pools.c.test).where(pools.c.pool == test, pools.c.test != test)
+    table = pd.DataFrame({"test": sorted(connection.scalars(query))})
+    text = "Sessions that begin under these names have their results and their alarms there."
+    return [linked(Chapter("It is a pool of", text, table=table))] if len(table) else []
+
+
 def calendar_screen(database: Database, test: str) -> Screen:
     with database.snapshot() as connection:
         require_test(connection, test)
         windows = calendar.of(connection, test)
-        members = connection.execute(select(pools).order_by(*pools.c)).all()
+        members = set(connection.scalars(select(pools.c.pool).filter_by(test=test)))
+        calendars = calendars_of(connection, test)
     title = f"Calendar of {test}"
     if not windows:
-        owners = [row.test for row in members if row.pool == test]
-        table = pd.DataFrame({"test": owners})
-        links = {"test": [url("calendar", test=name) for name in owners]}
-        parts = [Chapter("It is a pool of", table=table, links=links)] if owners else []
-        verdict = Verdict("good", "It has no calendar.", "shadowcat calendar puts one in force.")
-        return Screen(Page(title, {}, parts, verdict=verdict), test=test)
+        verdict = Verdict("good", "It has no calendar.", "The command shadowcat calendar sets one.")
+        return Screen(Page(title, {}, calendars, verdict=verdict), test=test)
     states = [_state(window, datetime.now(UTC)) for window in windows]
     table = pd.DataFrame(
         {
@@ -52,11 +57,13 @@ def calendar_screen(database: Database, test: str) -> Screen:
     )
     text = "A site's own window comes before one for any site. A blank time is no bound."
     parts = [Chapter("Windows", text, table=table, whole=True)]
-    if resting := sorted({row.pool for row in members if row.test == test} - set(table["test"])):
+    if resting := sorted(members - set(table["test"])):
         parts.append(Chapter("Pools with no window", table=pd.DataFrame({"test": resting})))
     verdict = Verdict("doubtful", "No window is open, so nobody can start.")
-    if given := dict.fromkeys(table.loc[table["state"] == "open", "test"]):
-        verdict = Verdict("good", f"Open now: {listing(given)}.")
+    if now := [window for window, state in zip(windows, states, strict=True) if state == "open"]:
+        given = [f"{each.test} at {each.site}" if each.site else each.test for each in now]
+        elsewhere = "A start for another site, or for none, is refused." * all(w.site for w in now)
+        verdict = Verdict("good", f"Open now: {listing(given)}.", elsewhere)
     return Screen(Page(title, {}, list(map(linked, parts)), verdict=verdict), test=test)
 
 
@@ -69,7 +76,8 @@ def _state(window: Window, now: datetime) -> str:
 def results_screen(database: Database, test: str) -> Screen:
     with database.reading() as connection:
         require_test(connection, test)
-    return Screen(Page(f"Results of {test}", {}), "results", {"test": test, "tables": TABLES}, test)
+        page = Page(f"Results of {test}", {}, calendars_of(connection, test))
+    return Screen(page, "results", {"test": test, "tables": TABLES}, test)
 
 
 def keys_screen(database: Database, own: Key) -> Screen:
@@ -121,16 +129,20 @@ def revoke_screen(database: Database, number: int) -> Screen:
 
 def log_screen(database: Database, test: str | None, before: int | None) -> Screen:
     with database.reading() as connection:
+        if test is not None:
+            require_test(connection, test)
         entries = changes.newest(connection, test, before)
     table = pd.DataFrame(
         {
             "when": times([entry.made for entry in entries]),
             "what": [entry.what for entry in entries],
+            "test": [entry.test or "" for entry in entries],
             "who": [entry.key_name or "the command line" for entry in entries],
             "key": pd.Series([entry.key_id for entry in entries], dtype=float),
             "by": [entry.via for entry in entries],
         }
     )
+    table = table.drop(columns=["test"] if set(table["test"]) <= {test or ""} else [])
     chapter = Chapter("Changes", "The newest come first.", table=table, whole=True)
     is_full = len(entries) == changes.CHANGES_AT_ONCE
     older = url("log", test=test, before=entries[-1].id) if is_full else None

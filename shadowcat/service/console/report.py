@@ -1,18 +1,22 @@
 """The report of exported or replayed sessions, whose parts the operator's page also shows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from sqlalchemy import Connection
 
-from shadowcat.adaptive.design import Design
+from shadowcat.adaptive.scoring import OPEN
+from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.irt.reading import side_by_side
 from shadowcat.report.charts import Axis, Chart, Mark
-from shadowcat.report.page import Chapter, Page, Verdict
+from shadowcat.report.page import Chapter, Page, Verdict, first_rows
 from shadowcat.report.rules import blueprint_words, rules_chapter
-from shadowcat.service.results import Results
+from shadowcat.service.cohort import total_item_table
+from shadowcat.service.results import Results, breaks_rule
+from shadowcat.service.store import ledgers
 from shadowcat.service.versions import Version
 from shadowcat.simulation import findings
 from shadowcat.simulation.figures import by_use, exposure_chart
@@ -33,8 +37,9 @@ class Activity:
     examinees: pd.DataFrame
     items: pd.DataFrame
     field_items: pd.DataFrame
-    designs: Mapping[tuple[str, int], Design]
-    """By the `pool` and `version` that the tables name."""
+    versions: Sequence[Version]
+    over_cap: Sequence[str]
+    """The `cap_notes` of those versions."""
     withdrawn: pd.DataFrame = field(default_factory=pd.DataFrame)
     all_versions: bool = False
     """Whether each version's `items` count their use in the test's other versions too."""
@@ -43,31 +48,32 @@ class Activity:
 def page(result: Results) -> Page:
     summary = result.summary
     tables = result.examinees, result.items, result.field_items
-    test = Activity(
-        result.name,
-        summary["stop_reasons"],
-        *tables,
-        designs_of(each.version for each in result.cohorts),
-    )
+    versions = [each.version for each in result.cohorts]
+    over_cap = [
+        note for each in result.cohorts for note in cap_notes(each.connection, each.version)
+    ]
+    test = Activity(result.name, summary["stop_reasons"], *tables, versions, over_cap)
     facts = {
         "Sessions": f"{summary['examinees']:,}",
         "Complete": f"{summary['finished']:,}",
-        "Not complete, and not audited": f"{summary['tests_not_audited']:,}",
         "Answers": f"{summary['answers']:,}",
-        "Tests that break a rule": f"{summary['tests_breaking_rules']:,}",
+        "Tests that break a rule": findings.among_audited(
+            summary["tests_breaking_rules"], summary["finished"], summary["tests_not_audited"]
+        ),
     }
     if summary["tests_missing_rules"]:
         facts["Complete, missing one by a withdrawal"] = f"{summary['tests_missing_rules']:,}"
     if summary["corrections"]:
         facts["Scores given late or corrected"] = f"{summary['corrections']:,}"
-    notes = notes_on(test)
+    over = result.examinees[~result.examinees["reason"].isin([OPEN, TIME_OUT])]
+    notes = [*over_cap, *notes_on(test), *findings.no_result_notes(over)]
     if result.replayed:
         facts["Scores that differ"] = f"{summary['scores_that_differ']:,}"
         facts["Exposure counts that differ"] = f"{summary['counts_that_differ']:,}"
     if not result.sound:
         where = "the columns broken_rules and matches" if result.replayed else "broken_rules"
         notes.append(f"Not every session passes: see {where} in the tables.")
-    parts = parts_on(test)
+    parts = [*_failures(result), *parts_on(test), *endings(test)]
     if summary["finished"]:
         text = (
             f"The audit reads the answers of {counted(summary['finished'], 'complete test')}, and"
@@ -87,6 +93,8 @@ def _verdict(result: Results) -> list[str]:
     sentences = [
         f"Complete: {summary['finished']:,} of {counted(summary['examinees'], 'session')}."
     ]
+    if under_way := summary["stop_reasons"].get(OPEN):
+        sentences.append(f"Still under way: {under_way:,}.")
     if broken := summary["tests_breaking_rules"]:
         sentences.insert(0, f"A rule is broken in {counted(broken, 'test')}.")
     elif summary["finished"] and not summary["tests_missing_rules"]:
@@ -94,44 +102,81 @@ def _verdict(result: Results) -> list[str]:
     if result.replayed:
         differ = summary["scores_that_differ"] or summary["counts_that_differ"]
         sentences.insert(
-            0 if differ else len(sentences),
+            1 if broken and not differ else 0,
             f"The replay {'differs from' if differ else 'matches'} what is stored.",
         )
     return sentences
 
 
-def designs_of(versions: Iterable[Version]) -> dict[tuple[str, int], Design]:
-    return {(each.labels["pool"], each.labels["version"]): each.design for each in versions}
+def _failures(result: Results) -> list[Chapter]:
+    """The sessions and the items that make it unsound."""
+    if result.sound:
+        return []
+    examinees = result.examinees
+    names = ["examinee", "session", "pool", "version"]
+    tables = {
+        "Tests that break a rule": examinees.loc[breaks_rule(examinees), [*names, "broken_rules"]]
+    }
+    if result.replayed:
+        scores = examinees.filter(regex="^(stored_)?(theta|se)(_|$)").columns
+        tables["Scores that differ"] = examinees.loc[~examinees["matches"], [*names, *scores]]
+        items = result.items[["item", "pool", "version", "count"]]
+        tables["Exposure counts that differ"] = items[~result.items["matches"]]
+    return [
+        Chapter(title, more.strip(), table=rows)
+        for title, table in tables.items()
+        for rows, more in [first_rows(table)]
+        if len(rows)
+    ]
 
 
-def _each_version(test: Activity) -> Iterator[tuple[str, Design, pd.DataFrame]]:
-    """Its name, its design and its items."""
-    for (pool, version), design in test.designs.items():
-        own = (test.items["pool"] == pool) & (test.items["version"] == version)
-        yield f"{pool}, version {version}", design, test.items[own]
+def cap_notes(connection: Connection, version: Version) -> list[str]:
+    """On the items that have passed the cap, over all sessions of every version that holds them."""
+    ledger = ledgers.read(connection, version).ledger
+    items = total_item_table(version, ledger)
+    shared = bool(np.any(ledger.other_examinees))
+    return [
+        f"{_name_of(version)}: {note}"
+        for note in findings.over_cap_notes(version.design, items, shared)
+    ]
+
+
+def _name_of(version: Version) -> str:
+    return f"{version.test}, version {version.number}"
 
 
 def notes_on(test: Activity) -> list[str]:
-    notes = [
-        f"{name}: {note}"
-        for name, design, items in _each_version(test)
-        for note in findings.over_cap_notes(design, items)
-    ]
+    """The warnings about its sessions."""
+    examinees = test.examinees
+    notes = []
     if len(missing := _missing(test)):
         rules = dict.fromkeys("; ".join(missing["missed_rules"]).split("; "))
         notes.append(
-            f"{test.name}: for want of withdrawn items, {counted(len(missing), 'test')} could not"
+            f"For want of withdrawn items, {counted(len(missing), 'test')} could not"
             f" meet {listing(rules, 12)}; complete so far: {missing['complete'].sum():,}."
         )
-    notes += [f"{test.name}: {note}" for note in findings.result_notes(test.examinees)]
+    if len(late := examinees[examinees["reason"] == TIME_OUT]):
+        lost = int((late["result"] == "none").sum())
+        notes.append(
+            f"Time ran out in {len(late):,} of {counted(len(examinees), 'session')}"
+            + f", leaving {lost:,} with no result" * bool(lost)
+            + "."
+        )
+    notes += findings.result_notes(examinees)
     if repeated := len(_listing_any(test, "excluded_given")):
         notes.append(
-            f"{test.name}: {counted(repeated, 'test')} needed an item that was to be avoided;"
+            f"{counted(repeated, 'test')} needed an item that was to be avoided;"
             " see excluded_given."
         )
-    if late := int(test.examinees["solver_timeouts"].sum()):
-        notes.append(f"{test.name}: {counted(late, 'step')} reached solver.time_limit.")
+    if slow := int(examinees["solver_timeouts"].sum()):
+        notes.append(f"{counted(slow, 'step')} reached solver.time_limit.")
     return notes
+
+
+def endings(test: Activity) -> list[Chapter]:
+    table = pd.DataFrame(sorted(test.reasons.items()), columns=["reason", "sessions"])
+    text = "Sessions that are open, and why the others are over."
+    return [Chapter("How sessions ended", text, table=table)] if len(table) else []
 
 
 def _listing_any(test: Activity, column: str) -> pd.DataFrame:
@@ -146,12 +191,12 @@ def _missing(test: Activity) -> pd.DataFrame:
 
 def parts_on(test: Activity) -> list[Chapter]:
     parts = []
-    if len(test.examinees):
-        parts += [_volume(test), *_exposure(test), *_precision(test.examinees)]
-        parts += reported_parts(test.examinees)
     if len(waiting := _listing_any(test, "unrated")):
         text = "Each has no final result until these items have their scores."
         parts.append(Chapter("Pending scores", text, table=waiting))
+    if len(test.examinees):
+        parts += [_volume(test), *_exposure(test), *_precision(test.examinees)]
+        parts += reported_parts(test.examinees)
     if len(repeated := _listing_any(test, "excluded_given")):
         text = "They were seen before or named in exclude, and the blueprint needed them."
         parts.append(Chapter("Excluded items that were given", text, table=repeated))
@@ -202,14 +247,15 @@ def _volume_chart(starts: pd.Series) -> Chart:
 def _exposure(test: Activity) -> list[Chapter]:
     parts = []
     scope = ", over every version that holds it," if test.all_versions else ""
-    for name, design, table in _each_version(test):
-        cap = None if table["cap"].isna().all() else float(table["cap"].max())
+    for version in test.versions:
+        own = (test.items["pool"] == version.test) & (test.items["version"] == version.number)
+        table = test.items[own]
         free = table["exposure"][~table["forced"]].to_numpy()
         text = f"The top rate of a free item{scope} is {free.max(initial=0):.3f}."
-        text += f" {findings.exposure_control(design)}"
+        text += f" {findings.exposure_control(version.design)}"
         top = by_use(table[["item", "exposure", "count", "forced"]])
-        figure = exposure_chart(top, cap)
-        parts.append(Chapter(f"Exposure in {name}", text, [figure], top))
+        figure = exposure_chart(top, version.cap)
+        parts.append(Chapter(f"Exposure in {_name_of(version)}", text, [figure], top))
     return parts
 
 
@@ -225,6 +271,9 @@ def _precision(examinees: pd.DataFrame) -> list[Chapter]:
         return []
     part = precision_part(alike)
     means = precision(alike)
-    stated = listing(f"{means[f'mean_{name}']:.3f}" for name in errors)
+    stated = listing(
+        f"{means[f'mean_se{scale}']:.3f}" + f" ({scale[1:]})" * bool(scale)
+        for scale in scales(alike)
+    )
     text = f"The mean standard error of {counted(len(alike), 'complete test')} is {stated}."
     return [replace(part, text=f"{text} {part.text}")]

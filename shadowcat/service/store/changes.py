@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from shadowcat.service.messages import Action, Key, LoggedChange, Via
 from shadowcat.service.store.schema import changes, keys
+from shadowcat.service.store.withdrawals import family
 
 CHANGES_AT_ONCE = 100
 _NEWEST_FIRST = (
@@ -45,10 +46,10 @@ def record(connection: Connection, entry: LogEntry) -> None:
 
 
 def newest(connection: Connection, test: str | None, before: int | None) -> list[LoggedChange]:
-    """A page of the log, of one test or of everything, with ids below `before`."""
+    """A page of the log, with ids below `before`. That of a test has its calendar's and pools'."""
     query = _NEWEST_FIRST.limit(CHANGES_AT_ONCE)
     if test is not None:
-        query = query.where(changes.c.test == test)
+        query = query.where(changes.c.test.in_(family(connection, test)))
     if before is not None:
         query = query.where(changes.c.id < before)
     return [LoggedChange(**row._mapping) for row in connection.execute(query)]

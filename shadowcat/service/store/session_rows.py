@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, null, select
 
@@ -159,6 +161,8 @@ def _extras(session: Session, outcome: SessionResult) -> dict[str, Any]:
         extras["composite"] = {"theta": theta, "se": se}
     if session.done:
         extras |= {"result": outcome.status, "category": outcome.category} | outcome.reported()
+    elif outcome.length and not session.belief.items:
+        extras["unscored"] = True  # Every answer so far is pending, or a skip that is ignored.
     return extras
 
 
@@ -167,7 +171,14 @@ def estimate_data(estimate: Estimate) -> dict[str, Any]:
     return data | {"unbounded": True} if estimate.unbounded else data
 
 
+def has_score(data: Mapping[str, Any]) -> bool:
+    """Whether a session's stored estimate rests on any answer, and is not just where it began."""
+    return data["length"] > 0 and "unscored" not in data and not math.isnan(data["theta"][0])
+
+
 def estimate_fields(data: dict[str, Any]) -> tuple[Any, Any, bool]:
+    if "unscored" in data:
+        return np.multiply(data["theta"], np.nan), np.multiply(data["covariance"], np.nan), False
     return data["theta"], data["covariance"], "unbounded" in data
 
 

@@ -64,7 +64,8 @@ async def correct(service: Service, visit: Visit) -> Done:
 
 async def publish(service: Service, visit: Visit) -> Done:
     test = visit.text("test")
-    archive = visit.value("archive", _ARCHIVE, "the files again, on the page Publish")
+    expected = "the files again, on the page Publish"
+    archive = await run_in_threadpool(visit.value, "archive", _ARCHIVE, expected)
     files = await run_in_threadpool(uploads.files_of_zip, archive)
     number = (await run_in_threadpool(service.catalogue.publish, test, files, by=visit.by)).version
     return Done(f"{test} is at version {number}.", url("version", test=test, version=number))

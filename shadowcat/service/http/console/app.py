@@ -4,6 +4,7 @@ The console knows a visitor by the cookie alone. A key in a header opens nothing
 that holds the password of /operations lends nothing to a forged form.
 """
 
+import asyncio
 import re
 from functools import cache
 
@@ -40,6 +41,9 @@ _HEADERS = {
 _OWN_ADDRESS = re.compile(rf"{CONSOLE}/[a-z]*(\?[!-~]*)?")
 _WITH_FILES = ("check", "publish")
 _REFRESH_SECONDS = 15
+_PAGES_AT_ONCE = 2
+"""More would take the processor and the database's connections from examinees' answers."""
+_UNSETTLED = "It may not have gone through. If the log lacks it, open its page and do it again."
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript"}
 
 
@@ -49,6 +53,7 @@ class ConsoleMiddleware:
         self._service = service
         self._database = service.database
         self._authentication = authentication
+        self._turn = asyncio.Semaphore(_PAGES_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
@@ -66,6 +71,8 @@ class ConsoleMiddleware:
             response = _refused(
                 visit, Refusal(Code.INTERNAL, "the server failed", "report its log")
             )
+        if path == url() and "watch" in visit.fields:  # Also after an error, which may pass.
+            response.headers["Refresh"] = str(_REFRESH_SECONDS)
         for name, value in _HEADERS.items():
             response.headers.setdefault(name, value)
         return await response(scope, receive, send)
@@ -94,10 +101,8 @@ class ConsoleMiddleware:
             return await pages.download(self._service, visit)
         if page not in pages.PAGES:
             raise Refusal(Code.NOT_FOUND, "there is no such page", "use the menu")
-        response = await run_in_threadpool(self._page, visit, page)
-        if not page and "watch" in visit.fields:
-            response.headers["Refresh"] = str(_REFRESH_SECONDS)
-        return response
+        async with self._turn:
+            return await run_in_threadpool(self._page, visit, page)
 
     def _page(self, visit: Visit, page: str) -> Response:
         shown = pages.PAGES[page](self._service, visit)
@@ -140,7 +145,7 @@ class ConsoleMiddleware:
         if page not in actions.ACTIONS:
             raise Refusal(Code.NOT_FOUND, "there is no such form", "use the menu")
         if (earlier := await run_in_threadpool(sign_ins.claim, self._database, form)) is not None:
-            notice = f"The first time: {earlier}" if earlier else "The log shows what it did."
+            notice = f"The first time: {earlier}" if earlier else _UNSETTLED
             title = "This form was sent before, so nothing more was done"
             return visit.show(Screen(Page(title, {}), "way_out"), notice=notice)
         try:
@@ -204,7 +209,7 @@ def _next(visit: Visit) -> str:
 def _sign_in_form(visit: Visit, error: ShadowcatError | None = None) -> Response:
     form = Screen(Page("Sign in", {}), "sign_in", {"next": _next(visit)})
     response = _refused(visit, error, form) if error else visit.show(form)
-    return response if COOKIE in visit.request.cookies else visit.give_cookie(response)
+    return response if visit.request.cookies.get(COOKIE) else visit.give_cookie(response)
 
 
 def _refused(visit: Visit, error: ShadowcatError, form: Screen | None = None) -> Response:

@@ -46,7 +46,7 @@ class Visit:
         try:
             return kind.validate_python(self.fields.get(name))
         except ValidationError:
-            raise InputError(f"the {name} is missing or wrong", f"give {expected}") from None
+            raise InputError(f"the field {name} is missing or wrong", f"give {expected}") from None
 
     def text(self, name: str) -> str:
         return self.value(name, _NAME, f"one line of text, of 1 to {LONGEST_NAME} characters")
