@@ -59,7 +59,7 @@ def copy(address, originals, first, last):
                 connection.execute(text("VACUUM ANALYZE"))
 
 
-def pages(state, item):
+def pages(state, item, sitting):
     test = {"test": "science"}
     return {
         "overview": url(),
@@ -70,6 +70,7 @@ def pages(state, item):
         "examinee not found": url("examinee", examinee="nobody"),
         "session": url("session", session=state["session"]),
         "score": url("score", session=state["session"], item=item),
+        "end, with its preview": url("end", session=sitting["session"]),
         "versions": url("versions", **test),
         "version, with its check": url("version", **test, version=1),
         "calendar": url("calendar", **test),
@@ -95,12 +96,11 @@ def served(stack, folder, address, stored):
     server = Server(folder, address, MODELS / "science", "--monitor-every", 0)
     stack.callback(server.kill)
     sat = [server.finish(server.begin(f"sat-{at}", "science")) for at in range(SAT)]
-    for _ in range(OPEN):
-        server.answer(server.begin(test="science"))
+    sitting = [server.answer(server.begin(test="science")) for _ in range(OPEN)]
     items, state = sat[0]
     withdraw(server, "science", items[1])
     copy(address, [state["session"] for _, state in sat], 1, stored // SAT - 1)
-    return signed_in(server), pages(state, items[0])
+    return signed_in(server), pages(state, items[0], sitting[0])
 
 
 def main():

@@ -75,6 +75,17 @@ def test_ending_a_session_does_what_its_page_said(server, visitor, scoring, scor
     assert ("It stopped early" in page) == (result == "final")
 
 
+def test_a_stand_in_is_not_passed_off_as_an_estimate(server, visitor):
+    publish(server, "perfect", settings='[ability]\nfinal = "ml"\n')
+    _, mixed = server.finish(server.begin(test="perfect"))
+    state = server.begin(test="perfect")
+    while not state["done"]:
+        state = server.answer(state, 1)
+    assert "stand-in" in words(visitor.get("session", session=state["session"]))
+    assert "stand-in" not in words(visitor.get("session", session=mixed["session"]))
+    assert "no finite maximum for 1 examinee." in words(visitor.get("test", test="perfect"))
+
+
 def test_each_dimension_has_its_own_scores(server, visitor):
     _, state = server.finish(server.begin("all round", "abilities"))
     shown = rows(visitor.get("session", session=state["session"]), "Scores")

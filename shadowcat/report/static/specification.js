@@ -133,7 +133,7 @@ function channelOf(side, column, axis, layers, room) {
     places.every((place) => Number.isInteger(place[side])),
   );
   if (whole) look.labelExpr = "datum.value % 1 ? '' : datum.label";
-  if (whole) look.tickMinStep = 1;
+  if (whole) Object.assign(look, { tickMinStep: 1, format: ",d" });
   if (axis.log) scale.type = "log";
   return { type: "quantitative", scale, axis: axis.hidden ? null : look };
 }

@@ -18,6 +18,7 @@ from shadowcat.service.store.database import Database
 from shadowcat.service.store.session_rows import SessionRow
 from shadowcat.service.versions import Version
 
+_STAND_IN = "The likelihood of its answers has no finite maximum, so the score is a stand-in."
 _SCORES = {
     "scale_score": "Scale score",
     "scale_se": "Its standard error",
@@ -102,7 +103,8 @@ def session_screen(catalogue: Catalogue, session_id: str) -> Screen:
     if session.unreached:
         parts.append(Chapter("Not reached, and counted as wrong", listing(session.unreached, 500)))
     parts = [linked(part, session.test) for part in parts]
-    page = Page(f"Session of {session.examinee}", facts, parts, verdict=_verdict(stored))
+    notes = [_STAND_IN] * ("unbounded" in json.loads(stored.row.estimate) and stored.has_score)
+    page = Page(f"Session of {session.examinee}", facts, parts, notes, verdict=_verdict(stored))
     return Screen(page, "session", {"session": session}, session.test)
 
 

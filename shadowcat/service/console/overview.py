@@ -19,7 +19,7 @@ from shadowcat.service.console.report import cap_notes
 from shadowcat.service.console.screen import Screen, linked, moment, times, url
 from shadowcat.service.messages import ItemCheck
 from shadowcat.service.store import item_checks, ledgers, totals, withdrawals
-from shadowcat.service.store.schema import sessions
+from shadowcat.service.store.schema import pools, sessions
 from shadowcat.service.store.session_rows import EXPIRED
 from shadowcat.service.versions import Withdrawals
 
@@ -36,9 +36,10 @@ def overview(catalogue: Catalogue, latencies: Sequence[float], watching: bool) -
         origins = withdrawals.by_origin(connection)
         exposure, notes = _exposure(catalogue, connection)
         running = under_way(connection)
+        has_calendar = connection.execute(select(pools).limit(1)).first() is not None
     warnings = dict.fromkeys(filter(None, map(catalogue.warning, origins)))
     notes = [*alarm_notes(checks), *warnings, *notes]
-    parts = [*alarms(checks), _tests(counts, checks, withdrawn), *exposure]
+    parts = [*alarms(checks), _tests(counts, checks, withdrawn, has_calendar), *exposure]
     timing, charts = latency(latencies)
     facts = session_facts(list(counts.values()))
     sitting = sum(each.reasons[OPEN] for each in counts.values())
@@ -52,6 +53,7 @@ def _tests(
     counts: Mapping[str, totals.SessionTotals],
     checks: Mapping[str, ItemCheck],
     withdrawn: Withdrawals,
+    has_calendar: bool,
 ) -> Chapter:
     if not counts:
         return Chapter("Tests", "There are none yet. Begin with Publish.")
@@ -69,9 +71,10 @@ def _tests(
         }
     )
     text = "A calendar's sessions count under its name, and its pools are on its page Calendar."
+    text *= has_calendar
     if table["alarms"].isna().any():
         text += " Where alarms is blank, the items have not been checked."
-    return linked(Chapter("Tests", text, table=table, whole=True))
+    return linked(Chapter("Tests", text.strip(), table=table, whole=True))
 
 
 def session_facts(counts: Sequence[totals.SessionTotals]) -> dict[str, str]:

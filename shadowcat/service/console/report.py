@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection
 
-from shadowcat.adaptive.scoring import OPEN
+from shadowcat.adaptive.scoring import COMPOSITE, OPEN
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
 from shadowcat.irt.reading import side_by_side
@@ -163,6 +163,8 @@ def notes_on(test: Activity) -> list[str]:
             + "."
         )
     notes += findings.result_notes(examinees)
+    if len(final := examinees[examinees["result"] == "final"]):
+        notes += findings.unbounded_notes({"unbounded_estimates": int(final["unbounded"].sum())})
     if repeated := len(_listing_any(test, "excluded_given")):
         notes.append(
             f"{counted(repeated, 'test')} needed an item that was to be avoided;"
@@ -215,8 +217,9 @@ def parts_on(test: Activity) -> list[Chapter]:
 
 def _volume(test: Activity) -> Chapter:
     examinees = test.examinees
-    shown = scales(examinees)
-    shown = ["_composite"] if "_composite" in shown else shown[:2]
+    # Versions may differ in their dimensions, and so some have a composite and some one score.
+    shown = [scale for scale in ("", COMPOSITE) if f"theta{scale}" in examinees]
+    shown = shown or scales(examinees)[:2]
     scores = [f"{name}{scale}" for scale in shown for name in ("theta", "se")]
     latest = examinees.sort_values("started", ascending=False).head(_LISTED)
     latest = latest[["examinee", "started", "reason", "complete", "result", "length", *scores]]
