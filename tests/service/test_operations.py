@@ -48,11 +48,11 @@ def test_an_export_has_the_simulators_columns_and_scores_alike(
 
 
 def test_the_cap_is_judged_on_all_of_a_versions_sessions(server):
-    publish(server, "whole", settings='[exposure]\nmethod = "restricted"')
-    server.call("PUT", "/v1/admin/tests/part/calendar", {"windows": [{"test": "whole"}]})
-    top = server.begin(test="whole")["item"]
+    publish(server, "all told", settings='[exposure]\nmethod = "restricted"')
+    server.call("PUT", "/v1/admin/tests/part/calendar", {"windows": [{"test": "all told"}]})
+    top = server.begin(test="all told")["item"]
     for _ in range(20):
-        server.answer(server.begin(test="whole", exclude=[top]))
+        server.answer(server.begin(test="all told", exclude=[top]))
     for _ in range(4):
         server.answer(server.begin(test="part"))
     items = table(server, "items", "part")
