@@ -1,3 +1,4 @@
+from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -45,7 +46,13 @@ def command(name: str, path: Path, window: str | None, time_zone: str, address: 
         calendar.put(database, name, windows, pools, by=COMMAND_LINE)
         warning = catalogue.warning(name)
     facts = {
-        f"{w.site or 'Any site'}, from {w.start or 'now'} until {w.end or 'replaced'}": w.test
+        f"{w.site or 'Any site'}, from {_local(w.start, zone) or 'now'}"
+        f" until {_local(w.end, zone) or 'replaced'}": w.test
         for w in windows
     }
-    common.show(f"The calendar of {name}", facts, [warning] if warning else [])
+    where = f", in {time_zone}" * any(w.start or w.end for w in windows)
+    common.show(f"The calendar of {name}{where}", facts, [warning] if warning else [])
+
+
+def _local(moment: datetime | None, zone: ZoneInfo) -> str | None:
+    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M}" if moment else None

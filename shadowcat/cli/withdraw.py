@@ -13,7 +13,8 @@ from shadowcat.errors import listing
 def command(test: str, items: tuple[str, ...], undo: bool, preview: bool, address: str) -> None:
     """Show items of a served test to nobody from now on, in sessions under way too.
 
-    It names any rules that can no longer be met. If one id is wrong, nothing changes.
+    A passage's id stands for all its items. It names any rules that can no longer be met. If one
+    id is wrong, nothing changes.
     """
     with stored.opened(address) as database:
         from shadowcat.service.catalogue import Catalogue

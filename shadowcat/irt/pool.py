@@ -81,6 +81,12 @@ class Pool:
         problems.raise_any()
         return np.array([self.position[name] for name in names], dtype=np.intp)
 
+    def items_of(self, passage: str) -> list[str]:
+        """The ids of a passage's items; none if the pool has no such passage."""
+        if passage not in self.passages.ids:
+            return []
+        return [self.ids[at] for at in self.passages.members[self.passages.ids.index(passage)]]
+
     def information(self, theta: float | Floats) -> Floats:
         """Each item's Fisher information at one ability or several, items last."""
         abilities = np.asarray(theta, dtype=float)

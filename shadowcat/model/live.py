@@ -75,12 +75,14 @@ class LiveModel(ResolvedModel):
         return Session(design, self.ledger, seed, prior, exclude, True, accommodations, form)
 
     def withdraw(self, item: str) -> tuple[str, ...]:
-        """Keep an item out of this model's sessions, running ones too, whatever the blueprint.
+        """Keep an item or a passage out of all sessions, running ones too, whatever the blueprint.
 
         Returns the names of the rules that a new test can no longer meet, under any accommodation.
         `withdrawal_notes` says more, such as which forms have a substitute and which are closed.
         """
-        self.ledger.withdrawn |= set(self.design.columns.of_items([str(item)]).tolist())
+        name = str(item)
+        items = [name] if name in self.pool.position else self.pool.items_of(name) or [name]
+        self.ledger.withdrawn |= set(self.design.columns.of_items(items).tolist())
         lost = self.design.source.lost_rules(self.ledger.withdrawn)
         with_filters = self.design.accommodations.lost_rules(self.ledger.withdrawn)
         return tuple(dict.fromkeys(chain(lost, *with_filters.values())))

@@ -177,12 +177,12 @@ class Catalogue:
         return Publication(**row._mapping, warning=self.warning_for([version]), notes=notes)
 
     def withdraw(self, test: str, items: Sequence[str], by: Actor) -> str | None:
-        """Keep items out of every version of a test, and of its calendar's pools.
+        """Keep items or passages out of every version of a test, and of its calendar's pools.
 
         Returns a warning if some rules can no longer be met.
         """
         in_use = self.in_use(test)
-        _require_items(test, in_use, items)
+        items = _known_items(test, in_use, items)
         with self.database.writing() as connection:
             for item in withdrawals.add(connection, test, items):
                 record(connection, LogEntry(by, "withdraw", f"Withdrew {item} from {test}.", test))
@@ -192,7 +192,7 @@ class Catalogue:
         """Undo withdrawals. Returns a warning if some rules still cannot be met."""
         in_use = self.in_use(test)
         with self.database.writing() as connection:
-            for item in dict.fromkeys(items):
+            for item in _to_restore(connection, test, in_use, items):
                 withdrawals.remove(connection, test, item)
                 record(connection, LogEntry(by, "restore", f"Restored {item} to {test}.", test))
         return self.warning_for(in_use)
@@ -200,8 +200,7 @@ class Catalogue:
     def preview(self, test: str, items: Sequence[str], undo: bool = False) -> str | None:
         """The warning that `withdraw`, or `restore`, would return. It changes nothing."""
         in_use = self.in_use(test)
-        if not undo:
-            _require_items(test, in_use, items)
+        items = _with_passages_opened(in_use, items) if undo else _known_items(test, in_use, items)
         with self.database.reading() as connection:
             withdrawn = withdrawals.if_changed(connection, test, items, undo)
         return _warning_of(in_use, withdrawn)
@@ -238,13 +237,36 @@ def _warning_of(affected: Sequence[Version], withdrawn: Withdrawals) -> str | No
     return " ".join(text for each in affected for text in each.warnings(withdrawn)) or None
 
 
-def _require_items(test: str, in_use: Sequence[Version], items: Sequence[str]) -> None:
+def _with_passages_opened(in_use: Sequence[Version], names: Sequence[str]) -> list[str]:
+    """A passage stands for its items in any version, unless an item has the same id."""
+    items = []
+    for name in names:
+        is_item = any(name in version.column_of for version in in_use)
+        members = [] if is_item else [i for each in in_use for i in each.model.pool.items_of(name)]
+        items += members or [name]
+    return list(dict.fromkeys(items))
+
+
+def _to_restore(
+    connection: Connection, test: str, in_use: Sequence[Version], names: Sequence[str]
+) -> list[str]:
+    """Of a passage, only the items that are withdrawn."""
+    withdrawn = withdrawals.in_force(connection).get(test, set())
+    items = []
+    for name in names:
+        items += [i for i in _with_passages_opened(in_use, [name]) if i in withdrawn] or [name]
+    return list(dict.fromkeys(items))
+
+
+def _known_items(test: str, in_use: Sequence[Version], names: Sequence[str]) -> list[str]:
     known = {item: None for version in in_use for item in version.column_of}
+    items = _with_passages_opened(in_use, names)
     for item in items:
         if item not in known:
             near = nearest(item, known)
             fix = f"write {near!r} if you meant that" if near else "check its id"
             raise Refusal(Code.NOT_FOUND, f"no pool of {test} has the item {item!r}", fix)
+    return items
 
 
 def _row(connection: Connection, version_id: int) -> Row[Any]:

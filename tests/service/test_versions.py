@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from shadowcat import Model
 from shadowcat.service.catalogue import Catalogue
 from shadowcat.service.store.changes import COMMAND_LINE
 from shadowcat.service.store.database import Database
@@ -115,6 +116,27 @@ def test_a_withdrawn_item_is_shown_no_more_on_any_server(database, serve, tmp_pa
     withdraw(other, "small", "no such item", 404)
 
 
+def test_a_passage_is_withdrawn_and_restored_whole(server, run):
+    items = pd.DataFrame({"id": list("ABCDEF"), "b": 0, "stid": ["P", "P", "Q", "Q", "A", "A"]})
+    model = Model(items, length=2)
+    publish(server, "passages", model.sources.files())
+
+    def change(*words, status=0):
+        run("withdraw", "passages", *words, "--database", server.database, status=status)
+        tests = server.call("GET", "/v1/admin/tests")
+        return "".join(next(test["withdrawn"] for test in tests if test["name"] == "passages"))
+
+    assert change("P", "R", status=2) == ""
+    assert change("Q") == "CD"
+    assert change("--undo", "C") == "D"
+    assert change("--undo", "Q") == ""
+    assert change("--undo", "Q", status=2) == ""
+    assert change("A") == "A"  # The item comes before the passage of that id.
+    model.withdraw("P")
+    model.withdraw("Q")
+    assert {model.start(seed).item for seed in range(6)} <= {"E", "F"}
+
+
 def test_a_calendar_picks_the_pool_by_time_and_site(server):
     for letter in "ABC":
         publish(server, f"pool-{letter}", ids=named(letter), settings=UNCAPPED)
@@ -192,7 +214,8 @@ def test_a_calendar_file_is_put_in_force(server, rotation, run):
         "window,site,pool,start,end\nwinter,,1,2001-01-01,2001-03-25\nsince,,2,2001-03-26 09:00,\n"
     )
     where = ("--database", server.database)
-    run("calendar", "filed", rotation, "--time-zone", "Europe/Paris", *where)
+    printed = run("calendar", "filed", rotation, "--time-zone", "Europe/Paris", *where)
+    assert "from 2001-01-01 00:00 until 2001-03-26 00:00" in printed
     tests = {test["name"]: test for test in server.call("GET", "/v1/admin/tests")}
     assert [(row["start"], row["end"], row["test"]) for row in tests["filed"]["calendar"]] == [
         ("2000-12-31T23:00:00Z", "2001-03-25T22:00:00Z", "pool-1"),
