@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from shadowcat.adaptive.settings import AdaptiveSettings
 from shadowcat.adaptive.stopping import OWN_ENDS, Stopping
 from shadowcat.arrays import Ints
 from shadowcat.blueprint.blueprint import Blueprint
+from shadowcat.errors import InputError, listing
 from shadowcat.irt.marks import NOT_REACHED
 from shadowcat.irt.priors import Prior
 from shadowcat.report.saving import Result
@@ -22,6 +23,8 @@ from shadowcat.simulation.people import People
 from shadowcat.simulation.tables import as_columns, examinee_table, outcome_row, precision
 from shadowcat.simulation.technical import reliability
 from shadowcat.simulation.workers import Progress
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +78,8 @@ def score(
         ending = _Ending(design.lengths[0], longest, design.stopping, design.forms)
     rows = []
     for row in range(len(people)):
-        own = ending._replace(form=people.forms[row]) if people.forms else ending
+        own = ending._replace(examinee=str(people.ids[row]))
+        own = own._replace(form=people.forms[row]) if people.forms else own
         rows.append(outcome_row(_outcome(scoring, own, people, row, named)))
         if progress:
             progress(row + 1, len(people))
@@ -91,17 +95,30 @@ class _Ending(NamedTuple):
     stopping: Stopping | None = None
     forms: FormsDesign | None = None
     form: str = ""
-    """The one that the table names for an examinee."""
+    """The one that the table names for the examinee."""
+    examinee: str = ""
 
     def is_reached(self, answers: Answered, prior: Prior | None, vouched: bool) -> bool:
         """Whether these make a whole test. If the table has `vouched` for that, length decides."""
         if self.forms:
-            return vouched or not self.forms.still_to_come(answers, prior, self.form)
+            rests = {} if vouched else self.forms.still_to_come(answers, prior, self.form)
+            return vouched or self.agreed({form: not rest for form, rest in rests.items()})
         if len(answers) < self.shortest:
             return False
         if vouched or self.stopping is None or len(answers) >= self.longest:
             return True
         return self.stopping.is_met_by(answers, prior)
+
+    def agreed(self, by_form: Mapping[str, _T]) -> _T:
+        """What holds for each of the forms that the answers fit."""
+        found, *others = by_form.values()
+        if any(other != found for other in others):
+            raise InputError(
+                f"the answers of {self.examinee} fit each of the forms {listing(by_form)},"
+                " which give different results",
+                "say which each examinee had, in a column form",
+            )
+        return found
 
 
 def _outcome(
@@ -127,7 +144,8 @@ def _outcome(
     # A table with reasons is one of sessions, which list all that they did not reach.
     if not (unreached and ending.is_reached(known, prior, vouched=bool(reason))):
         if ending.forms:
-            unreached += ending.forms.still_to_come(known, prior, ending.form)
+            rests = ending.forms.still_to_come(known, prior, ending.form)
+            unreached += ending.agreed({form: sorted(rest) for form, rest in rests.items()})
         else:
             unreached += _not_reached(scoring, known, prior, ending.longest, named)
     return scoring.outcome(answers, prior, False, unreached)

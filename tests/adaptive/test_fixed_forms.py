@@ -177,6 +177,20 @@ def test_score_takes_the_named_form_where_the_answers_fit_several(form):
     assert scored["theta"] == pytest.approx(session.estimate.theta)
 
 
+@pytest.mark.parametrize("incomplete", ["no-result", "wrong"])
+def test_score_asks_for_the_form_only_where_the_result_depends_on_it(incomplete):
+    forms = {1: [20, 21], 2: [20, 21, 0, 1], 3: [20, 21, 46, 47]}
+    model = of_forms(forms, blueprint=None, scoring={"incomplete": incomplete})
+    with pytest.raises(sc.InputError, match="of E7 fit each of the forms 1, 2, 3"):
+        model.score(pd.DataFrame([{"examinee": "E7", "I20": 1, "I21": 1}]))
+    quitter = pd.DataFrame([{"I20": 1}])
+    if incomplete == "wrong":
+        with pytest.raises(sc.InputError, match="in a column form"):
+            model.score(quitter)
+    else:
+        assert model.score(quitter).examinees["result"].item() == "none"
+
+
 def test_score_routes_by_the_answer_to_a_substitute():
     model = of_panels(scoring={"incomplete": "wrong"})
     model.withdraw("I22")

@@ -149,15 +149,20 @@ class FormsDesign:
             total += float(self.blueprint.pool.bank.take(unknown).expected_scores(theta).sum())
         return fork.module_for(total)
 
-    def still_to_come(self, answers: Answered, prior: Prior | None, named: str) -> list[int]:
-        """The rest of the form that these answers fit best, if all of that is answered wrongly.
+    def still_to_come(
+        self, answers: Answered, prior: Prior | None, named: str
+    ) -> dict[str, list[int]]:
+        """The rest of each form that these answers fit best, if all of that is answered wrongly.
 
-        Of forms that fit equally, as within common items, it is the one `named`, or the shortest.
+        Several fit equally within their common items, unless one of them is `named`.
         """
         answered = dict(answers)
         fit = self._holds[:, list(answered)].sum(axis=1)
-        best = (self.forms[at] for at in np.flatnonzero(fit == fit.max()))
-        form = min(best, key=lambda each: (name_key(each.name) != name_key(named), len(each.items)))
+        best = [self.forms[at] for at in np.flatnonzero(fit == fit.max())]
+        best = [form for form in best if name_key(form.name) == name_key(named)] or best
+        return {form.name: self._rest_of(form, answered, prior) for form in best}
+
+    def _rest_of(self, form: Form, answered: dict[int, int], prior: Prior | None) -> list[int]:
         route = START
         while fork := form.forks.get(route):
             seen = [len(answered.keys() & form.modules[at].items) for at in fork.modules]
