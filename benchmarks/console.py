@@ -25,7 +25,7 @@ from tests.support.served import withdraw
 
 SAT = 20
 OPEN = 200
-REPEATS = 9
+REPEATS = 31
 _COPIES = """
     WITH RECURSIVE copies(n) AS (
         SELECT CAST(:first AS INTEGER) UNION ALL SELECT n + 1 FROM copies WHERE n < :last
@@ -83,12 +83,9 @@ def pages(state, item, sitting):
 
 
 def milliseconds(visitor, address):
-    times = []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
-        visitor.http.get(address, auth=("", KEY)).raise_for_status()
-        times.append(1000 * (time.perf_counter() - began))
-    return statistics.median(times)
+    began = time.perf_counter()
+    visitor.http.get(address, auth=("", KEY)).raise_for_status()
+    return 1000 * (time.perf_counter() - began)
 
 
 def served(stack, folder, address, stored):
@@ -121,7 +118,11 @@ def main():
         print(f"{'Median ms, with sessions':26}{sizes[0]:>9,}{sizes[1]:>9,}")
         # The two take turns, so that other work on the machine falls on both alike.
         for name in servers[0][1]:
-            few, many = (milliseconds(visitor, asked[name]) for visitor, asked in servers)
+            pairs = [
+                [milliseconds(visitor, asked[name]) for visitor, asked in servers]
+                for _ in range(REPEATS)
+            ]
+            few, many = map(statistics.median, zip(*pairs, strict=True))
             print(f"{name:26}{few:9.1f}{many:9.1f}", flush=True)
 
 

@@ -69,8 +69,8 @@ class Page:
     verdict: Verdict | None = None
 
 
-def first_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+def first_rows(table: pd.DataFrame, most: int | None = None) -> tuple[pd.DataFrame, str]:
     """As many rows as a page has room for, and a sentence that says so if those are not all."""
-    kept = table.head(_MOST_CELLS // len(table.columns))
+    kept = table.head(most or _MOST_CELLS // len(table.columns))
     text = f" This page holds the first {len(kept):,} of {len(table):,} rows."
     return kept, text if len(kept) < len(table) else ""

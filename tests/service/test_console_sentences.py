@@ -1,10 +1,14 @@
 """That what the console says is true of the settings and the data."""
 
 import io
+from contextlib import closing
 
 import pandas as pd
 import pytest
 
+from shadowcat.service.catalogue import Catalogue
+from shadowcat.service.results import reading_results
+from shadowcat.service.store.database import Database
 from tests.support.console import raise_alarm, rows, signed_in, words
 from tests.support.paths import MODELS
 from tests.support.processes import Server
@@ -84,6 +88,20 @@ def test_a_stand_in_is_not_passed_off_as_an_estimate(server, visitor):
     assert "stand-in" in words(visitor.get("session", session=state["session"]))
     assert "stand-in" not in words(visitor.get("session", session=mixed["session"]))
     assert "no finite maximum for 1 examinee." in words(visitor.get("test", test="perfect"))
+
+
+def test_an_export_lists_only_so_many_sessions_and_says_so(server, monkeypatch):
+    monkeypatch.setattr("shadowcat.service.console.report._MOST_ROWS", 2)
+    publish(server, "essays")
+    for _ in range(3):
+        server.answer(server.begin(test="essays"), "pending")
+    with (
+        closing(Database(server.database)) as database,
+        reading_results(Catalogue(database), "essays") as results,
+    ):
+        waiting = results.page().parts[0]
+    assert (waiting.title, len(waiting.table)) == ("Pending scores", 2)
+    assert waiting.text.endswith("This page holds the first 2 of 3 rows.")
 
 
 def test_each_dimension_has_its_own_scores(server, visitor):

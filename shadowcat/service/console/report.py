@@ -24,6 +24,8 @@ from shadowcat.simulation.scores_report import precision_part, reported_parts
 from shadowcat.simulation.tables import precision, scales
 
 _LISTED = 10
+_MOST_ROWS = 10_000
+"""Of a table with a row for each of some sessions, which may be all of them."""
 _PERIODS = {"min": "minute", "h": "hour", "D": "day"}
 
 
@@ -122,12 +124,12 @@ def _failures(result: Results) -> list[Chapter]:
         tables["Scores that differ"] = examinees.loc[~examinees["matches"], [*names, *scores]]
         items = result.items[["item", "pool", "version", "count"]]
         tables["Exposure counts that differ"] = items[~result.items["matches"]]
-    return [
-        Chapter(title, more.strip(), table=rows)
-        for title, table in tables.items()
-        for rows, more in [first_rows(table)]
-        if len(rows)
-    ]
+    return [_first_rows(title, "", table) for title, table in tables.items() if len(table)]
+
+
+def _first_rows(title: str, text: str, table: pd.DataFrame) -> Chapter:
+    rows, more = first_rows(table, _MOST_ROWS)
+    return Chapter(title, (text + more).strip(), table=rows)
 
 
 def cap_notes(connection: Connection, version: Version) -> list[str]:
@@ -195,13 +197,13 @@ def parts_on(test: Activity) -> list[Chapter]:
     parts = []
     if len(waiting := _listing_any(test, "unrated")):
         text = "Each has no final result until these items have their scores."
-        parts.append(Chapter("Pending scores", text, table=waiting))
+        parts.append(_first_rows("Pending scores", text, waiting))
     if len(test.examinees):
         parts += [_volume(test), *_exposure(test), *_precision(test.examinees)]
         parts += reported_parts(test.examinees)
     if len(repeated := _listing_any(test, "excluded_given")):
         text = "They were seen before or named in exclude, and the blueprint needed them."
-        parts.append(Chapter("Excluded items that were given", text, table=repeated))
+        parts.append(_first_rows("Excluded items that were given", text, repeated))
     if len(test.field_items):
         text = "How often each has been shown. Their answers are in steps.csv, for calibration."
         parts.append(Chapter("Field-test items", text, table=test.field_items))
@@ -211,7 +213,7 @@ def parts_on(test: Activity) -> list[Chapter]:
     if len(missing := _missing(test)):
         text = "They needed a withdrawn item. That costs them neither length nor result."
         table = missing[["examinee", "session", "reason", "missed_rules"]]
-        parts.append(Chapter("Tests that miss a rule", text, table=table))
+        parts.append(_first_rows("Tests that miss a rule", text, table))
     return parts
 
 
