@@ -21,7 +21,7 @@ from shadowcat.monitoring.score_changes import (
     logits_per_unit,
     score_change,
 )
-from shadowcat.monitoring.sequential import Change, alarm_level, in_blocks, stakes
+from shadowcat.monitoring.sequential import ChangePoint, alarm_level, in_blocks, stakes
 from shadowcat.monitoring.settings import MonitoringSettings
 
 _FROM_THE_START = 0.2
@@ -40,7 +40,7 @@ class Finding(NamedTuple):
     """Its logarithm."""
     answers: Ints
     """Positions in the log of those that were tested."""
-    change: Change | None = None
+    change: ChangePoint | None = None
     size: float = np.nan
     """The displacement since the change or between groups, or else the ratio of the times."""
 
@@ -149,7 +149,7 @@ class ItemTests:
         return finding._replace(size=shift, flag=MISFIT if finding.flag == MISFIT else direction)
 
 
-def _shift_during(item: ItemAnswers, change: Change) -> float:
+def _shift_during(item: ItemAnswers, change: ChangePoint) -> float:
     parts = np.full(len(item.scores), -1)
     parts[change.start : change.end] = 0
     return float(item.displacements(parts, 1).shift.item())

@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 from shadowcat.arrays import Bools, Floats
 from shadowcat.monitoring.abilities import ItemAnswers
-from shadowcat.monitoring.sequential import BLOCK, Change, find_change, in_blocks, log_total
+from shadowcat.monitoring.sequential import BLOCK, ChangePoint, find_change, in_blocks, log_total
 
 EASIER, HARDER, MISFIT = "easier", "harder", "misfit"
 _BASELINES = np.linspace(-4, 4, 15)
@@ -66,7 +66,7 @@ def calibration_error(logits: Floats, errors: Floats, most: float) -> float:
 
 def score_change(
     item: ItemAnswers, error: float, staked: Floats, erratic: Bools, ordered: bool
-) -> Change:
+) -> ChangePoint:
     """`error` is the pool's calibration error, and `staked` the stake of each block.
 
     An `erratic` examinee may have known the item, but says nothing else against it.

@@ -23,7 +23,7 @@ _ENDED = np.log(100)
 """A change that later answers no longer bear out needs so much more evidence."""
 
 
-class Change(NamedTuple):
+class ChangePoint(NamedTuple):
     """In one item's series. The positions count its answers."""
 
     evidence: float
@@ -54,7 +54,7 @@ def in_blocks(values: Floats) -> Floats:
 
 def find_change(
     ratios: Floats, baselines: Floats, staked: Floats, count: int, ordered: bool = True
-) -> Change:
+) -> ChangePoint:
     """In a series of `count` answers, which may have run at any of several baselines before.
 
     `ratios` is blocks × alternatives × baselines: the log likelihood ratio of each alternative to
@@ -73,7 +73,7 @@ def find_change(
     median = int(np.searchsorted(chances.sum(axis=1).cumsum(), 0.5))
     end = min((peak + 1) * BLOCK, count)
     likeliest = int(chances.sum(axis=0).argmax())
-    return Change(float(discounted[peak]), likeliest, median * BLOCK, end, path)
+    return ChangePoint(float(discounted[peak]), likeliest, median * BLOCK, end, path)
 
 
 def log_total(logarithms: Floats) -> Floats:

@@ -10,7 +10,7 @@ from scipy.stats import median_abs_deviation
 
 from shadowcat.arrays import Floats, Ints
 from shadowcat.monitoring.pool_log import PoolLog
-from shadowcat.monitoring.sequential import Change, find_change, in_blocks
+from shadowcat.monitoring.sequential import ChangePoint, find_change, in_blocks
 
 QUICKER = "quicker"
 SHARE = 0.1
@@ -58,7 +58,7 @@ def _means(owners: Ints, values: Floats, count: int) -> Floats:
     return np.bincount(owners, values, count) / np.maximum(np.bincount(owners, None, count), 1)
 
 
-def time_change(residuals: Floats, staked: Floats) -> Change:
+def time_change(residuals: Floats, staked: Floats) -> ChangePoint:
     """Each residual's rank among those so far is uniform while nothing changes, whatever the
     distribution of the times. `staked` is the stake of each block.
     """
@@ -77,10 +77,10 @@ def time_change(residuals: Floats, staked: Floats) -> Change:
     return change
 
 
-def _usual(residuals: Floats, change: Change) -> float:
+def _usual(residuals: Floats, change: ChangePoint) -> float:
     return float(residuals[: max(change.start, 1)].mean())
 
 
-def time_ratio(residuals: Floats, change: Change) -> float:
+def time_ratio(residuals: Floats, change: ChangePoint) -> float:
     """The typical time since the change, as a share of that before it."""
     return float(np.exp(residuals[change.start : change.end].mean() - _usual(residuals, change)))
