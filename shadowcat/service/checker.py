@@ -9,7 +9,6 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 
 import shadowcat
-from shadowcat.service.refusals import Unavailable
 from shadowcat.service.store import item_checks
 from shadowcat.service.store.database import Database, log
 
@@ -35,7 +34,7 @@ class Checker:
                 await asyncio.sleep(wait)
                 try:
                     await asyncio.to_thread(self._check)
-                except (OSError, ValueError, Unavailable) as error:
+                except Exception as error:  # whatever it is, it must not end the checks for good
                     log.error("The check of the items failed, and will be tried again: %s", error)
                 wait = self._seconds
         finally:

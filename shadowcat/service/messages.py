@@ -244,6 +244,9 @@ class ItemCheck(BaseModel):
     answers: int = 0
     alarms: list[ItemAlarm] = Field([], description="The strongest first.")
     problem: str | None = Field(None, description="Why the test could not be checked.")
+    succeeded: datetime | None = Field(
+        None, description="The last check without a problem. The counts and alarms are from it."
+    )
 
     def live_alarms(self) -> list[ItemAlarm]:
         """Those of items that can still be given."""

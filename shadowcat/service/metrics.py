@@ -24,9 +24,9 @@ def _check_gauges(checks: Mapping[str, ItemCheck]) -> Iterator[Metric]:
     meaning = "When the test's items were last checked."
     times = GaugeMetricFamily("shadowcat_item_check_timestamp_seconds", meaning, labels=["test"])
     for test, check in checks.items():
-        if check.checked and not check.problem:
+        if check.succeeded:
             alarms.add_metric([test], len(check.live_items()))
-            times.add_metric([test], check.checked.timestamp())
+            times.add_metric([test], check.succeeded.timestamp())
     yield from (alarms, times)
 
 

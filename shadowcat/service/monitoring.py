@@ -75,7 +75,7 @@ def _monitored(
 def check_items(database: Database, rest: float = 0) -> Iterator[tuple[str, str, str]]:
     """What `item_checks.store` takes, for each test that no server has checked in `rest` seconds.
 
-    One in which nothing has happened keeps its outcome.
+    One in which nothing has happened keeps its outcome, unless that was a failure.
     """
     activity = select(sessions.c.test, func.count(), func.sum(sessions.c.revision))
     with database.reading() as connection:
@@ -87,11 +87,10 @@ def check_items(database: Database, rest: float = 0) -> Iterator[tuple[str, str,
         last = earlier.get(test)
         if last and 0 <= time.time() - last.checked < rest:
             continue
-        yield (
-            test,
-            mark,
-            last.outcome if last and last.activity == mark else _outcome(database, test),
-        )
+        if last and last.activity == mark and not json.loads(last.outcome).get("problem"):
+            yield test, mark, last.outcome
+        else:
+            yield test, mark, _outcome(database, test)
 
 
 def _outcome(database: Database, test: str) -> str:

@@ -1,6 +1,5 @@
 """What the latest check of each test's items found."""
 
-import time
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
@@ -26,16 +25,23 @@ def latest(connection: Connection) -> dict[str, ItemCheck]:
 
 
 def store(database: Database, test: str, activity: str, outcome: str) -> None:
-    """`outcome` is an `ItemCheck` as JSON. New alarms are logged."""
-    values = {"test": test, "checked": time.time(), "activity": activity, "outcome": outcome}
+    """`outcome` is an `ItemCheck` as JSON. New alarms are logged, and a failure ends none."""
+    now = datetime.now(UTC)
+    check = ItemCheck.model_validate_json(outcome)
+    values = {"test": test, "checked": now.timestamp(), "activity": activity}
     with database.writing() as connection:
-        before = connection.scalar(select(item_checks.c.outcome).where(item_checks.c.test == test))
+        stored = connection.scalar(select(item_checks.c.outcome).where(item_checks.c.test == test))
+        before = ItemCheck.model_validate_json(stored or "{}")
+        if check.problem:
+            check = before.model_copy(update={"problem": check.problem})
+        else:
+            check.succeeded = now
+        values["outcome"] = check.model_dump_json()
         connection.execute(item_checks.delete().filter_by(test=test))
         connection.execute(item_checks.insert(), values)
-    if new := _flagged(outcome) - _flagged(before or "{}"):
+    if new := _flagged(check) - _flagged(before):
         log.warning("%s has new alarms: %s. See shadowcat monitor.", test, listing(sorted(new)))
 
 
-def _flagged(outcome: str) -> set[str]:
-    alarms = ItemCheck.model_validate_json(outcome).alarms
-    return {f"{alarm.item} ({alarm.flag})" for alarm in alarms}
+def _flagged(check: ItemCheck) -> set[str]:
+    return {f"{alarm.item} ({alarm.flag})" for alarm in check.alarms}
