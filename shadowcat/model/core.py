@@ -168,14 +168,13 @@ class Model(LiveModel):
         progress: Progress | None = None,
     ) -> Scores:
         """Score answered tests by the final method."""
-        from shadowcat.simulation.scores import score
+        from shadowcat.simulation.scores import needs_design, score
 
         if (answered := self._read_responses(responses)) is None:
             raise InputError("there are no responses to score", "give a table, or its path")
         people = self._read_people(examinees, answered)
         blueprint = self.blueprint
-        has_range = blueprint.has_length and blueprint.lengths[0] < blueprint.lengths[1]
-        design = self.design if has_range or self.settings.delivery.is_fixed else None
+        design = self.design if needs_design(blueprint, self.settings) else None
         return score(self.name, blueprint, self.settings, design, people, answered.named, progress)
 
     def check(self) -> Check:

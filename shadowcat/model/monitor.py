@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from shadowcat.adaptive.design import Design
 from shadowcat.adaptive.scoring import Scoring
@@ -14,6 +15,7 @@ from shadowcat.monitoring.inputs import read_answers, simulated_answers
 from shadowcat.monitoring.monitor import monitor
 from shadowcat.monitoring.pool_log import PoolLog, joined, require_one_dimension
 from shadowcat.monitoring.result import Monitoring
+from shadowcat.simulation.scores import Ending, needs_design
 
 
 def scoring_of(model: ResolvedModel) -> Scoring:
@@ -32,7 +34,13 @@ def monitor_table(
     ordered: bool,
 ) -> Monitoring:
     notes: list[str] = []
-    pool = scoring_of(model), model.regression, model.field_ids
+
+    @cache
+    def ending() -> Ending:
+        is_needed = needs_design(model.blueprint, model.settings)
+        return Ending.of(model.blueprint, design() if is_needed else None)
+
+    pool = scoring_of(model), ending, model.regression, model.field_ids
     read, in_order = read_answers(*pool, answers, examinees, group, notes)
     log = joined([read])
     return monitor_log(model, design, model.name, log, notes, reference, ordered and in_order)

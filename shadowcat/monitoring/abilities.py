@@ -6,13 +6,15 @@ stretch of time, each group and each version.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
-from shadowcat.arrays import Floats, Ints
+from shadowcat.arrays import Bools, Floats, Ints
 from shadowcat.irt.bank import Bank
 from shadowcat.irt.displacement import Displacement, displacements
 from shadowcat.irt.node_counts import expected_counts, indicators, log_curves, node_posteriors
@@ -22,6 +24,9 @@ STRETCH = 200
 """So many examinees in a row share a population."""
 _BORROWED = 5
 """Each population is drawn toward the wider one as if by so many examinees."""
+_MOST_STRETCHES = 30
+_LARGE_RISE = 0.5
+"""In deviations of the prior."""
 _CYCLES = 8
 _NODES = (81, 301)
 
@@ -81,12 +86,16 @@ class Abilities:
         origins = -np.array([0.0] * len(bank) + [each.shift for each in shifted.values()])
         bank = bank.take([*range(len(bank)), *shifted]).rescaled(origins[:, None], np.eye(1))
         self.curves = log_curves(bank, nodes)
-        self._answers = indicators(log.matrix(self._columns, len(bank)), len(self.curves))
+        self._answers = self._indicators(log.telling)
         log_prior = _stated_priors(log, nodes)
         if estimated:
             self._fit_population(log_prior)
         self.weights = self._posteriors(log_prior)
         """Examinees × nodes."""
+
+    def _indicators(self, kept: Bools) -> sparse.csr_array:
+        scores = self.log.matrix(kept, self._columns, self.curves.shape[1])
+        return indicators(scores, len(self.curves))
 
     def _posteriors(self, log_prior: Floats) -> Floats:
         return node_posteriors(self._answers, self.curves, log_prior).weights
@@ -97,7 +106,7 @@ class Abilities:
         count = len(people)
         stated = softmax(log_prior, axis=1).mean(axis=0)
         factors = [np.arange(count) * max(count // STRETCH, 1) // count]
-        for name in people.columns.intersection(["group", "version"]):
+        for name in people.columns.intersection(["group", "version", "published"]):
             factors.append(people[name].factorize(use_na_sentinel=False)[0])
         members = [sparse.csr_array((np.ones(count), (f, np.arange(count)))) for f in factors]
         members = [each for each in members if each.shape[0] > 1]
@@ -127,9 +136,28 @@ class Abilities:
     def means(self) -> Floats:
         return self.weights @ self.nodes
 
+    @cached_property
+    def trend(self) -> pd.DataFrame:
+        """The mean ability and its error in each stretch of tests."""
+        tested = np.unique(self.log.person[self.log.telling])
+        table = pd.DataFrame({"test": tested + 1, "ability": self.means[tested]})
+        count = int(np.clip(len(tested) // STRETCH, 1, _MOST_STRETCHES))
+        stretches = table.groupby(np.arange(len(table)) * count // len(table))
+        return stretches.mean().round({"test": 0}).assign(se=stretches["ability"].sem())
+
+    @property
+    def large_rise(self) -> float:
+        """Of the mean ability from the first stretch to the last, or 0 if there is none."""
+        trend = self.trend
+        rise = float(trend["ability"].iloc[-1] - trend["ability"].iloc[0])
+        deviation = self.log.scorings[-1].scorer.prior.deviations.item()
+        return rise if rise > max(_LARGE_RISE * deviation, 5 * trend["se"].max()) else 0.0
+
     def likeliest(self) -> Floats:
-        """The node at which each examinee's answers are likeliest."""
-        peaks: Ints = self._posteriors(np.zeros(len(self.nodes))).argmax(axis=1)
+        """The node at which each examinee's answers are likeliest, remembered ones too."""
+        answers = self._indicators(np.ones(len(self._columns), bool))
+        flat = np.zeros(len(self.nodes))
+        peaks: Ints = node_posteriors(answers, self.curves, flat).weights.argmax(axis=1)
         return self.nodes[peaks]
 
 

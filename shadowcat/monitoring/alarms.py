@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from shadowcat.monitoring.settings import MonitoringSettings
 
 _FROM_THE_START = 0.2
 """The share of the stakes that is on items having been off their curves all along."""
-_MOST_REPEATS = 4
+_MOST_REPEATS = 6
 _SETTLED = 0.05
 """A shift that changes by less than this share of itself needs no further repeat."""
 
@@ -70,27 +71,21 @@ class ItemTests:
         return self.abilities.log
 
     @cached_property
-    def columns(self) -> list[int]:
-        """Those that are judged, and have answers."""
-        return [column for column in self.log.latest.tolist() if len(self.log.by_item[column])]
-
-    @cached_property
     def displacements(self) -> Floats:
         """The shift and its error × columns, over all the answers; NaN where there are none."""
-        log, abilities = self.log, self.abilities
-        scores = log.matrix()
-        scores.data[~log.first_sight] = 0
-        scores.eliminate_zeros()
+        log = self.log
+        abilities = self.abilities
+        scores = log.matrix(log.telling)
         found = np.array(displacements(log.bank, scores, abilities.nodes, abilities.weights)[:2])
         for column in abilities.shifted:
             item = abilities.of_item(column)
             found[:, [column]] = item.displacements(np.zeros(len(item.scores), int), 1)[:2]
-        return np.where(np.isin(np.arange(len(log.bank)), self.columns), found, np.nan)
+        return np.where(np.isin(np.arange(len(log.bank)), log.answered), found, np.nan)
 
     @cached_property
     def error(self) -> float:
         """The pool's calibration error, in logits."""
-        logits, errors = (self.displacements * self.log.bank.steepness)[:, self.columns]
+        logits, errors = (self.displacements * self.log.bank.steepness)[:, self.log.answered]
         return calibration_error(logits, errors, self.settings.min_shift / 2)
 
     @cached_property
@@ -119,7 +114,7 @@ class ItemTests:
 
     @cached_property
     def _judged(self) -> tuple[list[Finding], float]:
-        findings = [*map(self._of_scores, self.columns), *self.timed, *self._of_groups()]
+        findings = [*map(self._of_scores, self.log.answered), *self.timed, *self._of_groups()]
         findings, _ = self._strongest(findings)
         sized = [self._sized(each) if each.is_about_scores else each for each in findings]
         return self._strongest([each for each in sized if each])
@@ -145,8 +140,10 @@ class ItemTests:
         logits = shift * logits_per_unit(item)
         if abs(logits) < self.settings.min_shift:
             return finding._replace(size=shift) if finding.flag == MISFIT else None
-        direction = EASIER if logits < 0 else HARDER
-        return finding._replace(size=shift, flag=MISFIT if finding.flag == MISFIT else direction)
+        # A curve that fitted at first, and has become both flatter and easier, has leaked.
+        if finding.flag == MISFIT and (logits > 0 or not finding.change.start):
+            return finding._replace(size=shift)
+        return finding._replace(size=shift, flag=EASIER if logits < 0 else HARDER)
 
 
 def _shift_during(item: ItemAnswers, change: ChangePoint) -> float:
@@ -158,13 +155,15 @@ def _shift_during(item: ItemAnswers, change: ChangePoint) -> float:
 def quicker_items(log: PoolLog, residuals: Floats) -> list[Finding]:
     """The tests of those whose times have fallen by enough to matter."""
     findings = []
-    for column in log.latest.tolist():
+    for column in log.answered:
         answers = log.by_item[column]
         answers = answers[~np.isnan(residuals[answers])]
         if len(answers):
             own = residuals[answers]
             change = times.time_change(own, in_blocks(stakes(log.earlier + answers)))
-            ratio = times.time_ratio(own, change)
+            # Residuals also fall where other items have become slower, so the clock must agree.
+            clock = np.log(log.seconds[answers])
+            ratio = max(times.time_ratio(own, change), times.time_ratio(clock, change))
             findings.append(Finding(column, times.QUICKER, change.evidence, answers, change, ratio))
     return [each for each in findings if each.size <= times.LARGEST_RATIO]
 
@@ -173,13 +172,18 @@ def purified(tests: ItemTests) -> ItemTests:
     """The tests again, with abilities that allow for the items which they flagged.
 
     A leaked item raises abilities, and so makes sound items look harder. To allow for those too
-    would keep them so, and therefore only the direction with more evidence is allowed for.
+    would keep them so, and therefore only the direction with more evidence is allowed for. A
+    leak of most items passes for a rise in ability, so after such a rise the easier ones are.
     """
+    has_risen = tests.ordered and tests.abilities.large_rise > 0
     estimated = tests.settings.population == "estimated"
     for _ in range(_MOST_REPEATS):
         flagged = [each for each in tests.alarms if each.is_about_scores]
-        easier = sum(each.evidence * (1 if each.flag == EASIER else -1) for each in flagged) > 0
-        moved = [each for each in flagged if (each.flag == EASIER) == easier]
+        # Not by the flag: an item that many know may have been taken for a flat one.
+        signs = np.sign([each.size * tests.log.bank.slopes[each.column, 0] for each in flagged])
+        direction = np.sign(signs @ [each.evidence for each in flagged])
+        direction = -1 if has_risen and -1 in signs else direction
+        moved = list(compress(flagged, signs == direction))
         before = tests.abilities.shifted
         if before.keys() == {each.column for each in moved} and (
             len(moved) == len(flagged)

@@ -21,7 +21,9 @@ def earlier_history(table: Table, pool: Pool, log: PoolLog, notes: list[str]) ->
     """
     exposures, retired = read_history(table, pool, notes)
     history = pd.DataFrame({"exposures": exposures, "retired": retired}, pool.ids)
-    if "SHOWN" in table and set(table.text("SERIES")) == {series_name(log)}:
+    is_same = np.array(table.text("SERIES")) == series_name(log)
+    if "SHOWN" in table and is_same.any():
+        table = table.take(np.flatnonzero(is_same).tolist())
         problems = Problems()
         shown = table.numbers_within("SHOWN", 0, np.inf, problems, required=True)
         problems.raise_any()
@@ -32,10 +34,13 @@ def earlier_history(table: Table, pool: Pool, log: PoolLog, notes: list[str]) ->
 
 def series_name(log: PoolLog) -> str:
     """A series of answers is known by its first test."""
-    first = log.people.iloc[0]
+    people = log.people
+    earliest = people[people["time"] == people["time"].min()] if "time" in people else people
+    at = int(earliest["row"].idxmin())
+    first = people.iloc[at]
     marks = [first["examinee"], first.get("session")]
     if "session" not in first or "time" not in first:
-        own = slice(*log.starts[:2])
+        own = slice(*log.starts[at : at + 2])
         pairs = zip(log.item[own].tolist(), log.score[own].tolist(), strict=True)
         marks += sorted((log.ids[column], score) for column, score in pairs)
     return "s" + hashlib.sha256(repr(marks).encode()).hexdigest()[:10]

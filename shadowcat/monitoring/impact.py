@@ -1,4 +1,4 @@
-"""How the scores of finished tests would change without the flagged items' answers."""
+"""How the final results would change without the flagged items' answers."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -23,8 +23,12 @@ class Rescoring:
     def __init__(self, log: PoolLog) -> None:
         self._log = log
         self._people = log.people.to_dict("records")
-        self._finished = log.people["finished"].to_numpy(bool)
+        self._unreached = cache(self._find_unreached)
         self._as_given = cache(lambda person: self._score(person, None))
+
+    def _find_unreached(self, person: int) -> Sequence[int] | None:
+        about = self._people[person]
+        return self._log.unreached[about["version"]](about["row"])
 
     def _score(self, person: int, dropped: Bools | None) -> tuple[Any, ...]:
         log = self._log
@@ -32,11 +36,13 @@ class Rescoring:
         scoring = log.scorings[about["version"]]
         answers = np.arange(*log.starts[person : person + 2])
         answers = answers if dropped is None else answers[~dropped[answers]]
-        if not len(answers):
-            return np.nan, None, None
         items = [scoring.pool.position[log.ids[column]] for column in log.item[answers].tolist()]
+        scores = dict(zip(items, log.score[answers].tolist(), strict=True))
+        scores |= dict.fromkeys(self._unreached(person) or (), 0)
+        if not scores:
+            return np.nan, None, None
         prior = None if pd.isna(about.get("prior")) else about["prior"]
-        estimate = scoring.scorer.score(items, log.score[answers].tolist(), prior)
+        estimate = scoring.scorer.score(list(scores), list(scores.values()), prior)
         theta = estimate.vector.item()
         measure = scoring.scaled.get("")
         level = measure.scale.report(theta, 0).level if measure else None
@@ -57,11 +63,11 @@ class Rescoring:
         return table.assign(score_changes=~stays.astype(bool), level_changes=differs)
 
     def _affected(self, answers: Ints) -> Ints:
-        people: Ints = np.unique(self._log.person[answers])
-        return people.compress(self._finished[people])
+        people = np.unique(self._log.person[answers]).tolist()
+        return np.array([at for at in people if self._unreached(at) is not None], int)
 
     def without_all(self, answers: Sequence[Ints]) -> pd.DataFrame:
-        """A row for each test that has any of these answers, indexed by its person."""
+        """A row for each final result that has any of these answers, indexed by its person."""
         every = np.concatenate([np.zeros(0, int), *answers])
         return self._changes(self._affected(every), every)
 

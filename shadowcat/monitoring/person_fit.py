@@ -96,7 +96,7 @@ def may_be_adaptive(abilities: Abilities) -> bool:
     """False if there are enough tests to see that their difficulty does not follow ability."""
     log = abilities.log
     lengths = np.diff(log.starts)
-    tested = lengths > 0
+    tested = (lengths > 0) & (np.bincount(log.person, log.repeated, len(lengths)) == 0)
     if tested.sum() < _FEWEST_TO_TELL:
         return True
     at_mean = log.bank.expected_scores(abilities.means.mean(keepdims=True)) / log.bank.top_scores

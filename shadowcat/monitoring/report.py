@@ -19,8 +19,7 @@ _MOST_DRAWN = 40
 _FEWEST_DRAWN = 25
 _ENOUGH_ANSWERS = 100
 """With fewer, only a gross change in an item can be found."""
-_LARGE_RISE = 0.5
-"""In deviations of the prior."""
+_MANY_RETAKEN = 0.25
 _ADVICE = {
     EASIER: "Easier, as if known beforehand: {}.",
     QUICKER: "Answered more quickly than before, as if known beforehand: {}.",
@@ -38,6 +37,9 @@ def page(result: Monitoring) -> Page:
         "Items flagged": f"{len(result.flagged):,} of {summary['items_answered']:,}",
         "Examinees flagged": f"{summary['flagged_examinees']:,}",
     }
+    facts["Order"] = "by time" if "time" in result.log.people else "that of the rows"
+    if not result.tests.ordered:
+        facts["Order"] = "not known"
     if result.flagged:
         facts["Scores that would change"] = f"{summary['scores_changed']:,}"
     if "level" in result.changes:
@@ -98,6 +100,16 @@ def _notes(result: Monitoring) -> list[str]:
         notes.append(f"To stop them in the service, run: {command}")
     if result.flagged:
         notes.append("To plan without them, name this run's items.csv in rotation.history.")
+    if result.without_result:
+        notes.append(
+            "Not among the scores that would change, for want of a final result:"
+            f" {counted(result.without_result, 'test')} with an answer in doubt."
+        )
+    if result.recalibrated:
+        notes.append(
+            f"Flagged under earlier parameters, and changed since: {listing(result.recalibrated)}."
+            " For the scores that they affected, monitor --until a time before that version."
+        )
     return [*notes, *_warnings(result), *result.notes]
 
 
@@ -109,16 +121,17 @@ def _warnings(result: Monitoring) -> Iterator[str]:
             f"Most items have fewer than {_ENOUGH_ANSWERS} answers, in which only a gross change"
             " shows. Monitor again when there are more."
         )
+    if (left_out := 1 - result.log.telling.mean()) > _MANY_RETAKEN:
+        yield (
+            f"{left_out:.0%} of the answers are left out, since their tests repeat items that the"
+            " examinee had before. If those are different people, give each a name of their own."
+        )
     if _is_poorly_calibrated(result):
         yield (
             "Most items lie well off their curves, which hides single ones. Check that the"
             " parameters and their scaling constant are the right ones, or calibrate again."
         )
-    prior = result.log.scorings[-1].scorer.prior
-    trend = result.trend
-    rise = trend["ability"].iloc[-1] - trend["ability"].iloc[0]
-    least = max(_LARGE_RISE * prior.deviations.item(), 5 * trend["se"].max())
-    if result.tests.ordered and rise > least:
+    if result.tests.ordered and (rise := result.tests.abilities.large_rise):
         yield (
             f"The mean ability has risen by {rise:.2f}. A leak of most items looks just so: check"
             " that the later examinees should be abler."
@@ -137,7 +150,7 @@ def _flagged_parts(result: Monitoring) -> list[Chapter]:
     text = (
         "“Since” is the examinee from whom the change most likely holds, and “found at” the one who"
         " raised the alarm. “Size” is the change in difficulty, or if quicker the ratio of the"
-        " times. “Evidence” is a power of ten. The last columns score finished tests again without"
+        " times. “Evidence” is a power of ten. The last columns score final results again without"
         " the item's answers since. A score changes if its rounded value does, or without a rounded"
         f" scale if it moves by {NOTICEABLE} deviations of ability."
     )
@@ -170,12 +183,12 @@ def _pool_part(result: Monitoring) -> Chapter:
     )
     if not result.tests.ordered:
         text += " Without an order, each item is judged on all its answers together."
-    if again := int((~result.log.first_sight).sum()):
-        text += f" Left out are {counted(again, 'answer')} to items seen in an earlier test."
+    if again := int((~result.log.telling).sum()):
+        text += f" Left out are {counted(again, 'answer')} in retakes that repeat items."
     drawn = [charts.funnel(items)] if len(items) else []
-    drawn += (
-        [charts.of_trend(result.trend)] if result.tests.ordered and len(result.trend) > 1 else []
-    )
+    trend = result.tests.abilities.trend
+    if result.tests.ordered and len(trend) > 1:
+        drawn.append(charts.of_trend(trend))
     return Chapter("The whole pool", text, drawn)
 
 

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from shadowcat.arrays import Floats, Ints
 from shadowcat.errors import ShadowcatError
 from shadowcat.monitoring import groups
-from shadowcat.monitoring.abilities import STRETCH, Abilities
+from shadowcat.monitoring.abilities import Abilities
 from shadowcat.monitoring.alarms import Finding, ItemTests
 from shadowcat.monitoring.history import with_history
 from shadowcat.monitoring.impact import Rescoring
@@ -26,7 +26,6 @@ from shadowcat.report.saving import Result
 TABLES = ("items", "examinees", "alarms", "changes", "groups")
 LEAST_SPEED = 2.0
 """An examinee is flagged as fast only from so many times the median speed."""
-_MOST_STRETCHES = 30
 _ALARM_COLUMNS = (
     *("item", "flag", "since", "since_time", "until", "found_at"),
     *("answers_since", "size", "evidence"),
@@ -66,8 +65,19 @@ class Monitoring(Result):
         """By flagged item, the strongest first."""
         findings = defaultdict(list)
         for each in sorted(self.tests.alarms, key=lambda each: -each.evidence):
-            findings[self.log.ids[each.column]].append(each)
+            if self._stands(each.column):
+                findings[self.log.ids[each.column]].append(each)
         return dict(findings)
+
+    def _stands(self, column: int) -> bool:
+        """An alarm outlasts new parameters, unless they differ by enough to matter."""
+        return self.log.moved_since(column) < self.tests.settings.min_shift
+
+    @property
+    def recalibrated(self) -> list[str]:
+        """The items whose alarms all ended when a version gave them other parameters."""
+        items = dict.fromkeys(self.log.ids[each.column] for each in self.tests.alarms)
+        return [item for item in items if item not in self.findings]
 
     @property
     def flagged(self) -> list[str]:
@@ -180,11 +190,17 @@ class Monitoring(Result):
 
     @cached_property
     def changes(self) -> pd.DataFrame:
-        """Each finished test with a flagged answer: its score as given, and without all those."""
+        """Each final result with a flagged answer: its score as given, and without all those."""
         table = self._rescoring.without_all(list(self._affected.values()))
         lacking = [name for name in ("scale_score", "level") if table[name].isna().all()]
         table = table.drop(columns=[*lacking, *(f"{name}_without" for name in lacking)])
         return self._who.join(table, how="right").reset_index(drop=True)
+
+    @property
+    def without_result(self) -> int:
+        """How many tests have a flagged answer and no final result."""
+        answers = np.concatenate([np.zeros(0, int), *self._affected.values()])
+        return len(np.unique(self.log.person[answers])) - len(self.changes)
 
     @cached_property
     def groups(self) -> pd.DataFrame | None:
@@ -200,15 +216,6 @@ class Monitoring(Result):
         table = pd.concat([items, table.drop(columns=["column", "logits", "evidence"])], axis=1)
         return table.assign(flag=flags, rdif=rdif, rdif_z=z)
 
-    @cached_property
-    def trend(self) -> pd.DataFrame:
-        """The mean ability and its error in each stretch of tests, allowing for flagged items."""
-        tested = np.flatnonzero(np.diff(self.log.starts))
-        table = pd.DataFrame({"test": tested + 1, "ability": self.tests.abilities.means[tested]})
-        count = int(np.clip(len(tested) // STRETCH, 1, _MOST_STRETCHES))
-        stretches = table.groupby(np.arange(len(table)) * count // len(table))
-        return stretches.mean().round({"test": 0}).assign(se=stretches["ability"].sem())
-
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: table for name in TABLES if (table := getattr(self, name)) is not None}
@@ -219,7 +226,7 @@ class Monitoring(Result):
             "model": self.name,
             "examinees": len(self.log.people),
             "answers": len(self.log.item),
-            "items_answered": len(self.tests.columns),
+            "items_answered": len({self.log.ids[column] for column in self.log.answered}),
             "ordered": self.tests.ordered,
             "flagged_items": self.flagged,
             "flagged_examinees": int((self.examinees["flag"] != "").sum()),
@@ -233,4 +240,5 @@ class Monitoring(Result):
 
 def _flags(findings: list[Finding]) -> str:
     """That of the scores comes first."""
-    return "; ".join(each.flag for each in sorted(findings, key=lambda f: not f.is_about_scores))
+    ranked = sorted(findings, key=lambda each: not each.is_about_scores)
+    return "; ".join(dict.fromkeys(each.flag for each in ranked))

@@ -40,7 +40,8 @@ class Alternative(NamedTuple):
 
 ALTERNATIVES = (
     Alternative(EASIER, 0.15, shift=-0.6),
-    Alternative(EASIER, 0.35, known=0.5),
+    Alternative(EASIER, 0.05, known=0.2),
+    Alternative(EASIER, 0.30, known=0.5),
     Alternative(EASIER, 0.10, known=0.9),
     Alternative(HARDER, 0.10, shift=0.8),
     Alternative(HARDER, 0.05, lost=0.7),

@@ -22,7 +22,7 @@ from shadowcat.service.store.schema import answers, check_format, sessions, vers
 
 _PEOPLE = select(
     *sessions.c["id", "examinee", "site", "covariates", "started", "complete"],
-    *sessions.c["item", "other_items"],
+    *sessions.c["item", "other_items", "reason", "estimate"],
 ).order_by(sessions.c.started, sessions.c.id)
 Groups = str | Mapping[str, str | None] | None
 """`site` or the name of a covariate, or each examinee's group."""
@@ -102,7 +102,17 @@ def _version_answers(
         pieces.append(np.column_stack([column.to_numpy(float) for column in columns]))
     table = np.concatenate(pieces)
     person, item, code = table[:, :3].T.astype(np.intp)
-    return VersionAnswers(scoring, _people(model, rows, groups), person, item, code, table[:, 3])
+    arrays = person, item, code, table[:, 3]
+    return VersionAnswers(
+        scoring, _people(model, rows, groups), *arrays, lambda at: _unreached(rows[at], position)
+    )
+
+
+def _unreached(row: Any, position: Mapping[str, int]) -> list[int] | None:
+    stored = json.loads(row.estimate)
+    if session_rows.result_of(stored, row.reason, row.complete) != "final":
+        return None
+    return [position[item] for item in stored.get("unreached", ()) if item in position]
 
 
 def _people(model: Model, rows: Sequence[Any], groups: Groups) -> pd.DataFrame:
@@ -111,7 +121,6 @@ def _people(model: Model, rows: Sequence[Any], groups: Groups) -> pd.DataFrame:
             "examinee": [row.examinee for row in rows],
             "session": [row.id for row in rows],
             "time": pd.to_datetime([row.started for row in rows], unit="s", utc=True),
-            "finished": [bool(row.complete) for row in rows],
         }
     )
     if model.regression:

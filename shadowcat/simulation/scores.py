@@ -72,22 +72,23 @@ def score(
     The `design` is needed for forms and for a range of lengths, to tell when a test ends.
     """
     scoring = Scoring(blueprint, settings)
-    ending = _Ending(*blueprint.lengths)
-    if design:
-        longest = design.source.feasible_length(shortest=False)
-        ending = _Ending(design.lengths[0], longest, design.stopping, design.forms)
+    ending = Ending.of(blueprint, design)
     rows = []
     for row in range(len(people)):
-        own = ending._replace(examinee=str(people.ids[row]))
-        own = own._replace(form=people.forms[row]) if people.forms else own
-        rows.append(outcome_row(_outcome(scoring, own, people, row, named)))
+        rows.append(outcome_row(outcome(scoring, ending, people, row, named)[0]))
         if progress:
             progress(row + 1, len(people))
     table = examinee_table(scoring, people, as_columns(rows))
     return Scores(name, scoring.scorer.final, table, blueprint.pool.reading.facts)
 
 
-class _Ending(NamedTuple):
+def needs_design(blueprint: Blueprint, settings: AdaptiveSettings) -> bool:
+    """Whether it takes more than its length to tell that a test is whole."""
+    has_range = blueprint.has_length and blueprint.lengths[0] < blueprint.lengths[1]
+    return has_range or settings.delivery.is_fixed
+
+
+class Ending(NamedTuple):
     """The lengths that a session's test can have, and what ends it before the longest."""
 
     shortest: int
@@ -97,6 +98,13 @@ class _Ending(NamedTuple):
     form: str = ""
     """The one that the table names for the examinee."""
     examinee: str = ""
+
+    @classmethod
+    def of(cls, blueprint: Blueprint, design: Design | None) -> "Ending":
+        if design is None:
+            return cls(*blueprint.lengths)
+        longest = design.source.feasible_length(shortest=False)
+        return cls(design.lengths[0], longest, design.stopping, design.forms)
 
     def is_reached(self, answers: Answered, prior: Prior | None, vouched: bool) -> bool:
         """Whether these make a whole test. If the table has `vouched` for that, length decides."""
@@ -121,10 +129,15 @@ class _Ending(NamedTuple):
         return found
 
 
-def _outcome(
-    scoring: Scoring, ending: _Ending, people: People, row: int, named: Ints
-) -> SessionResult:
-    """A test has finished if a session could have ended there, unless it is marked otherwise."""
+def outcome(
+    scoring: Scoring, ending: Ending, people: People, row: int, named: Ints
+) -> tuple[SessionResult, list[int]]:
+    """A test's result, and the items that count as wrong in it because they were not reached.
+
+    A test has finished if a session could have ended there, unless it is marked otherwise.
+    """
+    ending = ending._replace(examinee=str(people.ids[row]))
+    ending = ending._replace(form=people.forms[row]) if people.forms else ending
     items, codes = (each.tolist() for each in people.answers(row))
     answers = list(zip(items, codes, strict=True))
     unreached = []
@@ -134,12 +147,13 @@ def _outcome(
     prior = people.prior(row)
     reason = people.reasons[row] if people.reasons else None
     if reason == OPEN:
-        return SessionResult("open", scoring.outcome(answers, prior, False).estimate, len(answers))
+        estimate = scoring.outcome(answers, prior, False).estimate
+        return SessionResult("open", estimate, len(answers)), []
     is_marked = people.complete is not None
     may_be_whole = people.complete is None or people.complete[row] or reason in OWN_ENDS
     finished = bool(may_be_whole and not unreached and ending.is_reached(answers, prior, is_marked))
     if finished or not (answers and scoring.counts_unreached(reason)):
-        return scoring.outcome(answers, prior, finished)
+        return scoring.outcome(answers, prior, finished), []
     known = [*answers, *((item, 0) for item in unreached)]
     # A table with reasons is one of sessions, which list all that they did not reach.
     if not (unreached and ending.is_reached(known, prior, vouched=bool(reason))):
@@ -148,7 +162,7 @@ def _outcome(
             unreached += ending.agreed({form: sorted(rest) for form, rest in rests.items()})
         else:
             unreached += _not_reached(scoring, known, prior, ending.longest, named)
-    return scoring.outcome(answers, prior, False, unreached)
+    return scoring.outcome(answers, prior, False, unreached), unreached
 
 
 def _not_reached(

@@ -59,7 +59,7 @@ def test_an_untidy_sound_pool_raises_no_alarm():
         true = ITEMS.assign(a=ITEMS["a"] * rng.lognormal(0, 0.1, 60))
         table = adaptive(ITEMS, drawn(true, theta, rng, rng.normal(0, 0.08, 60)), rng)
         people = table["examinee"]
-        seconds = np.exp(rng.standard_t(3, len(table)) / 2 + 4 - people / 1000).round()
+        seconds = np.exp(rng.standard_t(3, len(table)) / 2 + 4 - people / 1000).round().clip(0, 1e6)
         table = table.assign(group=group[people], seconds=seconds)
         alarmed += bool(model.monitor(table, group="group").flagged)
     assert alarmed == 0
@@ -102,6 +102,39 @@ def test_a_large_leak_blames_no_sound_item():
     scores = leaked(drawn(items, rng.normal(size=3000), rng), range(5), rng, 1000, share=0.7)
     found = flags(model_of(items).monitor(form(items, scores)))
     assert found == {f"I{at}": "easier" for at in range(5)}
+
+
+@pytest.mark.parametrize("count", [6, 8])
+def test_a_leak_of_half_the_items_or_more_is_no_rise_in_ability(count):
+    rng = np.random.default_rng(0)
+    items = SHORT.assign(b=np.resize([1.5, 0.5, 1], 12))
+    scores = leaked(drawn(items, rng.normal(size=1200), rng), range(count), rng, 600)
+    found = flags(model_of(items, 12).monitor(form(items, scores)))
+    assert {item for item in found if found[item] == "easier"} == set(items["id"][:count])
+    if count == 6:  # past a half, sound items may be flagged too
+        assert len(found) == count
+
+
+@pytest.mark.parametrize("remembered", [0, 1])
+def test_adaptive_retakes_blame_no_item(remembered):
+    rng = np.random.default_rng(0)
+    theta = rng.normal(size=600)
+    first = adaptive(ITEMS, drawn(ITEMS, theta, rng), rng)
+    scores = drawn(ITEMS, theta, rng)
+    scores[first["examinee"], first["item"].str[1:].astype(int)] |= remembered
+    both = [first.assign(session="a"), adaptive(ITEMS, scores, rng).assign(session="b")]
+    result = model_of(ITEMS).monitor(pd.concat(both))
+    assert not result.flagged
+    assert result.items["answers"].sum() < 1.2 * len(first)
+    assert "repeat items" in " ".join(result.page().notes)
+
+
+def test_slower_items_do_not_make_the_others_quicker():
+    rng = np.random.default_rng(0)
+    table = form(SHORT, drawn(SHORT, rng.normal(size=600), rng))
+    slower = (table["examinee"] >= 300) & table["item"].isin(["I0", "I1", "I2"])
+    seconds = rng.lognormal(4, 0.3, len(table)) * np.where(slower, 5, 1)
+    assert not model_of(SHORT, 12).monitor(table.assign(seconds=seconds)).flagged
 
 
 def test_a_polytomous_item_is_flagged_in_scores_from_one():

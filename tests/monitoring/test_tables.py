@@ -43,6 +43,35 @@ def test_changes_are_those_of_scoring_without_the_answers(model, leak):
     assert min(counts) > 0
 
 
+@pytest.mark.parametrize("incomplete", ["no-result", "wrong", "as-is"])
+def test_those_who_quit_count_among_the_changes_if_they_have_a_result(leak, incomplete):
+    model = model_of(ITEMS, 12, scale=SCALE, scoring={"incomplete": incomplete})
+    table = leak[(leak["examinee"] % 3 > 0) | (leak.index % 12 < 7)]
+    result = model.monitor(table)
+    later = table[table["examinee"] >= int(result.items["since"][0])]
+    given = model.score(later).examinees
+    final = given.query("result == 'final'")
+    assert list(result.changes["examinee"]) == list(final["examinee"])
+    assert list(result.changes["scale_score"]) == list(final["scale_score"])
+    assert result.without_result == len(given) - len(final)
+    assert (result.without_result > 0) == (incomplete == "no-result")
+
+
+def test_no_order_of_the_rows_blames_a_sound_item(model):
+    rng = np.random.default_rng(0)
+    wide = pd.DataFrame(drawn(ITEMS, rng.normal(size=600), rng), columns=ITEMS["id"])
+    days = np.resize(["2030-05-08", "2030-05-09"], 600)
+    for more in [{}, {"date": "2030-05-08"}, {"Start Date": days}, {"answered": 11 + wide["I3"]}]:
+        result = model.monitor(wide.assign(**more).sort_values("I3"))
+        assert not result.flagged
+        assert result.page().facts["Order"] == ("by time" if "Start Date" in more else "not known")
+
+
+def test_tests_without_a_name_are_no_retakes(model, leak):
+    items = model.monitor(leak.assign(session=leak["examinee"], examinee="")).items
+    assert items.equals(model.monitor(leak).items.assign(series=items["series"]))
+
+
 @pytest.mark.parametrize("form_of_date", ["%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M"])
 def test_a_column_of_times_gives_the_order(model, leak, form_of_date):
     times = pd.Timestamp("2030-05-08") + pd.to_timedelta(leak["examinee"], "h")
@@ -108,6 +137,9 @@ def test_the_output_is_a_history_that_rotate_obeys(run, leak):
     # The same answers are not counted twice when they have grown, and others are added.
     grown = pd.concat([leak, leak[:12].assign(examinee=300)], ignore_index=True)
     assert model.monitor(grown).items["exposures"][1] == 308
+    added = pd.concat([items[:-1], pd.DataFrame({"item": ["I29"], "exposures": 5})])
+    exposures = model.with_settings({"rotation.history": added}).monitor(grown).items["exposures"]
+    assert list(exposures[[1, 29]]) == [308, 5]
     later = model.monitor(leak[12:120]).items
     assert later["exposures"][1] == 316
     assert list(later.query("retired")["item"]) == ["I0", "I20"]

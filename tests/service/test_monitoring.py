@@ -1,13 +1,16 @@
 """Monitoring the database, and the service's own check."""
 
+import asyncio
 import io
 from contextlib import closing
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
 from shadowcat.service import monitoring
+from shadowcat.service.checker import Checker
 from shadowcat.service.store import item_checks
 from shadowcat.service.store.database import Database
 from tests.support.processes import eventually
@@ -61,8 +64,49 @@ def test_an_alarm_stands_until_its_item_is_withdrawn_or_calibrated_again(serve, 
     withdraw(server, "small", "I0")
     assert 'shadowcat_item_alarms{test="small"} 0.0' in server.call("GET", "/metrics")
     assert check(server)["alarms"][0]["withdrawn"]
+    publish(server, "small", files(first_difficulty=2.95))
+    assert [alarm["item"] for alarm in check(server)["alarms"]] == ["I0"]
     publish(server, "small", files(first_difficulty=-3.0))
     assert check(server)["alarms"] == []
+
+
+def test_a_failed_check_ends_no_alarm_and_is_tried_again(serve, tmp_path, model, monkeypatch):
+    server = serve(tmp_path / "service.db", model, "--monitor-every", 0)
+    sit(server, 20)
+    good = check(server)
+    server.begin()
+    with monkeypatch.context() as patched:
+        patched.setattr(monitoring, "stored_tests", Mock(side_effect=MemoryError))
+        failed = check(server)
+    assert failed["problem"] and failed["alarms"] == good["alarms"] != []
+    assert failed["succeeded"] == good["succeeded"]
+    assert 'shadowcat_item_alarms{test="small"} 1.0' in server.call("GET", "/metrics")
+    again = check(server)
+    assert (again["problem"], again["examinees"]) == (None, 21)
+
+
+def test_no_error_ends_the_checks(monkeypatch):
+    checker = Checker(Mock(), 0.001)
+    attempts = Mock(side_effect=[KeyError, None, asyncio.CancelledError])
+    monkeypatch.setattr(checker, "_check", attempts)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(checker.run())
+    assert attempts.call_count == 3
+
+
+def test_the_changes_start_from_the_results_that_were_given(serve, tmp_path):
+    made = files()
+    made["model.toml"] += '[scoring]\nincomplete = "wrong"\n'
+    server = serve(tmp_path / "service.db", write_model(tmp_path / "small", made))
+    sit(server, 12)
+    server.answer(server.begin(), 1)
+    cut_short = server.answer(server.begin(), 1)["session"]
+    server.call("POST", f"/v1/admin/sessions/{cut_short}/end")
+    with closing(Database(server.database, create=False)) as database:
+        changes = monitoring.monitor_database(database, "small").changes
+    given = table(server, "examinees").query("result == 'final'")
+    assert list(changes["session"]) == list(given["session"]) and cut_short in set(given["session"])
+    assert list(changes["theta"]) == pytest.approx(list(given["theta"]))
 
 
 def test_the_server_checks_by_itself(serve, tmp_path, model):
@@ -88,9 +132,11 @@ def test_the_database_gives_what_its_export_does(serve, tmp_path, model, run, mo
     table(server, "steps").to_csv("steps.csv", index=False)
     assert "several versions" in run("monitor", model, "steps.csv", "--out", "export")
     stored = ["monitor", model, "--database", server.database]
-    assert "No groups were compared" in run(*stored, "--group", "site", "--out", "stored")
+    assert "No groups were compared" in run(*stored, "--group", "site", "--out", "groups")
+    run(*stored, "--out", "stored")
     ours, export = (pd.read_csv(f"{n}/items.csv", index_col="item") for n in ("stored", "export"))
     assert ours["answers"].equals(export["answers"])
+    assert list(ours["displacement"]) == pytest.approx(list(export["displacement"]), nan_ok=True)
     assert list(ours["flag"].dropna().items()) == list(export["flag"].dropna().items()) != []
     assert set(ours.query("retired").index) == {"I0", "I59", *ours["flag"].dropna().index}
     assert (ours["exposures"] - export["exposures"]).loc[lambda more: more != 0].to_dict() == {
