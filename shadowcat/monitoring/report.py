@@ -20,6 +20,8 @@ _FEWEST_DRAWN = 25
 _ENOUGH_ANSWERS = 100
 """With fewer, only a gross change in an item can be found."""
 _MANY_RETAKEN = 0.25
+_LARGE_LEAK = 0.25
+"""Like the last, a share of the answers."""
 _ADVICE = {
     EASIER: "Easier, as if known beforehand: {}.",
     QUICKER: "Answered more quickly than before, as if known beforehand: {}.",
@@ -95,6 +97,15 @@ def _notes(result: Monitoring) -> list[str]:
         for flag, advice in _ADVICE.items()
         if len(items := alarms["item"][alarms["flag"] == flag])
     ]
+    flags = result.items["flag"]
+    answers = result.items["answers"]
+    leaked = flags.str.contains(EASIER)
+    doubtful = result.items["item"][flags.isin([HARDER, MISFIT])]
+    if len(doubtful) and answers[leaked].sum() > _LARGE_LEAK * answers.sum():
+        notes.append(
+            f"So much seems to have leaked that {listing(doubtful)} may be sound, and only look"
+            " harder beside it. Monitor the tests from before the leak by themselves."
+        )
     if in_use := _still_in_use(result):
         command = shlex.join(["shadowcat", "withdraw", result.name, *in_use])
         notes.append(f"To stop them in the service, run: {command}")

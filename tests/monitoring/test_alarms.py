@@ -109,10 +109,10 @@ def test_a_leak_of_half_the_items_or_more_is_no_rise_in_ability(count):
     rng = np.random.default_rng(0)
     items = SHORT.assign(b=np.resize([1.5, 0.5, 1], 12))
     scores = leaked(drawn(items, rng.normal(size=1200), rng), range(count), rng, 600)
-    found = flags(model_of(items, 12).monitor(form(items, scores)))
+    result = model_of(items, 12).monitor(form(items, scores))
+    found = flags(result)
     assert {item for item in found if found[item] == "easier"} == set(items["id"][:count])
-    if count == 6:  # past a half, sound items may be flagged too
-        assert len(found) == count
+    assert "may be sound" in " ".join(result.page().notes)
 
 
 @pytest.mark.parametrize("remembered", [0, 1])
