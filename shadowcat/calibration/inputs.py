@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from shadowcat.arrays import Ints
 from shadowcat.calibration.fixed_pool import FixedPool
@@ -41,6 +42,13 @@ class Coding(NamedTuple):
     scaling: float
 
 
+class Retakes(NamedTuple):
+    """How many sessions repeat an item that their examinee had before."""
+
+    left_out: int = 0
+    kept: int = 0
+
+
 class Pretest(NamedTuple):
     """The `sample` with its labels. Both methods work on the scale (θ − origin) / unit."""
 
@@ -55,6 +63,7 @@ class Pretest(NamedTuple):
     left_out: Sequence[str]
     """Estimated items that `pool.where` drops, such as retired ones, and no table lists as new."""
     skips: int
+    retakes: Retakes
     fixed: FixedPool | None
     coding: Coding
     origin: float
@@ -77,7 +86,8 @@ def read_pretest(
     skips = answered.skips.nnz
     answered = answered.counting(coding.skipped)
     known, new, unanswered = _split_items(answered, len(pool) if pool else 0)
-    rows = np.flatnonzero(np.diff(answered.scores[:, new].indptr))
+    rows: Ints = np.flatnonzero(np.diff(answered.scores[:, new].indptr))
+    rows, retakes = _without_retakes(answered, rows, new) if fixed else (rows, Retakes())
     group_names, groups = _read_groups(answered, group, rows)
     scores = answered.scores[rows]
     known = np.intersect1d(known, scores.indices)
@@ -96,7 +106,20 @@ def read_pretest(
     items = NewItems.of(models, tops, ItemPriors.alike(len(ids)), rasch_slope)
     dropped = pool.reading.left_out - listed.named if pool else ()
     labels = group_names, unanswered, [name for name in ids if name in dropped]
-    return Pretest(sample, ids, items, known, *labels, skips, fixed, coding, origin, unit)
+    return Pretest(sample, ids, items, known, *labels, skips, retakes, fixed, coding, origin, unit)
+
+
+def _without_retakes(answered: Responses, rows: Ints, new: Ints) -> tuple[Ints, Retakes]:
+    """Remembered anchors make an examinee seem abler, and so every new item harder."""
+    names = np.array(answered.examinees, object)
+    sessions, items = answered.scores.nonzero()
+    pairs = pd.factorize(names)[0][sessions] * len(answered.items) + items
+    again = sessions[pd.Index(pairs).duplicated() & (names != "")[sessions]]
+    others = np.setdiff1d(rows, again)
+    count = len(rows) - len(others)
+    if count and not np.isin(new, answered.scores[others].indices).all():
+        return rows, Retakes(kept=count)
+    return others, Retakes(left_out=count)
 
 
 def _check_stated_tops(sample: Sample, ids: Sequence[str], listed: ItemList) -> None:

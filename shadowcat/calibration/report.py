@@ -162,6 +162,14 @@ def _notes(result: Calibration) -> list[str]:
             notes.append(advice.format(listing(marked)))
     if unanswered := summary["unanswered_items"]:
         notes.append(f"Left out, since nobody answered them: {listing(unanswered)}.")
+    retakes = result.pretest.retakes
+    if retakes.left_out:
+        notes.append(f"Left out, since they repeat items: {counted(retakes.left_out, 'retake')}.")
+    if retakes.kept:
+        notes.append(
+            f"Kept, since some new item has no other answers: {counted(retakes.kept, 'retake')}"
+            " with repeated items. If those were remembered, the new items come out too hard."
+        )
     if summary["unlinked_sets"] > 1:
         notes.append(
             f"The items fall into {summary['unlinked_sets']} sets with no examinee in common. They"

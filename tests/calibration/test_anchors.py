@@ -195,6 +195,20 @@ def test_settings_that_would_drop_or_misread_the_new_items_are_pointed_out(chang
     assert message in " ".join(calibrate(answers, fixed=fixed, method="mode").page().notes)
 
 
+def test_anchors_that_are_remembered_in_a_retake_do_not_move_the_new_items():
+    answers, _, items = drifting(8, 0, people=200)
+    first = answers.rename_axis(index="examinee", columns="item").stack().rename("score")
+    first = first.reset_index().assign(session="first")
+    is_anchor = first["item"].isin(items["id"][:8])
+    again = first.assign(session="second", score=first["score"].mask(is_anchor, 1))
+    options = {"fixed": shadowcat.Model(items[:8], length=1), "method": "mode"}
+    result = calibrate(pd.concat([first, again]), **options)
+    assert result.items.equals(calibrate(first, **options).items)
+    assert "200 retakes" in " ".join(result.page().notes)
+    only_there = calibrate(pd.concat([first[is_anchor], again]), **options)
+    assert "too hard" in " ".join(only_there.page().notes)
+
+
 def joined(model, result, **settings):
     tables = [*model.sources.item_tables, result.items]
     return model.with_settings({"pool.items": tables, **settings}).pool
