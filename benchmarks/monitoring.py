@@ -24,7 +24,7 @@ SCIENCE = Path(__file__).parents[1] / "models/science"
 PEOPLE = 3000
 CASES = {"ideal": False, "untidy": True}
 """Untidy: the parameters have errors, the population is off the prior and rises, and one examinee
-in fifty answers at random."""
+in fifty answers at random. It gets half as many runs."""
 
 
 @cache
@@ -89,9 +89,10 @@ def outcome(steps: pd.DataFrame, leaked: list[str]) -> dict[str, float]:
 
 def alarms(runs: int) -> None:
     for name, untidy in CASES.items():
+        seeds = range(max(runs // 2, 1) if untidy else runs)
         for leak in (False, True):
-            rows = pd.DataFrame([outcome(*answers(seed, untidy, leak)) for seed in range(runs)])
-            print(f"{name}, {'with a leak' if leak else 'sound'}: means of {runs} runs")
+            rows = pd.DataFrame([outcome(*answers(seed, untidy, leak)) for seed in seeds])
+            print(f"{name}, {'with a leak' if leak else 'sound'}: means of {len(rows)} runs")
             print(rows.mean().round(3).to_string(), flush=True)
 
 

@@ -28,7 +28,7 @@ class Rescoring:
 
     def _find_unreached(self, person: int) -> Sequence[int] | None:
         about = self._people[person]
-        return self._log.unreached[about["version"]](about["row"])
+        return self._log.unreached[int(about["version"])](about["row"])
 
     def _score(self, person: int, dropped: Bools | None) -> tuple[Any, ...]:
         log = self._log

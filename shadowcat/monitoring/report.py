@@ -227,8 +227,8 @@ def _people(result: Monitoring) -> Chapter:
         basis = f"{counted(len(result.simulated), 'simulated test')} of this design"
     text = (
         f"Unlikely patterns of answers: {misfits:,}, where chance alone gives about"
-        f" {rate * people['p'].count():,.0f} by {basis}. A flag is a reason to look at a test, and"
-        " no proof of anything."
+        f" {rate * people['p'].count():,.0f}. The threshold comes from {basis}. A flag is a reason"
+        " to look at a test, and no proof of anything."
     )
     columns = [name for name in ("examinee", "flag", "person_fit", "p", "speed") if name in people]
     table, cut = first_rows(flagged[columns])
