@@ -117,7 +117,7 @@ def _obstacles(fixed: Model, result: Calibration) -> list[str]:
     if problems.found:
         return [f"{problem.cause}; {problem.fix}" for problem in problems.found[:1]]
     wanted = np.flatnonzero(~np.isin(result.pretest.ids, result.pretest.left_out))
-    ids = [result.pretest.ids[at] for at in wanted]
+    ids = [result.pretest.ids[at] for at in wanted.tolist()]
     if absent := [name for name in ids if name not in pool.position]:
         return [f"pool.where leaves out {listing(absent)}; give their attributes with --items"]
     standard = np.linspace(-2, 2, 5)[:, None]

@@ -36,7 +36,7 @@ def series_name(log: PoolLog) -> str:
     """A series of answers is known by its first test."""
     people = log.people
     earliest = people[people["time"] == people["time"].min()] if "time" in people else people
-    at = int(earliest.index[earliest["row"].argmin()])
+    at = int(earliest.sort_values("row").index[0])
     first = people.iloc[at]
     marks = [first["examinee"], first.get("session")]
     if "session" not in first or "time" not in first:
