@@ -95,7 +95,7 @@ def _notes(result: Monitoring) -> list[str]:
     notes = [
         advice.format(listing(items, 20))
         for flag, advice in _ADVICE.items()
-        if len(items := alarms["item"][alarms["flag"] == flag])
+        if len(items := alarms["item"][alarms["flag"] == flag].unique())
     ]
     flags = result.items["flag"]
     answers = result.items["answers"]

@@ -12,6 +12,7 @@ import shadowcat
 from shadowcat.service.store import item_checks
 from shadowcat.service.store.database import Database, log
 
+_LOWEST_PRIORITY = 19
 _FIRST_WAIT = 600.0
 """The most seconds before the first check, so that frequent restarts do not put it off for ever."""
 
@@ -51,6 +52,8 @@ class Checker:
             if self._closed:
                 return
             process = self._process = Popen(command, stdin=PIPE, stdout=PIPE, env=environment)
+            if hasattr(os, "setpriority"):  # from here, so that its imports give way too
+                os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
         printed, _ = process.communicate(order)
         if self._closed:
             return

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import signal
 import sys
 import time
@@ -120,11 +119,9 @@ def _latest_sessions(connection: Connection, test: str) -> ColumnElement[bool]:
 
 def _main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if hasattr(os, "nice"):
-        os.nice(19)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     address, seconds = json.load(sys.stdin)
-    # At this priority it must never hold the write lock, so the server stores what it prints.
+    # At its low priority it must never hold the write lock, so the server stores what it prints.
     try:
         database = Database(address, create=False, migrate=False)
         with threadpool_limits(1), closing(database):
