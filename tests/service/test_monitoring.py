@@ -102,6 +102,7 @@ def test_the_changes_start_from_the_results_that_were_given(serve, tmp_path):
     server.answer(server.begin(), 1)
     cut_short = server.answer(server.begin(), 1)["session"]
     server.call("POST", f"/v1/admin/sessions/{cut_short}/end")
+    server.put_score({"session": cut_short}, "I0", 0)
     with closing(Database(server.database, create=False)) as database:
         changes = monitoring.monitor_database(database, "small").changes
     given = table(server, "examinees").query("result == 'final'")
