@@ -288,6 +288,12 @@ def _is_new(files_digest: str, alike: set[int], origin: Origin, rows: Sequence[R
     return all(row.digest != files_digest and row.id not in alike for row in rows[since:])
 
 
+def files_to_publish(model: Model) -> dict[str, str]:
+    """These have standard names, so a conflict is sought first, while it can name the user's."""
+    _ = model.design
+    return model.sources.files()
+
+
 def _build(files: Mapping[str, str], stored: bool) -> Model:
     model = Model.of(replace(Sources.from_files(files), stored=stored))
     problems = Problems()

@@ -10,8 +10,10 @@ from pathlib import Path, PurePosixPath
 
 from shadowcat.errors import InputError, nearest
 from shadowcat.files.reading import read_table, read_text
+from shadowcat.model.core import Model
 from shadowcat.model.settings import parse_model_file
 from shadowcat.model.sources import MODEL_FILE, Sources
+from shadowcat.service.catalogue import files_to_publish
 from shadowcat.service.refusals import Code, Refusal
 
 MOST_FILES = 1000
@@ -106,7 +108,8 @@ def files_of_upload(uploaded: Mapping[str, bytes]) -> dict[str, str]:
 
     text = read_text(Path(MODEL_FILE), load)
     given = parse_model_file(text, MODEL_FILE)
-    return Sources.of(given, Path(), MODEL_FILE, text, partial(read_table, load=load)).files()
+    sources = Sources.of(given, Path(), MODEL_FILE, text, partial(read_table, load=load))
+    return files_to_publish(Model.of(sources))
 
 
 def _normal(name: str) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 import shadowcat as sc
 from shadowcat.model.sources import Sources
+from shadowcat.service.store.database import Database
 from shadowcat.service.uploads import LARGEST_UNPACKED, files_of_zip
 from tests.support.served import check_replay, small_files, table, write_model, zipped
 
@@ -22,6 +23,18 @@ def test_a_zip_of_a_folder_or_of_its_files_is_the_model(folder):
     upload = {folder + name: text.encode("utf-16") for name, text in files.items()}
     upload["__MACOSX/x/y/z/model.toml"] = b"\0"
     assert files_of_zip(zipped(upload)) == Sources.from_files(files).files()
+
+
+@pytest.mark.parametrize("rule", ["topic == 'algebra',7,9", "colour == 'red',1,2"])
+def test_a_fault_is_placed_in_the_users_own_file(rule, tmp_path, run):
+    files = small_files(
+        blueprint=f"A title\n\nCONSTRAINT_ID,TYPE,CONDITION,LB,UB\nc,Number,{rule}\n"
+    )
+    with pytest.raises(sc.ShadowcatError, match=r"rules\.csv, row 4"):
+        files_of_zip(zipped(files))
+    Database("shadowcat.db").close()
+    status = 3 if "algebra" in rule else 2
+    assert "rules.csv, row 4" in run("publish", write_model(tmp_path / "m", files), status=status)
 
 
 def test_a_workbook_in_a_subfolder_is_read():
