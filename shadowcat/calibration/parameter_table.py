@@ -74,7 +74,7 @@ def _converted(pretest: Pretest, estimates: Estimates) -> tuple[Floats, Floats]:
     values = np.nan_to_num(sloped(estimates.values))
     slopes = values[:, :1]
     steps = np.arange(1, items.categories)
-    guesses = values[:, -1] * items.guesses
+    guesses = np.where(items.guesses, values[:, -1], 0.0)
     difficulties = origin - unit * values[:, steps] / slopes
     jacobian = np.zeros((len(items), items.categories + 1, values.shape[1]))
     jacobian[:, 0, 0] = items.estimated[:, 0] / divisors

@@ -25,6 +25,8 @@ _ADVICE = {
     "rare score": f"Under {RARE} examinees got one of the scores of {{}}. Its step is"
     " uncertain; check the scoring, or merge that score with the next.",
     "weak or miskeyed": "Abler examinees do hardly better, or worse, on {}. Check the key.",
+    "imprecise": "The difficulty of {} is not known to within a deviation of the population. Gather"
+    " more answers, from examinees nearer to it.",
     "misfit": "The answers to {} do not follow the curve. Review the content, or the model.",
 }
 

@@ -111,7 +111,7 @@ class Calibration(Result):
         answers = counts.sum(axis=0)
         rarest = np.where(np.arange(len(counts))[:, None] <= items.tops, counts, RARE).min(axis=0)
         slopes = self.bank.steepness / LOGISTIC_METRIC * np.sign(self.bank.slopes[:, 0])
-        return {
+        marks = {
             "drifted anchor": np.isin(self.pretest.ids, self.freed),
             "all right": counts[items.tops, np.arange(len(items))] == answers,
             "all wrong": counts[0] == answers,
@@ -121,6 +121,12 @@ class Calibration(Result):
             "misfit": self.estimates.fit.p_values < _MISFIT,
             "not converged": ~self.estimates.converged,
         }
+        errors = pd.DataFrame(parameter_columns(self.pretest, self.estimates)).filter(regex="^se_b")
+        is_vague = errors.min(axis=1).to_numpy() > table_scale(self.pretest)[1]
+        causes = [
+            marks[flag] for flag in ("all right", "all wrong", "few answers", "weak or miskeyed")
+        ]
+        return marks | {"imprecise": is_vague & ~np.any(causes, axis=0)}
 
     @cached_property
     def anchors(self) -> pd.DataFrame:

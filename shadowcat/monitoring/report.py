@@ -1,7 +1,7 @@
 """The report of monitoring: what is flagged, what to do, and the evidence item by item."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -82,6 +82,18 @@ def _still_in_use(result: Monitoring) -> list[str]:
     return [item for item in result.flagged if item not in result.withdrawn]
 
 
+def _passages_of(result: Monitoring, items: Iterable[str]) -> list[str]:
+    """Those that hold one of the items, and some other that is neither flagged nor withdrawn."""
+    wanted, dealt_with = set(items), {*result.flagged, *result.withdrawn}
+    found = {
+        passage
+        for pool in (scoring.pool for scoring in result.log.scorings)
+        for passage, members in zip(pool.passages.ids, pool.passages.members, strict=True)
+        if wanted & (ids := {pool.ids[at] for at in members}) and ids - dealt_with
+    }
+    return sorted(found)
+
+
 def _is_poorly_calibrated(result: Monitoring) -> bool:
     """Whether the displacements spread by half of what matters, even without their own errors."""
     shifts, errors = result.tests.displacements * result.log.bank.steepness
@@ -109,6 +121,11 @@ def _notes(result: Monitoring) -> list[str]:
     if in_use := _still_in_use(result):
         command = shlex.join(["shadowcat", "withdraw", result.name, *in_use])
         notes.append(f"To stop them in the service, run: {command}")
+    if passages := _passages_of(result, result.items["item"][leaked | flags.str.contains(QUICKER)]):
+        notes.append(
+            f"The other items of {listing(passages)} may be known too, since a passage leaks as a"
+            " whole. Give its id to shadowcat withdraw to stop them all."
+        )
     if result.flagged:
         notes.append("To plan without them, name this run's items.csv in rotation.history.")
     if result.without_result:

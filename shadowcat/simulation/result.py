@@ -64,6 +64,7 @@ class Simulation(Result):
         design = self.design
         ids = np.array(design.columns.ids, dtype=object)
         extra = ["scored"] if design.field_test else []
+        extra += ["complete"] if design.stopping.varies else []
         extra = ["seconds", "scored", "complete"] if design.timing else extra
         if self._has_blanks:
             extra = list(dict.fromkeys([*extra, "scored", "complete", "status", "reason"]))

@@ -305,3 +305,11 @@ def test_an_unbounded_subscore_is_blank():
     row = exam.score(answers).examinees.iloc[0]
     assert row.filter(regex="subscore.*life").isna().tolist() == [True] * 4
     assert row.filter(regex="subscore.*earth").notna().tolist() == [True] * 4
+
+
+def test_simulated_tests_of_any_length_keep_their_results_when_scored_again():
+    items = pd.DataFrame({"a": 1.5, "b": np.linspace(-2, 2, 40)})
+    model = sc.Model(items, length=[6, 15], stop={"se": 0.45})
+    simulated = model.simulate(40, seed=1)
+    assert (simulated.examinees["reason"] == "exposure").any()
+    assert (model.score(simulated.steps).examinees["result"] == "final").all()

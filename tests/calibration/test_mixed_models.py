@@ -225,6 +225,17 @@ def test_awkward_items_are_flagged_and_still_make_a_pool(model, method):
     assert pool.positions(["reversed"]) in pool.negative
 
 
+def test_an_item_whose_difficulty_is_hardly_known_is_flagged():
+    rng = np.random.default_rng(0)
+    slopes, places = np.append(np.ones(12), 0.5), np.append(np.linspace(-1, 1, 12), 5)
+    right = slopes * (rng.normal(size=(800, 1)) - places) + rng.logistic(size=(800, 13)) > 0
+    answers = pd.DataFrame(right.astype(float)).add_prefix("Q")
+    answers.loc[200:, "Q12"] = np.nan
+    items = calibrate(answers, model="2PL", method="mode").items
+    assert items["flag"].str.contains("imprecise").tolist() == [False] * 12 + [True]
+    assert "-0.0," not in items.to_csv()
+
+
 def test_scores_from_1_and_a_scaling_constant_change_only_the_notation(run):
     _, answers = generated(["GR", "2PL"], 6, people=200)
     (answers + 1).to_csv("answers.csv", index=False)

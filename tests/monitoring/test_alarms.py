@@ -76,6 +76,18 @@ def test_many_answers_make_no_alarm_of_a_small_error_or_of_a_jump_in_ability():
     assert errors.abs().max() < 3.5
 
 
+def test_the_report_names_a_leaked_passage_and_a_wrong_metric():
+    rng = np.random.default_rng(0)
+    items = pool(24).assign(stid=np.arange(24) // 3 + 100)
+    theta = rng.normal(size=1500)
+    scores = drawn(items, theta, rng)
+    scores[700:, [0, 1, 2, 4]] = 1
+    notes = " ".join(model_of(items, 24).monitor(form(items, scores)).page().notes)
+    assert "The other items of 101 may be known" in notes and "well off" not in notes
+    scores = drawn(items.assign(b=2 * items["b"]), theta, rng)
+    assert "well off" in " ".join(model_of(items, 24).monitor(form(items, scores)).page().notes)
+
+
 def test_each_kind_of_fault_has_its_flag():
     rng = np.random.default_rng(0)
     items = pool(25, 2)

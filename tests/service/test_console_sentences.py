@@ -152,7 +152,9 @@ def test_a_pool_and_its_calendar_tell_of_each_other(server, visitor):
     page = words(visitor.get("item", test="north", item="I3"))
     assert "It has an alarm: easier" in page and "holds in regions as well" in page
     for name in ("test", "results", "calendar"):
-        assert rows(visitor.get(name, test="north"), "It is a pool of") == [{"test": "regions"}]
+        assert rows(visitor.get(name, test="north"), "Calendars that give it") == [
+            {"test": "regions"}
+        ]
     opening = "Open now: north at Oslo. A start for another site, or for none, is refused."
     assert opening in words(visitor.get("calendar", test="regions"))
     server.begin(test="regions", status=409)

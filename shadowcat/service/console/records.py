@@ -31,7 +31,7 @@ def calendars_of(connection: Connection, test: str) -> list[Chapter]:
     query = select(pools.c.test).where(pools.c.pool == test, pools.c.test != test)
     table = pd.DataFrame({"test": sorted(connection.scalars(query))})
     text = "Sessions that begin under these names have their results and their alarms there."
-    return [linked(Chapter("It is a pool of", text, table=table))] if len(table) else []
+    return [linked(Chapter("Calendars that give it", text, table=table))] if len(table) else []
 
 
 def calendar_screen(database: Database, test: str) -> Screen:
