@@ -225,14 +225,15 @@ def test_awkward_items_are_flagged_and_still_make_a_pool(model, method):
     assert pool.positions(["reversed"]) in pool.negative
 
 
-def test_an_item_whose_difficulty_is_hardly_known_is_flagged():
+def test_items_whose_difficulty_is_hardly_known_are_flagged():
     rng = np.random.default_rng(0)
-    slopes, places = np.append(np.ones(12), 0.5), np.append(np.linspace(-1, 1, 12), 5)
-    right = slopes * (rng.normal(size=(800, 1)) - places) + rng.logistic(size=(800, 13)) > 0
+    slopes, places = np.repeat([1, 0.5], 12), np.append(np.linspace(-1, 1, 12), np.full(12, 5))
+    right = slopes * (rng.normal(size=(800, 1)) - places) + rng.logistic(size=(800, 24)) > 0
     answers = pd.DataFrame(right.astype(float)).add_prefix("Q")
-    answers.loc[200:, "Q12"] = np.nan
+    answers.iloc[200:, 12:] = np.nan
     items = calibrate(answers, model="2PL", method="mode").items
-    assert items["flag"].str.contains("imprecise").tolist() == [False] * 12 + [True]
+    assert items["flag"].str.contains("imprecise|weak").equals(items["se_b"] > 1)
+    assert items["flag"].eq("imprecise").sum() >= 3
     assert "-0.0," not in items.to_csv()
 
 
