@@ -58,7 +58,7 @@ PATHS = {
         "calibrate pretest.csv --model 2PL --method mode",
         "shadowcat.calibrate('pretest.csv', model='2PL', method='mode').items",
     ),
-    "monitor": ("monitor . sat.csv", "model.monitor('sat.csv').items"),
+    "monitor": ("monitor . sat.csv", "model.monitor('sat.csv').summary"),
     "fit-prior": (
         "fit-prior . answers.csv --covariate reading --examinees people.csv",
         "model.fit_prior('answers.csv', ['reading'], examinees='people.csv').summary",
