@@ -107,7 +107,7 @@ def test_each_part_of_a_pool_is_read_as_the_whole_was(items, pool):
     whole = model.pool
     theta = np.array([T, U])[: len(model.pool.dimensions)]
     for at, chosen in enumerate(np.eye(len(whole), dtype=bool)):
-        files = subpool(model.sources, whole, chosen, "part").files()
+        files = subpool(model, chosen, "part").files()
         part = Model.of(Sources.from_files(files)).pool
         assert (part.ids, part.dimensions) == (whole.ids[at : at + 1], whole.dimensions)
         assert part.bank.expected_scores(theta) == pytest.approx(
