@@ -172,14 +172,14 @@ class PlatformHall(Hall):
 
 
 async def beside_platform(url, process, test):
-    """The server's CPU time for an answer, starts included."""
+    """The server's CPU time for an answer, starts included. Many turns even out other load."""
     costs = {Hall: [], PlatformHall: []}
     async with hall(url, test) as native, hall(url, test, PlatformHall) as standard:
-        for seats in [native, standard] * 5:
+        for seats in [native, standard] * 30:
             before = sum(process.cpu_times()[:2])
-            await seats.flat_out(2000)
-            costs[type(seats)].append((sum(process.cpu_times()[:2]) - before) / 2)
-    own, theirs = (np.median(each) for each in costs.values())
+            await seats.flat_out(1000)
+            costs[type(seats)].append(sum(process.cpu_times()[:2]) - before)
+    own, theirs = (np.mean(each) for each in costs.values())
     print(f"ms of CPU an answer: {own:.2f} native, {theirs:.2f} 1EdTech, ratio {theirs / own:.2f}")
 
 

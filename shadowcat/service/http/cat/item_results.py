@@ -44,9 +44,9 @@ def answers_in(results: Iterable[ItemResult]) -> dict[str, SentAnswer]:
     """Of several attempts at an item, the latest stands. Datestamps tell which, or else order."""
     latest: dict[str, ItemResult] = {}
     for result in results:
-        other = latest.get(result.identifier)
-        if other is None or not is_later(other.datestamp, result.datestamp):
-            latest[result.identifier] = result
+        other = latest.get(result["identifier"])
+        if other is None or not is_later(other.get("datestamp"), result.get("datestamp")):
+            latest[result["identifier"]] = result
     return {item: sent for item, result in latest.items() if (sent := _answer_in(result))}
 
 
@@ -81,12 +81,12 @@ def _filled_fields(data: Any) -> Iterator[str]:
 
 def _answer_in(result: ItemResult) -> SentAnswer | None:
     """None while the candidate has yet to see it, or to submit it."""
-    item, datestamp = result.identifier, result.datestamp
-    status = (result.session_status or "final").replace("_", "").casefold()
+    item, datestamp = result["identifier"], result.get("datestamp")
+    status = (result.get("session_status") or "final").replace("_", "").casefold()
     if status == "pendingsubmission":
         return None
-    outcomes = _by_name(result.outcome_variables)
-    responses = _by_name(result.response_variables)
+    outcomes = _by_name(result.get("outcome_variables"))
+    responses = _by_name(result.get("response_variables"))
     seconds = _seconds(item, responses.get("duration") or outcomes.get("duration"))
     if status in ("pendingresponseprocessing", "pendingexternalscoring"):
         return SentAnswer("pending", seconds, datestamp)  # any SCORE only holds the place
@@ -96,7 +96,8 @@ def _answer_in(result: ItemResult) -> SentAnswer | None:
     score = _score(item, outcomes.get("score"))
     if status == "initial" and not score:
         # The items that were presented are numbered from 1.
-        return None if result.sequence_index == 0 else SentAnswer(None, seconds, datestamp, True)
+        is_unseen = result.get("sequence_index") == 0
+        return None if is_unseen else SentAnswer(None, seconds, datestamp, True)
     if score is None and (others := [n for n in outcomes | responses if n not in _BUILT_IN]):
         raise InputError(
             f"{item} has {listing(others)[:200]}, and no outcome SCORE",
@@ -109,8 +110,10 @@ def _by_name(variables: list[ResultVariable] | None) -> dict[str, Values]:
     """Those that have a value. Variables of one name pool theirs, so that neither hides one."""
     found: dict[str, Values] = {}
     for variable in variables or ():
-        if values := variable.values:
-            found.setdefault(variable.identifier.casefold(), []).extend(values)
+        given = variable.get("value") or (variable.get("candidate_response") or {}).get("value")
+        for each in given or ():
+            if (value := each.get("value")) is not None and value != "":
+                found.setdefault(variable["identifier"].casefold(), []).append(value)
     return found
 
 
@@ -137,9 +140,9 @@ def _score(item: str, values: Values | None) -> int | None:
 def _top_score(result: ItemResult, outcomes: dict[str, Values]) -> float | None:
     if "maxscore" in outcomes:
         return _number(outcomes["maxscore"][0])
-    for variable in result.outcome_variables or ():
-        if variable.normal_maximum and variable.identifier.casefold() == "score":
-            return variable.normal_maximum
+    for variable in result.get("outcome_variables") or ():
+        if (top := variable.get("normal_maximum")) and variable["identifier"].casefold() == "score":
+            return top
     return None
 
 

@@ -7,10 +7,11 @@ import json
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Required, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
+from typing_extensions import TypedDict  # before Python 3.12, pydantic takes no other
 
 from shadowcat.errors import MOST_SHOWN, InputError, Problem
 from shadowcat.service.messages import Name, State
@@ -62,33 +63,29 @@ class NewSession(CatBody):
     prior_data: list[PriorDatum] | None = None
 
 
-class VariableValue(CatBody):
-    value: float | str | None = None
+# Each request repeats every result so far, and dictionaries are made twice as fast as models.
+class VariableValue(TypedDict, total=False):
+    value: float | str | None
 
 
-class CandidateResponse(CatBody):
-    value: list[VariableValue] | None = None
+class CandidateResponse(TypedDict, total=False):
+    value: list[VariableValue] | None
 
 
-class ResultVariable(CatBody):
-    identifier: str
-    value: list[VariableValue] | None = None
-    candidate_response: CandidateResponse | None = None
-    normal_maximum: float | None = None
-
-    @property
-    def values(self) -> list[float | str]:
-        given = self.value or (self.candidate_response and self.candidate_response.value)
-        return [each.value for each in given or () if each.value is not None and each.value != ""]
+class ResultVariable(TypedDict, total=False):
+    identifier: Required[str]
+    value: list[VariableValue] | None
+    candidate_response: CandidateResponse | None
+    normal_maximum: float | None
 
 
-class ItemResult(CatBody):
-    identifier: Name
-    datestamp: str | None = None
-    sequence_index: int | None = None
-    session_status: str | None = None
-    outcome_variables: list[ResultVariable] | None = None
-    response_variables: list[ResultVariable] | None = None
+class ItemResult(TypedDict, total=False):
+    identifier: Required[Name]
+    datestamp: str | None
+    sequence_index: int | None
+    session_status: str | None
+    outcome_variables: list[ResultVariable] | None
+    response_variables: list[ResultVariable] | None
 
 
 class AssessmentResult(CatBody):

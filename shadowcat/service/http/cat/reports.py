@@ -16,6 +16,7 @@ from shadowcat.service.sessions import News
 from shadowcat.service.store.session_rows import SessionRow, dumps
 
 _LONGEST_DATESTAMP = 40
+_REVISION = re.compile("[0-9]{1,9}")
 
 
 class _Taken(NamedTuple):
@@ -36,7 +37,7 @@ class PlatformReport:
         self._key = key
         self._sent = answers_in(body.assessment_result.item_result or ())
         state = body.session_state or ""
-        self._revision_heard = int(state) if re.fullmatch("[0-9]{1,9}", state) else None
+        self._revision_heard = int(state) if _REVISION.fullmatch(state) else None
         """That of the session's row in the last reply that reached the platform."""
         self.has_more = False
 

@@ -21,6 +21,7 @@ CLIENT = "shadowcat.client"
 """Where a request's scope holds its `Client`."""
 ENDED_BY_PLATFORM = "platform"
 """The reason of a session that its platform has cut short."""
+_IDS = {name: re.compile(f"{name}-[0-9a-f]{{32}}") for name in ("section", "session")}
 _SESSION = "/sections/{section}/sessions/{session}"
 
 
@@ -36,7 +37,7 @@ def _key(request: Request, scope: str) -> Key:
 def _path_id(request: Request, name: str) -> str:
     """The id of a section or a session. One that the engine cannot have made goes no further."""
     given = request.path_params[name]
-    if not re.fullmatch(f"{name}-[0-9a-f]{{32}}", given):
+    if not _IDS[name].fullmatch(given):
         raise Refusal(Code.NOT_FOUND, f"there is no such {name}", "use the id that it was given")
     return str(given.removeprefix(m.SESSION))
 
