@@ -63,7 +63,7 @@ class Stopwatch:
         return result
 
 
-def time_requests(timed, server, files, round_):
+def time_requests(timed, server, files, upload, round_):
     call = server.call
     newer = files | {"model.toml": f"{files['model.toml']}[exposure]\nfading = 0.99{round_}\n"}
     timed("Publish a version", call, "POST", f"{TEST}/versions", {"files": newer})
@@ -87,7 +87,6 @@ def time_requests(timed, server, files, round_):
     timed("Metrics", call, "GET", "/metrics")
     for table in ("examinees", "steps", "items"):
         timed(f"Export `{table}`", call, "GET", f"{TEST}/results/{table}.csv")
-    upload = zipped(files | {"model.toml": files["model.toml"].replace("timed", "carried")})
     timed("1EdTech: the same zip again", platform.create_section, server, upload)
     section = timed("1EdTech: create a section", platform.create_section, server, {"test": "timed"})
     timed("1EdTech: get it", call, "GET", f"{platform.BASE}/sections/{section}")
@@ -97,12 +96,13 @@ def time_requests(timed, server, files, round_):
 
 def figures(folder, items, tests):
     files = files_of(items)
+    upload = zipped(files | {"model.toml": files["model.toml"].replace("timed", "carried")})
     server = Server(folder, str(folder / "shadowcat.db"), write_model(folder / "timed", files))
     try:
         fill(server, items, tests)
         timed = Stopwatch()
         for round_ in range(5):
-            time_requests(timed, server, files, round_)
+            time_requests(timed, server, files, upload, round_)
     finally:
         server.kill()
     found = {name: f"{np.median(times):,.0f} ms" for name, times in timed.times.items()}

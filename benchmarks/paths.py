@@ -105,7 +105,7 @@ def main(names: list[str]) -> None:
     print("Seconds and peak MB: the command / the library call\n| |", " | ".join(SIZES), "|")
     with tempfile.TemporaryDirectory() as scratch:
         for size, counts in SIZES.items():
-            write_inputs(Path(scratch) / size, *counts, np.random.default_rng())
+            write_inputs(Path(scratch) / size, *counts, np.random.default_rng(1))
         for name in names:
             command, call = PATHS[name]
             cells = []
