@@ -101,13 +101,14 @@ def _activity(
     ours = sessions.c.test == test
     latest = cohort.SESSIONS.where(ours).order_by(sessions.c.started.desc()).limit(LATEST_SESSIONS)
     rows = cohort.frame(connection, latest)
-    examinees, items, field_items = [], [], []
+    examinees, items, field_items, over_cap = [], [], [], []
     versions = list(map(catalogue.version, sorted(set(rows["version_id"].tolist()))))
     for version in versions:
         ledger = ledgers.read(connection, version).ledger
         own = rows[rows["version_id"] == version.id]
         examinees.append(cohort.examinee_table(version, own).assign(**version.labels))
         items.append(cohort.total_item_table(version, ledger).assign(**version.labels))
+        over_cap += cap_notes(version, ledger, items[-1])
         field_items.append(field_item_table(version.design, ledger.given).assign(**version.labels))
     return Activity(
         test,
@@ -116,7 +117,7 @@ def _activity(
         results.joined(items, "items"),
         results.joined(field_items, "field_items"),
         versions,
-        [note for version in versions for note in cap_notes(connection, version)],
+        over_cap,
         withdrawn_table(connection, test),
         all_versions=True,
     )

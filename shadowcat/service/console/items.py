@@ -59,11 +59,9 @@ def _use(connection: Connection, versions: Sequence[Version]) -> pd.DataFrame:
     for version in versions:
         ledger = ledgers.read(connection, version).ledger
         table = cohort.total_item_table(version, ledger)[["item", "exposure", "count"]]
-        if len(versions) > 1:
-            table = table.assign(**version.labels)
-        tables.append(with_content(table, version.design.pool)[0])
+        labels = version.labels if len(versions) > 1 else {}
+        tables.append(with_content(table.assign(**labels), version.design.pool)[0])
         if len(field := field_item_table(version.design, ledger.given)):
-            labels = version.labels if len(versions) > 1 else {}
             tables.append(field.assign(field_test=True, **labels))
     return pd.concat(tables or [pd.DataFrame(columns=["item", "count"])], ignore_index=True)
 

@@ -154,9 +154,9 @@ def _exposure(catalogue: Catalogue, connection: Connection) -> tuple[list[Chapte
     rows = []
     notes = []
     for version in map(catalogue.version, sorted(ids)):
-        notes += cap_notes(connection, version)
         ledger = ledgers.read(connection, version).ledger
         items = cohort.total_item_table(version, ledger)
+        notes += cap_notes(version, ledger, items)
         if version.exposure.has_ceiling:
             limits = version.exposure.ceiling.limits(ledger.examinees + ledger.other_examinees)
             items["ceiling"] = np.floor(limits[version.design.columns.items])

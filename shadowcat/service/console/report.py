@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Connection
 
+from shadowcat.adaptive.exposure.ledger import Ledger
 from shadowcat.adaptive.scoring import COMPOSITE, OPEN
 from shadowcat.adaptive.session import TIME_OUT
 from shadowcat.errors import counted, listing
@@ -51,9 +51,10 @@ def page(result: Results) -> Page:
     summary = result.summary
     tables = result.examinees, result.items, result.field_items
     versions = [each.version for each in result.cohorts]
-    over_cap = [
-        note for each in result.cohorts for note in cap_notes(each.connection, each.version)
-    ]
+    over_cap = []
+    for each in result.cohorts:
+        ledger = ledgers.read(each.connection, each.version).ledger
+        over_cap += cap_notes(each.version, ledger, total_item_table(each.version, ledger))
     test = Activity(result.name, summary["stop_reasons"], *tables, versions, over_cap)
     facts = {
         "Sessions": f"{summary['examinees']:,}",
@@ -132,10 +133,8 @@ def _first_rows(title: str, text: str, table: pd.DataFrame) -> Chapter:
     return Chapter(title, (text + more).strip(), table=rows)
 
 
-def cap_notes(connection: Connection, version: Version) -> list[str]:
-    """On the items that have passed the cap, over all sessions of every version that holds them."""
-    ledger = ledgers.read(connection, version).ledger
-    items = total_item_table(version, ledger)
+def cap_notes(version: Version, ledger: Ledger, items: pd.DataFrame) -> list[str]:
+    """On those that have passed the cap, among the `items` of the ledger's `total_item_table`."""
     shared = bool(np.any(ledger.other_examinees))
     return [
         f"{_name_of(version)}: {note}"
