@@ -20,7 +20,7 @@ from shadowcat.irt.displacement import Displacement, displacements
 from shadowcat.irt.node_counts import expected_counts, indicators, log_curves, node_posteriors
 from shadowcat.monitoring.pool_log import PoolLog
 
-STRETCH = 200
+_STRETCH = 200
 """So many examinees in a row share a population."""
 _BORROWED = 5
 """Each population is drawn toward the wider one as if by so many examinees."""
@@ -105,7 +105,7 @@ class Abilities:
         people = self.log.people
         count = len(people)
         stated = softmax(log_prior, axis=1).mean(axis=0)
-        factors = [np.arange(count) * max(count // STRETCH, 1) // count]
+        factors = [np.arange(count) * max(count // _STRETCH, 1) // count]
         for name in people.columns.intersection(["group", "version", "published"]):
             factors.append(people[name].factorize(use_na_sentinel=False)[0])
         members = [sparse.csr_array((np.ones(count), (f, np.arange(count)))) for f in factors]
@@ -141,7 +141,7 @@ class Abilities:
         """The mean ability and its error in each stretch of tests."""
         tested = np.unique(self.log.person[self.log.telling])
         table = pd.DataFrame({"test": tested + 1, "ability": self.means[tested]})
-        count = int(np.clip(len(tested) // STRETCH, 1, _MOST_STRETCHES))
+        count = int(np.clip(len(tested) // _STRETCH, 1, _MOST_STRETCHES))
         stretches = table.groupby(np.arange(len(table)) * count // len(table))
         return stretches.mean().round({"test": 0}).assign(se=stretches["ability"].sem())
 
