@@ -29,6 +29,7 @@ SHOWN_ID = LEAKED.search(PAGE)[1]
 def pattern(line):
     """Matches a line that is shown, whatever its figures and spacing. ... stands for any text."""
     text = r"\s+".join(map(re.escape, line.split())).replace(r"\.\.\.", ".*")
+    text = re.sub(r"(?<=\d)(\\s\+[a-z]+s)\b", r"\1?", text)  # 6 levels, but 1 level
     return re.sub(r"(?<![\w-])\d+(\\\.\d+)?", r"[\\d.]+", text)
 
 
