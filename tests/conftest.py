@@ -6,6 +6,18 @@ from click.testing import CliRunner
 
 from shadowcat.cli import main
 from tests.support.browser import chromium
+from tests.support.seeds import repeat_seeds
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef, request):
+    """A shared fixture gets the same seeds whichever test is the first to ask for it."""
+    repeat_seeds(f"{request.node.nodeid} {fixturedef.argname}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    repeat_seeds(item.nodeid)
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ import pytest
 
 from shadowcat.cli import main
 from tests.support.paths import ROOT
+from tests.support.seeds import SEEDS, repeat_seeds
 
 KEY = "a-key-for-the-tests-and-nothing-else"
 TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Unused; httpx would load every authority's key.
@@ -50,7 +51,8 @@ def start_forking():
         multiprocessing.forkserver.ensure_running()
 
 
-def _serve(arguments, log, key, prepare):
+def _serve(arguments, log, key, prepare, seed):
+    repeat_seeds(seed)
     os.environ.pop("SHADOWCAT_API_KEY", None)
     os.environ.update({"SHADOWCAT_API_KEY": key} if key else {})
     sys.stdout = sys.stderr = Path(log).open("a", buffering=1)  # noqa: SIM115
@@ -77,7 +79,7 @@ class Server:
 
     def start(self):
         earlier = len(self.log)
-        arguments = (self._arguments, self._log, self.key, self._prepare)
+        arguments = (self._arguments, self._log, self.key, self._prepare, SEEDS.getrandbits(63))
         self.process = _FORKS.Process(target=_serve, args=arguments, daemon=True)
         self.process.start()
 
