@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from shadowcat.adaptive.fixed.forms import name_key
 from shadowcat.errors import listing
 from shadowcat.irt.marks import Score
 from shadowcat.section import settings_key
@@ -33,7 +34,7 @@ def _require_same_accommodations(row: SessionRow, asked: Sequence[str]) -> None:
 
 def _require_same_form(row: SessionRow, asked: str) -> None:
     held = row.reply()
-    if asked.casefold() not in [(name or "").casefold() for name in (held.form, held.part)]:
+    if name_key(asked) not in [name_key(name or "") for name in (held.form, held.part)]:
         raise Refusal(
             Code.SESSION_OPEN,
             f"the examinee has the open session {row.id}, which is not of the form {asked!r}",

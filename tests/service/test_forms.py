@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.fixed import PANELS, ids, of_forms, of_panels
+from tests.support.fixed import FORMS, PANELS, ids, of_forms, of_panels
 from tests.support.served import check_replay, publish, table, withdraw, write_model
 
 
@@ -32,6 +32,14 @@ def test_a_panel_survives_a_kill_between_any_two_requests(serve, database, tmp_p
     examinees = table(server, "examinees", "panels")
     assert examinees["path"].tolist() == ["start > hard", "start"]
     check_replay(server.database, "panels")
+
+
+def test_a_start_that_spells_its_form_another_way_can_be_repeated(server):
+    publish(server, "numbered", of_forms({"1": FORMS["A"], "2": FORMS["B"]}).sources.files())
+    first = server.begin("person", "numbered", form="2.0")
+    assert first["form"] == "2"
+    assert server.begin("person", "numbered", form="2.0")["session"] == first["session"]
+    server.begin("person", "numbered", status=409, form="1.0")
 
 
 def test_forms_go_out_evenly_in_each_version_and_a_retake_gets_another(server):
