@@ -63,7 +63,7 @@ class Accommodations:
 
     def grant(self, names: str | Iterable[str]) -> Granted:
         """Several filters together are proven when they are first asked for."""
-        key = tuple(sorted(set(map(self._known, as_names(names)))))
+        key = tuple(sorted(set(map(self.key_of, as_names(names)))))
         if key not in self._together:
             parts = [self.each[name] for name in key]
             barred = frozenset[int]().union(*(part.barred for part in parts))
@@ -74,7 +74,7 @@ class Accommodations:
             raise InfeasibleError.of(found.problems)
         return found
 
-    def _known(self, name: str) -> str:
+    def key_of(self, name: str) -> str:
         if (key := settings_key(str(name))) not in self.each:
             fix = suggest(key, self.each) if self.each else "add a section [accommodations.NAME]"
             raise InputError(f"the model has no accommodation {str(name)[:60]!r}", fix)

@@ -26,7 +26,7 @@ from shadowcat.arrays import Floats, Ints
 from shadowcat.blueprint.blueprint import Blueprint
 from shadowcat.blueprint.columns import ColumnMap
 from shadowcat.blueprint.conditions import Scope
-from shadowcat.errors import Problems, listing
+from shadowcat.errors import InputError, Problems, listing
 from shadowcat.irt.priors import Prior
 
 
@@ -187,6 +187,12 @@ class Design:
                 )
                 notes.append(f"With {granted}, {name} {what}.")
         return notes
+
+    def require_form(self, name: str) -> None:
+        """Refuse a name that is no form's, panel's or part's."""
+        if not self.forms:
+            raise InputError(f"the model has no forms, so none is {name!r}", "leave form out")
+        self.forms.named(str(name))
 
     def new_selector(self, seed: int, prior: Prior | None, form: int | None) -> Selector:
         """What chooses the scored items of the session with this seed, own prior and form."""

@@ -230,6 +230,27 @@ def test_deleting_a_section_or_a_session(server):
     assert create_section(server, {"test": "brief"}) == section and Candidate(server, section).items
 
 
+def test_a_section_in_which_nobody_could_start_is_refused(server):
+    model = of_panels(accommodations={"extra_time": {"time": 1.5}})
+    publish(server, "offers", model.sources.files())
+    for wrong, cause in [
+        ({"test": "offers", "form": "Z"}, "no panel 'Z'"),
+        ({"test": "offers", "accommodations": ["extra-tme"]}, "extra_time"),
+        ({"test": "small", "form": "A"}, "no forms"),
+    ]:
+        assert cause in create_section(server, wrong, 400)["imsx_description"]
+    asked = {"test": "offers", "form": "b", "accommodations": ["Extra-Time"]}
+    stored = Candidate(server, create_section(server, asked)).stored
+    assert (stored["form"], stored["accommodations"]) == ("B", ["extra_time"])
+
+
+def test_a_section_may_ask_for_what_only_some_windows_offer(server):
+    publish(server, "paper", of_panels().sources.files())
+    put_calendar(server, "by-site", {"test": "small"}, {"test": "paper", "site": "north"})
+    section = create_section(server, {"test": "by-site", "form": "B", "site": "north"})
+    assert Candidate(server, section).stored["form"] == "B"
+
+
 def test_a_start_can_name_its_examinee_and_their_needs(server):
     settings = '[accommodations.braille]\nwhere = "a > 1"\n[accommodations.spoken]\ntime = 1\n'
     publish(server, "needs", settings=settings)

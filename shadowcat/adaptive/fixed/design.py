@@ -111,7 +111,7 @@ class FormsDesign:
         then the fewest enemies of the first, and then the least `use`.
         """
         editions = self.editions(withdrawn | barred)
-        wanted = range(len(self.forms)) if asked is None else self._named(str(asked))
+        wanted = range(len(self.forms)) if asked is None else self.named(str(asked))
         if not (numbers := [at for at in wanted if not editions[at].lacks]):
             which = f"every {self.noun}" if asked is None else f"the {self.noun} {asked!r}"
             raise InfeasibleError(
@@ -126,7 +126,7 @@ class FormsDesign:
         keys.append(use + stream(seed, HAND_OUT).random(len(use)))
         return numbers[np.lexsort([key[numbers] for key in reversed(keys)]).item(0)]
 
-    def _named(self, name: str) -> list[int]:
+    def named(self, name: str) -> list[int]:
         """The form with this name, or else the forms of this part."""
         parts = ["" if form.forks else form.modules[0].name for form in self.forms]
         for names in (list(self.number_of), parts):

@@ -5,6 +5,7 @@ import hashlib
 import json
 import time
 import tomllib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -94,7 +95,9 @@ class Sections:
                 'give the JSON {"test": NAME}, or a zip of a model\'s folder, in base64',
             ) from None
         with self._database.reading() as connection:
-            calendar.versions_of(connection, settings.test, key.role)
+            ids = calendar.versions_of(connection, settings.test, key.role)
+        if settings.form or settings.accommodations:
+            _require_offered(settings, map(self._catalogue.version, ids))
         text = canonical(settings.model_dump(exclude_none=True))
         return self._store(CatSection(_identifier(text), settings, None), None, key)
 
@@ -133,6 +136,21 @@ class Sections:
         with self._database.writing() as connection:
             connection.execute(sections.update().filter_by(id=section_id), {"deleted": time.time()})
             _log(connection, section, "Deleted", key)
+
+
+def _require_offered(settings: SectionSettings, versions: Iterable[Version]) -> None:
+    """Otherwise the first to learn of a misspelt name would be an examinee who cannot start."""
+    for version in versions:
+        try:
+            if settings.form:
+                version.design.require_form(settings.form)
+            for name in settings.accommodations or ():
+                version.design.accommodations.key_of(name)
+        except InputError as error:
+            refusal = error
+        else:
+            return
+    raise refusal
 
 
 def _log(connection: Connection, section: CatSection, done: str, key: Key) -> None:
