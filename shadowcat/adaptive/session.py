@@ -53,13 +53,13 @@ class Session(SessionRecord):
         excluded = [exclude] if isinstance(exclude, str) else [str(item) for item in exclude]
         avoided = exclusions(design, excluded, seen)
         granted = design.accommodations.grant(accommodations)
-        if form is not None:
-            design.require_form(form)
         number = None
         if design.forms:
             use = ledger.own_use(design.columns.forms)
             unwanted = ledger.withdrawn, granted.barred, avoided
             number = design.forms.hand_out(use, self.seed, *unwanted, form)
+        elif form is not None:
+            design.require_form(form)
         self._set_up(f"{self.seed}-{ledger.opened}", excluded, avoided, granted, number)
         ledger.open()
         if design.exposure.active:

@@ -5,7 +5,7 @@ import hashlib
 import json
 import time
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -94,12 +94,12 @@ class Sections:
                 f"in sectionConfiguration, {error.problems[0].cause}",
                 'give the JSON {"test": NAME}, or a zip of a model\'s folder, in base64',
             ) from None
-        with self._database.reading() as connection:
-            ids = calendar.versions_of(connection, settings.test, key.role)
-        if settings.form or settings.accommodations:
-            _require_offered(settings, map(self._catalogue.version, ids))
         text = canonical(settings.model_dump(exclude_none=True))
-        return self._store(CatSection(_identifier(text), settings, None), None, key)
+        section = CatSection(_identifier(text), settings, None)
+        versions = self.versions(section, key)
+        if settings.form or settings.accommodations:
+            _require_offered(settings, versions)
+        return self._store(section, None, key)
 
     def _store(self, section: CatSection, upload: str | None, key: Key) -> str:
         settings = section.settings.model_dump_json(exclude_none=True)
@@ -122,12 +122,15 @@ class Sections:
         """One that has not been deleted."""
         return self._read(section_id, deleted_too=False)
 
-    def versions(self, section: CatSection, key: Key) -> list[Version]:
-        """All that its sessions may be given."""
+    def versions(self, section: CatSection, key: Key) -> Iterator[Version]:
+        """All that its sessions may be given, each compiled only when it is reached.
+
+        A test that the key cannot use is refused at once.
+        """
         with self._database.reading() as connection:
             ids = [section.version_id] if section.version_id else []
             ids = ids or calendar.versions_of(connection, section.settings.test, key.role)
-        return list(map(self._catalogue.version, ids))
+        return map(self._catalogue.version, ids)
 
     def delete(self, section_id: str, key: Key) -> None:
         """No more sessions start in it. Those under way go on, and every result is kept."""
